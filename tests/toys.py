@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from structsvm import Block, PartStructure, Structure
+from structsvm.structures import Chain
 
 
 class Classes(Structure):
@@ -141,3 +142,17 @@ class TwoBlocks(PartStructure):
     @staticmethod
     def data(rng):
         return [rng.normal(size=(3, 3)) for _ in range(5)], [tuple(rng.integers(2, size=3).tolist()) for _ in range(5)]
+
+
+class Spelled(Chain):
+    """A subclass of a built-in structure whose inputs are in a form of its own: a string, with a token per letter."""
+
+    def initialize(self, X, Y):
+        super().initialize([[[letter] for letter in x] for x in X], Y)
+
+    def part_features(self, x):
+        return super().part_features([[letter] for letter in x])
+
+
+def span_width(words, tags, start, end):
+    return [f"width={end - start}"]
