@@ -13,11 +13,11 @@ from benchmarks.harness import bracket
 from structsvm import StructuredSVM
 from structsvm.datasets import load_ocr
 from structsvm.distributed import fit
-from structsvm.features.space import OpenSpace
 from structsvm.interface.built_in import backend_for
+from structsvm.solvers.partitions import Partition, PartitionedRun, RemoteProblem
 from structsvm.solvers.run import Settings
-from structsvm.solvers.shares import Elsewhere, Share, SharedRun
 from structsvm.structures import Chain
+from structsvm.weights.space import OpenSpace
 
 
 def run(bench):
@@ -36,8 +36,8 @@ def run(bench):
         bench.versus("Two workers", shared, "one process", alone, traffic(model))
         (killed,) = bench.race(partial(fit, model.set_params(callback=kill_one), bag, client), repeats=1)
         bench.row("Two workers, one killed in round 10", f"{killed.seconds:.3g} s, {traffic(model)}")
-    for n_shares in (10, 100):
-        bench.row(f"{n_shares} shares, run in one process", f"{rounds_in_process(train, n_shares)} rounds")
+    for n_partitions in (10, 100):
+        bench.row(f"{n_partitions} shares, run in one process", f"{rounds_in_process(train, n_partitions)} rounds")
 
 
 def traffic(model):
@@ -45,21 +45,21 @@ def traffic(model):
     return f"{last['rounds']} rounds of {last['bytes'] / last['rounds'] / 1e3:.0f} kB, {bracket(model)}"
 
 
-def rounds_in_process(train, n_shares):
+def rounds_in_process(train, n_partitions):
     (backend := backend_for(Chain())).learn(train.X, train.Y)
     shares = [
-        Share(
+        Partition(
             backend.bind([train.X[i] for i in some], [train.Y[i] for i in some]),
             np.full(len(some), 0.1),
             Settings(seed=some[0]),
         )
-        for some in np.array_split(np.arange(len(train)), n_shares)
+        for some in np.array_split(np.arange(len(train)), n_partitions)
     ]
 
     def exchange(method, *arguments):
         return [getattr(share, method)(*arguments) for share in shares]
 
-    exchange.n_shares = n_shares
-    problem = Elsewhere(OpenSpace(range(backend.n_weights()), 1), "exact", True, False)
-    (run := SharedRun(problem, Settings(), exchange, lambda _: False)).marginal_dual(None)
+    exchange.n_partitions = n_partitions
+    problem = RemoteProblem(OpenSpace(range(backend.n_weights()), 1), "exact", True, False)
+    (run := PartitionedRun(problem, Settings(), exchange, lambda _: False)).marginal_dual(None)
     return run.n_iter if run.converged else f"over {run.n_iter}"

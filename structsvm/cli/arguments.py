@@ -6,9 +6,9 @@ from typing import Any
 
 from structsvm import __version__
 from structsvm.cli import options
-from structsvm.cli.command import add_command
-from structsvm.cli.demo_arguments import add_demos
-from structsvm.cli.train_arguments import add_train
+from structsvm.cli.demos import add_demos
+from structsvm.cli.options import add_command
+from structsvm.cli.train import add_train
 
 
 def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
@@ -31,8 +31,8 @@ def _with_default_demo(argv: list[str]) -> list[str]:
 
 
 def _add_use(commands: Any) -> None:
-    predict = add_command(commands, "predict", "apply a model to a file, and print it with labels", "models:predict")
-    evaluate = add_command(commands, "evaluate", "score a model on files with the right answers", "models:evaluate")
+    predict = add_command(commands, "predict", "apply a model to a file, and print it with labels", "predict:run")
+    evaluate = add_command(commands, "evaluate", "score a model on files with the right answers", "evaluate:run")
     for parser in (predict, evaluate):
         parser.add_argument("model", metavar="MODEL")
         options.add_common(parser)
@@ -56,7 +56,7 @@ def _add_use(commands: Any) -> None:
 
 
 def _add_inspect(commands: Any) -> None:
-    inspect = add_command(commands, "inspect", "show a model's settings, certificate and weights", "inspection:run")
+    inspect = add_command(commands, "inspect", "show a model's settings, certificate and weights", "inspect:run")
     inspect.add_argument("model", metavar="MODEL")
     inspect.add_argument("--top", type=options.count, default=15, metavar="N", help="weights of each kind to show")
     inspect.add_argument("--json", action="store_true", help="print JSON in place of tables")

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from nltk.tree import Tree
 
 from structsvm.cli.report import results, table
-from structsvm.grammar.cleaning import clean_tree
+from structsvm.io.cleaning import clean_tree
 from structsvm.io.text import FormatError, read_lines
 from structsvm.io.trees import numbered_trees, read_trees
 from structsvm.metrics.brackets import BracketScores, Counts, evalb

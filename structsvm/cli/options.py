@@ -10,6 +10,14 @@ FORMATS = ("conll", "conllu", "crfsuite", "svmlight", "table")
 READING = ("format", "label_column", "input_columns", "text_columns", "header", "delimiter", "decimal")
 
 
+def add_command(commands: Any, name: str, summary: str, run: str | None = None) -> argparse.ArgumentParser:
+    """Declare a command. `run` names the function that carries it out, as `module:function` within this package."""
+    parser = commands.add_parser(name, help=summary, description=summary[0].upper() + summary[1:] + ".")
+    if run is not None:
+        parser.set_defaults(run=run)
+    return parser
+
+
 def add_common(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--encoding", metavar="NAME", help="by default, it is detected")
     parser.add_argument("-j", "--n-jobs", type=int, metavar="N", help="threads; -1 is one per core")

@@ -9,8 +9,8 @@ from distributed import Client, get_client
 from scipy import sparse
 
 from structsvm.distributed.cluster import Cluster, checked_bag, quietly
-from structsvm.distributed.shard import as_examples
 from structsvm.distributed.training import check_distributable, train
+from structsvm.distributed.worker import as_examples
 from structsvm.estimators.multiclass import MulticlassSVM
 from structsvm.estimators.structured import StructuredSVM
 

@@ -6,15 +6,15 @@ from typing import Any
 from nltk import Tree
 
 from structsvm.distributed.cluster import Cluster
-from structsvm.distributed.shard import Examples, as_examples, numbered_from
 from structsvm.distributed.training import train
+from structsvm.distributed.worker import Examples, as_examples, numbered_from
 from structsvm.estimators.parser import MaxMarginParser
 from structsvm.estimators.progress import note
-from structsvm.estimators.tagger import FOLDS, Tagger, folds_of, tagging_model
-from structsvm.estimators.tagger_features import word_features
 from structsvm.features.encoder import OnDemand
+from structsvm.parsing.sentences import Sentence, sentences_of
+from structsvm.parsing.tagger import FOLDS, Tagger, folds_of, tagging_model
+from structsvm.parsing.tagger_features import word_features
 from structsvm.structures.chain import Chain
-from structsvm.structures.parsing.sentences import Sentence, sentences_of
 
 
 def train_parser(model: MaxMarginParser, cluster: Cluster) -> None:

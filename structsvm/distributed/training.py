@@ -9,19 +9,19 @@ from itertools import compress
 from typing import Any, cast
 
 from structsvm.arrays import Floats
+from structsvm.core.structure import Structure, StructureError, overrides
 from structsvm.distributed.cluster import Cluster
-from structsvm.distributed.shard import Shard, has_positions, release, survey, surveys
-from structsvm.distributed.wire import Packed, pack, unpack
+from structsvm.distributed.packed_weights import Packed, pack, unpack
+from structsvm.distributed.worker import Shard, has_positions, release, survey, surveys
 from structsvm.estimators import parameters
 from structsvm.estimators.base import StructureEstimator, _warn_if_short
 from structsvm.estimators.progress import progress
-from structsvm.features.space import OpenSpace
 from structsvm.interface.backend import Backend, attributes_of, digest
 from structsvm.interface.built_in import backend_for
-from structsvm.interface.structure import Structure, StructureError, overrides
+from structsvm.solvers.partitions import PartitionedRun, RemoteProblem, Report
 from structsvm.solvers.run import Run, Settings
-from structsvm.solvers.shares import Elsewhere, Report, SharedRun
 from structsvm.structures.chain import Chain
+from structsvm.weights.space import OpenSpace
 
 
 def check_distributable(model: StructureEstimator) -> None:
@@ -58,7 +58,7 @@ def _solve(
         raise ValueError("the weight is zero for every example")
     for each in facts:
         unpack(each["form"], features)
-    problem = Elsewhere(
+    problem = RemoteProblem(
         OpenSpace(range(backend.n_weights()) if features is None else features, 1),
         max((each["certificate"] for each in facts), key=lambda certificate: certificate != "exact"),
         *(all(each[name] for each in facts) for name in ("exact", "rescales_slack")),
@@ -70,7 +70,7 @@ def _solve(
         return model._after_pass(backend, show, run)
 
     with progress(settings.tol) if model.verbose else contextlib.nullcontext() as show:
-        run = SharedRun(problem, settings, exchange, functools.partial(after_pass, show))
+        run = PartitionedRun(problem, settings, exchange, functools.partial(after_pass, show))
         run.show_early = show
         getattr(run, model.solver)(start)
     run.history[-1] |= exchange.traffic
@@ -102,7 +102,7 @@ def _initialised(structure: Any, cluster: Cluster, examples: list[Any]) -> Struc
 class _Exchange:
     def __init__(self, cluster: Cluster, shards: list[Any], features: Any) -> None:
         self._cluster, self._shards, self._features = cluster, shards, features
-        self.n_shares = len(shards)
+        self.n_partitions = len(shards)
         self.traffic: dict[str, float] = {"rounds": 0, "bytes": 0}
 
     def __call__(self, method: str, *arguments: Floats | float) -> list[Report]:

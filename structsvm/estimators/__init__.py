@@ -1,1 +1,1 @@
-"""The scikit-learn front ends, and their saving and loading."""
+"""The scikit-learn front ends."""

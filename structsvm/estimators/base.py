@@ -13,24 +13,24 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from structsvm.arrays import Floats, Ints
+from structsvm.core.examples import sample_weights
+from structsvm.core.problem import Problem
+from structsvm.core.structure import Structure
 from structsvm.estimators import parameters
-from structsvm.estimators.checkpoint import Checkpoint
 from structsvm.estimators.kernel_choice import apply_kernel, cache_bytes, restored_weights
 from structsvm.estimators.marginals import training_marginals
 from structsvm.estimators.progress import progress
-from structsvm.estimators.structure_state import plain
-from structsvm.features.kernel_space import KernelSpace
-from structsvm.features.kernels import KernelWeights
 from structsvm.interface.backend import Backend
 from structsvm.interface.built_in import backend_for
-from structsvm.interface.examples import sample_weights
-from structsvm.interface.problem import Problem
-from structsvm.interface.structure import Structure
 from structsvm.io.atomic import PathLike
-from structsvm.io.model_file import write_model
+from structsvm.persistence.checkpoint import Checkpoint
+from structsvm.persistence.model_file import write_model
+from structsvm.persistence.structures import plain
 from structsvm.solvers import SOLVERS
 from structsvm.solvers.hard_margin import HardMarginRun
 from structsvm.solvers.run import Run, Settings, Start, total_slack
+from structsvm.weights.kernel_space import KernelSpace
+from structsvm.weights.kernels import KernelWeights
 
 CERTIFICATE = ("primal_", "dual_", "gap_", "certificate_", "converged_", "n_iter_", "history_")
 

@@ -8,12 +8,12 @@ import numpy as np
 from scipy import sparse
 
 from structsvm.arrays import Floats, Matrix
+from structsvm.core.problem import Problem
 from structsvm.estimators import parameters
-from structsvm.features.kernel_space import KernelSpace
-from structsvm.features.kernels import Expansion, Kernel, KernelWeights, squared_norms
-from structsvm.features.space import Block, n_weights
 from structsvm.interface.backend import Backend
-from structsvm.interface.problem import Problem
+from structsvm.weights.kernel_space import KernelSpace
+from structsvm.weights.kernels import Expansion, Kernel, KernelWeights, squared_norms
+from structsvm.weights.space import Block, n_weights
 
 _KINDS = ("linear", "poly", "rbf", "precomputed")
 

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from structsvm.arrays import Floats
-from structsvm.features.cells import unpack
+from structsvm.core.polytopes import Simplices
+from structsvm.core.problem import Problem
 from structsvm.interface.backend import Backend
-from structsvm.interface.problem import Problem
-from structsvm.interface.simplices import TiedSimplices
-from structsvm.solvers.capped_simplex import CappedPoint
 from structsvm.solvers.exponentiated_gradient import GibbsPoint, as_tables
-from structsvm.solvers.tied_simplices import TiedPoint
+from structsvm.solvers.marginal_dual.local_polytope import PolytopePoint
+from structsvm.solvers.marginal_dual.smo import CappedPoint
 from structsvm.solvers.working_sets import DualPoint
+from structsvm.weights.cells import unpack
 
 
 def training_marginals(backend: Backend, problem: Problem, state: Any) -> Sequence[Any] | None:
@@ -23,7 +23,7 @@ def training_marginals(backend: Backend, problem: Problem, state: Any) -> Sequen
         return _OfMixtures(backend, problem, state)
     if isinstance(state, GibbsPoint):
         return _OfGibbs(backend, problem, state)
-    if isinstance(state, TiedPoint):
+    if isinstance(state, PolytopePoint):
         return _OfSimplices(backend, problem, state)
     return [state.mass] if isinstance(state, CappedPoint) else None
 
@@ -60,9 +60,9 @@ class _OfGibbs(_Lazy):
 
 
 class _OfSimplices(_Lazy):
-    def __init__(self, backend: Backend, problem: Problem, point: TiedPoint) -> None:
+    def __init__(self, backend: Backend, problem: Problem, point: PolytopePoint) -> None:
         super().__init__(backend, problem)
-        assert isinstance(problem.marginal_shape, TiedSimplices)
+        assert isinstance(problem.marginal_shape, Simplices)
         self._masses, self._owners = point[:2], np.split(problem.marginal_shape.examples, [len(point.nodes)])
 
     def _tables(self, example: int) -> list[Floats]:
@@ -74,7 +74,7 @@ class _OfMixtures(_Lazy):
     def __init__(self, backend: Backend, problem: Problem, point: DualPoint) -> None:
         super().__init__(backend, problem)
         self._truth, self._point = problem.truth, point
-        self._n_rows = np.diff(problem.space.tables.first_row, axis=0)
+        self._n_rows = np.diff(problem.space.pool.first_row, axis=0)
         self._n_columns = [block.n_columns for block in problem.space.blocks]
 
     def _tables(self, example: int) -> list[Floats]:

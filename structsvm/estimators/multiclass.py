@@ -12,8 +12,8 @@ from structsvm.estimators import parameters
 from structsvm.estimators.base import StructureEstimator
 from structsvm.estimators.flat import FlatInput
 from structsvm.estimators.kernel_choice import weights_state
-from structsvm.estimators.structure_state import restore_structure, structure_state
 from structsvm.interface.built_in import backend_for
+from structsvm.persistence.structures import restore_structure, structure_state
 from structsvm.structures.labels import LabelSet
 from structsvm.structures.multiclass import Multiclass, MulticlassBackend
 

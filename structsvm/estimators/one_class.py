@@ -11,19 +11,19 @@ from sklearn.base import OutlierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from structsvm.arrays import Floats, Ints, Matrix
+from structsvm.core.examples import sample_weights
 from structsvm.estimators import parameters
 from structsvm.estimators.base import StructureEstimator
 from structsvm.estimators.flat import FlatInput
 from structsvm.estimators.kernel_choice import chosen_kernel, is_linear, weights_state
-from structsvm.estimators.structure_state import restore_structure, structure_state
-from structsvm.features.kernels import KernelWeights, squared_norms
 from structsvm.features.numeric import stack_matrices
-from structsvm.features.space import split_weights
 from structsvm.interface.backend import Backend
 from structsvm.interface.built_in import backend_for, map_batches
-from structsvm.interface.examples import sample_weights
+from structsvm.persistence.structures import restore_structure, structure_state
 from structsvm.solvers.run import Run
 from structsvm.structures.subset import Subset
+from structsvm.weights.kernels import KernelWeights, squared_norms
+from structsvm.weights.space import split_weights
 
 _BATCH = 1024
 # A score depends in its last bits on the batch that it is computed in, and the boundary must not.

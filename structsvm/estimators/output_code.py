@@ -11,6 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.multiclass import check_classification_targets
 
 from structsvm.arrays import Array, Floats, Ints, Matrix
+from structsvm.core.examples import sample_weights
 from structsvm.estimators import parameters
 from structsvm.estimators.base import StructureEstimator
 from structsvm.estimators.decoding import Decoding
@@ -18,13 +19,12 @@ from structsvm.estimators.flat import FlatInput
 from structsvm.estimators.kernel_choice import chosen_kernel, is_linear, weights_state
 from structsvm.estimators.multiclass import MulticlassSVM
 from structsvm.estimators.progress import note
-from structsvm.estimators.structure_state import restore_structure, structure_state
-from structsvm.features.kernels import Expansion, KernelWeights
 from structsvm.interface.built_in import backend_for, map_batches
-from structsvm.interface.examples import sample_weights
+from structsvm.persistence.structures import restore_structure, structure_state
 from structsvm.solvers import SOLVERS
 from structsvm.structures.codes import min_distance
 from structsvm.structures.output_code import OutputCode, OutputCodeBackend
+from structsvm.weights.kernels import Expansion, KernelWeights
 
 _SHARED = ("fit_intercept", "kernel", "degree", "gamma", "coef0", "solver", "tol", "max_iter")
 

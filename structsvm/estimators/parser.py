@@ -6,20 +6,20 @@ from typing import Any, Self
 from nltk import Tree
 from sklearn.utils.validation import check_is_fitted
 
+from structsvm.core.examples import as_examples, paired_examples, sample_weights
+from structsvm.core.structure import CodeNeededError
 from structsvm.estimators import parameters
 from structsvm.estimators.base import StructureEstimator
-from structsvm.estimators.structure_state import restore_structure, structure_state
-from structsvm.estimators.tagger import Tagger
-from structsvm.grammar.cnf import Bracket
 from structsvm.interface.built_in import backend_for, map_batches
-from structsvm.interface.examples import as_examples, paired_examples, sample_weights
-from structsvm.interface.structure import CodeNeededError
 from structsvm.io.collector import collector_paused
 from structsvm.metrics.brackets import BracketScores
+from structsvm.parsing.cnf import Bracket
+from structsvm.parsing.evaluation import ParseBackend, bracket_scores
+from structsvm.parsing.sentences import Sentence, as_sentences, sentences_of
+from structsvm.parsing.structure import FUNCTIONS, Parse
+from structsvm.parsing.tagger import Tagger
+from structsvm.persistence.structures import restore_structure, structure_state
 from structsvm.solvers import SOLVERS
-from structsvm.structures.parse import FUNCTIONS, Parse
-from structsvm.structures.parsing.backend import ParseBackend, bracket_scores
-from structsvm.structures.parsing.sentences import Sentence, as_sentences, sentences_of
 
 _PRESETS = {"default": "tagged", "lexical": "lexical", "basic": "basic"}
 

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 
 from structsvm.arrays import Floats, Ints
-from structsvm.features.cells import CellVectors, unpack
-from structsvm.interface.problem import Constraints, Problem
-from structsvm.interface.simplices import CappedSimplex, TiedSimplices
-from structsvm.solvers.capped_simplex import CappedPoint
+from structsvm.core.polytopes import CappedSimplex, Simplices
+from structsvm.core.problem import Constraints, Problem
 from structsvm.solvers.cutting_plane import Planes
 from structsvm.solvers.exponentiated_gradient import Gibbs, GibbsPoint
-from structsvm.solvers.tied_simplices import TiedPoint
+from structsvm.solvers.marginal_dual.local_polytope import PolytopePoint
+from structsvm.solvers.marginal_dual.smo import CappedPoint
 from structsvm.solvers.working_sets import DualPoint
+from structsvm.weights.cells import CellVectors, unpack
 
 _SLIP = 1e-6  # how far rounding may take a distribution's sum from 1
 
@@ -29,8 +29,8 @@ def saved_state(state: Any) -> dict[str, Any] | None:
     if isinstance(state, Planes):  # its solver goes on changing it
         arrays = {name: getattr(state, f"_{name}").copy() for name in ("support", "planes", "losses", "mass", "idle")}
         return {"kind": "planes", **arrays, "costs": state.costs}
-    if isinstance(state, TiedPoint | CappedPoint):
-        return {"kind": "tied" if isinstance(state, TiedPoint) else "capped", **state._asdict()}
+    if isinstance(state, PolytopePoint | CappedPoint):
+        return {"kind": "tied" if isinstance(state, PolytopePoint) else "capped", **state._asdict()}
     return None
 
 
@@ -103,13 +103,13 @@ def _planes(saved: dict[str, Any], problem: Problem) -> Planes:
     return planes
 
 
-def _tied(saved: dict[str, Any], problem: Problem) -> TiedPoint:
-    if not isinstance(shape := problem.marginal_shape, TiedSimplices):
+def _tied(saved: dict[str, Any], problem: Problem) -> PolytopePoint:
+    if not isinstance(shape := problem.marginal_shape, Simplices):
         raise ValueError("its state is another solver's")
     n_nodes, n_edges, n_states = len(shape.loss_weights), len(shape.ends), len(shape.losses)
     nodes = _distributions(saved["nodes"], (n_nodes, n_states))
     edges = _distributions(saved["edges"], (n_edges, n_states**2))
-    return TiedPoint(nodes, edges, checked(saved["messages"], (n_edges, 2, n_states)), _costs(saved, problem))
+    return PolytopePoint(nodes, edges, checked(saved["messages"], (n_edges, 2, n_states)), _costs(saved, problem))
 
 
 def _capped(saved: dict[str, Any], problem: Problem) -> CappedPoint:

@@ -6,14 +6,14 @@ from typing import Any, Self
 from sklearn.utils.validation import check_is_fitted
 
 from structsvm.arrays import Floats
+from structsvm.core.examples import as_examples, paired_examples, sample_weights
+from structsvm.core.parts import len_of
+from structsvm.core.structure import Structure
 from structsvm.estimators import parameters
 from structsvm.estimators.base import StructureEstimator
 from structsvm.estimators.kernel_choice import weights_state
-from structsvm.estimators.structure_state import restore_structure, structure_state
 from structsvm.interface.built_in import backend_for
-from structsvm.interface.examples import as_examples, paired_examples, sample_weights
-from structsvm.interface.parts import len_of
-from structsvm.interface.structure import Structure
+from structsvm.persistence.structures import restore_structure, structure_state
 
 
 class StructuredSVM(StructureEstimator):

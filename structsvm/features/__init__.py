@@ -1,1 +1,1 @@
-"""How a part gets its score from the input: cells, blocks of weights, and encoders."""
+"""From inputs to rows of features: dense, sparse, named, or templates."""

@@ -11,8 +11,8 @@ from scipy import sparse
 from structsvm.arrays import Ints
 from structsvm.features.named import from_pandas, index_rows, is_named
 from structsvm.features.numeric import stack_matrices, with_constant
-from structsvm.features.space import Rows
 from structsvm.features.vocabulary import Buckets, Vocabulary
+from structsvm.weights.space import Rows
 
 MAX_BUCKETS = 1 << 26
 

@@ -16,8 +16,8 @@ from scipy import sparse
 
 from structsvm.arrays import Array, Floats, Ints, Matrix, offsets, piece_at
 from structsvm.features.numeric import check_finite, place, with_constant
-from structsvm.features.space import Rows
 from structsvm.features.vocabulary import Buckets, Vocabulary
+from structsvm.weights.space import Rows
 
 _NAMES_AT_ONCE = 1 << 15  # few enough to stay in the processor's cache
 _COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from structsvm.arrays import Ints, Matrix, offsets, piece_at
-from structsvm.features.space import Rows
+from structsvm.weights.space import Rows
 
 
 def stack_matrices(

@@ -6,7 +6,7 @@ import numpy as np
 
 from structsvm.arrays import Array, Floats, Ints
 from structsvm.compiled import compiled, inlined
-from structsvm.inference.chart import (
+from structsvm.inference.cky import (
     END,
     RULE,
     SPLIT,

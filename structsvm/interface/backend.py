@@ -10,8 +10,8 @@ import joblib
 import numpy as np
 
 from structsvm.arrays import Floats
-from structsvm.interface.problem import Problem
-from structsvm.interface.structure import Structure, StructureError
+from structsvm.core.problem import Problem
+from structsvm.core.structure import Structure, StructureError
 
 
 class Backend(ABC):

@@ -8,13 +8,13 @@ from typing import Any, ClassVar, TypeVar
 from sklearn.base import BaseEstimator
 
 from structsvm.arrays import Floats
-from structsvm.features.space import n_weights
+from structsvm.core.parts import PartStructure
+from structsvm.core.problem import Problem
+from structsvm.core.structure import Structure, StructureError, overrides
+from structsvm.core.whole_vectors import PlainBackend
 from structsvm.interface.backend import Backend, digest
 from structsvm.interface.part_backend import PartBackend
-from structsvm.interface.parts import PartStructure
-from structsvm.interface.plain_backend import PlainBackend
-from structsvm.interface.problem import Problem
-from structsvm.interface.structure import Structure, StructureError, overrides
+from structsvm.weights.space import n_weights
 
 Item = TypeVar("Item")
 

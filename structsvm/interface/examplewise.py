@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from structsvm.arrays import Floats, Ints
-from structsvm.features.cells import CellVectors
+from structsvm.core.problem import Outputs, Problem
 from structsvm.interface.backend import about_example, attributes_of, check_truth_costs_nothing, checked_loss, digest
-from structsvm.interface.problem import Outputs, Problem
+from structsvm.weights.cells import CellVectors
 
 
 class ExamplewiseProblem(Problem):

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from structsvm.arrays import Floats, Ints
-from structsvm.features.cells import pack
+from structsvm.core.parts import PartStructure, checked_cells, checked_features, len_of
+from structsvm.core.problem import Problem
+from structsvm.core.structure import StructureError, overrides
 from structsvm.features.numeric import stack_matrices
-from structsvm.features.space import Block, Space, n_weights
 from structsvm.interface.backend import Backend, about_example
 from structsvm.interface.examplewise import ExamplewiseProblem
-from structsvm.interface.parts import PartStructure, checked_cells, checked_features, len_of
-from structsvm.interface.problem import Problem
-from structsvm.interface.structure import StructureError, overrides
+from structsvm.weights.cells import pack
+from structsvm.weights.space import Block, Space, n_weights
 
 
 class PartProblem(ExamplewiseProblem):

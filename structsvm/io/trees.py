@@ -16,8 +16,8 @@ from typing import Any, Literal
 
 from nltk.tree import Tree
 
-from structsvm.grammar.cleaning import MAX_DEPTH, TOO_DEEP, TRACE, clean_tree
 from structsvm.io.atomic import PathLike, atomic_write
+from structsvm.io.cleaning import MAX_DEPTH, TOO_DEEP, TRACE, clean_tree
 from structsvm.io.collector import collector_paused
 from structsvm.io.text import FormatError, read_lines
 

@@ -13,7 +13,7 @@ from typing import Any, Literal
 import numpy as np
 from nltk.tree import Tree
 
-from structsvm.grammar.cleaning import MAX_DEPTH, TOO_DEEP, TRACE, is_preterminal
+from structsvm.io.cleaning import MAX_DEPTH, TOO_DEEP, TRACE, is_preterminal
 from structsvm.metrics.rates import percent
 
 # COLLINS.prm has one list of deleted labels and one of equal labels, and each applies to tags and phrases alike.

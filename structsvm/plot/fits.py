@@ -7,11 +7,11 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from structsvm.arrays import Floats
-from structsvm.features.kernels import KernelWeights
-from structsvm.features.space import n_weights
 from structsvm.plot import canvas
 from structsvm.structures.chain import Chain
 from structsvm.structures.graph import Graph
+from structsvm.weights.kernels import KernelWeights
+from structsvm.weights.space import n_weights
 
 _LEAST_GAP = 1e-12  # anything less is rounding, and a log scale has no 0
 

@@ -17,10 +17,10 @@ import copy
 import numpy as np
 
 from structsvm.arrays import Floats
-from structsvm.features.space import Space
 from structsvm.solvers.run import Run, Start
 from structsvm.solvers.simplex import ascend_simplex
 from structsvm.solvers.working_sets import WorkingSets
+from structsvm.weights.space import Space
 
 CACHE_PATIENCE = 50  # planes for which an unused constraint stays in the cache
 _PLANE_PATIENCE = 30  # QP solutions for which a plane with no mass is kept

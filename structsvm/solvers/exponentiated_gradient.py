@@ -22,10 +22,10 @@ from typing import NamedTuple
 import numpy as np
 
 from structsvm.arrays import Floats, Ints
-from structsvm.features.cells import CellVectors, pack
-from structsvm.features.products import add_cells, inner_cells
 from structsvm.solvers.averaging import RunningAverage
 from structsvm.solvers.run import Run, Start
+from structsvm.weights.cells import CellVectors, pack
+from structsvm.weights.products import add_cells, inner_cells
 
 _FIRST_SCALE = -3.0  # of the least loss: the start leans toward the true output
 _FIRST_RATE, _GROWTH, _MOST_RATE, _TRIES = 0.5, 1.1, 2.0, 8

@@ -17,8 +17,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from structsvm.arrays import Floats, Ints
-from structsvm.interface.problem import Constraints, Problem
-from structsvm.interface.structure import StructureError
+from structsvm.core.problem import Constraints, Problem
+from structsvm.core.structure import StructureError
 
 # A difference below this share of the problem's scale is rounding, and counts as no gap.
 _ROUNDING = 1e-12
@@ -127,7 +127,7 @@ class Run:
         """Decode small batches, each at the `current()` weights. This certifies nothing."""
         self.n_iter += 1
         size = min(self.problem.batch_size, -(-len(self.examples) // 16)) or 1
-        n_rows = np.diff(self.space.tables.first_row.sum(axis=1))
+        n_rows = np.diff(self.space.pool.first_row.sum(axis=1))
         with ThreadPoolExecutor(self.settings.n_jobs) as pool:
             for batch in self._batches(self.rng.permutation(self.examples), size):
                 if self.problem.slow_decoder:  # the largest first, so that threads end together

@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from structsvm.arrays import Floats, Ints, offsets
-from structsvm.features.cells import CellVectors
-from structsvm.features.space import Space
-from structsvm.interface.problem import Constraints
-from structsvm.solvers import records
-from structsvm.solvers.records import AT, EMPTY_SIZE, N_CONSTRAINTS, N_ENTRIES, SIZE, Heap, Scratch
+from structsvm.core.problem import Constraints
+from structsvm.solvers import working_set_storage as storage
+from structsvm.solvers.working_set_storage import AT, EMPTY_SIZE, N_CONSTRAINTS, N_ENTRIES, SIZE, Heap, Scratch
+from structsvm.weights.cells import CellVectors
+from structsvm.weights.space import Space
 
 # Words of records to visit in one compiled call, which Ctrl-C cannot interrupt.
 _WORDS_PER_CALL = 1 << 21
@@ -73,16 +73,16 @@ class WorkingSets:
     def ascend(self, examples: Ints) -> None:
         """Improve the dual on each of these examples in turn."""
         for chunk in self._chunks(examples):
-            for piece, tables, weights in self.space.focus_on_examples(self.weights, chunk):
+            for piece, pool, weights in self.space.focus_on_examples(self.weights, chunk):
                 for _ in range(self.space.visits):
-                    records.ascend(self._heap, tables, chunk[piece], weights, self.gaps, self._scratch)
+                    storage.ascend(self._heap, pool, chunk[piece], weights, self.gaps, self._scratch)
 
     def most_violated(self, examples: Ints, weights: Floats) -> tuple[Floats, float]:
         """Sum the examples' most violated constraints, weighted by cost. Return the vector and the loss."""
         plane, loss, weights = self.space.zeros(), 0.0, self.space.padded(weights)
         for chunk in self._chunks(examples):
-            loss += records.add_most_violated(
-                self._heap, self.space.tables, chunk, self.costs, weights, plane, self._scratch
+            loss += storage.add_most_violated(
+                self._heap, self.space.pool, chunk, self.costs, weights, plane, self._scratch
             )
         return plane, loss
 
@@ -94,7 +94,7 @@ class WorkingSets:
         return examples[rng.random(len(examples)) * self.gaps[examples].mean() < self.gaps[examples]]
 
     def expected_loss(self) -> float:
-        return records.expected_loss(self._heap)
+        return storage.expected_loss(self._heap)
 
     def dual(self) -> float:
         return self.expected_loss() - 0.5 * self.space.squared_norm(self.weights)
@@ -109,19 +109,19 @@ class WorkingSets:
         most, entries = self._heap.headers[:, N_CONSTRAINTS].sum(), self._heap.headers[:, N_ENTRIES].sum()
         examples, losses, masses = np.empty(most, np.int64), np.empty(most), np.empty(most)
         starts, keys, coefs = np.zeros(most + 1, np.int64), np.empty(entries, np.int64), np.empty(entries)
-        count = records.export(self._heap, examples, CellVectors(starts, keys, coefs), losses, masses)
+        count = storage.export(self._heap, examples, CellVectors(starts, keys, coefs), losses, masses)
         vectors = CellVectors(starts[: count + 1], keys[: starts[count]], coefs[: starts[count]])
         return DualPoint(Constraints(examples[:count], vectors, losses[:count]), masses[:count], self.costs)
 
     def _insert(self, constraints: Constraints, masses: Floats) -> None:
         self.weights = self.space.padded(self.weights)
         examples, vectors, losses, _ = constraints
-        for piece, tables, _ in self.space.focus_on_examples(None, examples):
+        for piece, pool, _ in self.space.focus_on_examples(None, examples):
             done, stop, _ = piece.indices(len(examples))
             while done < stop:
                 items = examples[:stop], vectors, losses, masses
-                done, self._top, wanted = records.insert(
-                    self._heap, self._top, tables, *items, done, self.patience, self._scratch
+                done, self._top, wanted = storage.insert(
+                    self._heap, self._top, pool, *items, done, self.patience, self._scratch
                 )
                 if wanted:
                     self._make_room(wanted)
@@ -130,7 +130,7 @@ class WorkingSets:
         if wanted > len(self._scratch.kept):
             self._scratch = self._new_scratch(2 * wanted)
         if self._top + wanted > len(self._heap.reals):
-            self._top = records.compact(self._heap, np.argsort(self._heap.headers[:, AT]))
+            self._top = storage.compact(self._heap, np.argsort(self._heap.headers[:, AT]))
             if 1.5 * (self._top + wanted) > len(self._heap.reals):
                 words = np.empty(2 * (self._top + wanted))
                 words[: self._top] = self._heap.reals[: self._top]

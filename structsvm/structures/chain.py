@@ -9,11 +9,11 @@ from scipy import sparse
 
 from structsvm.arrays import Floats, Ints, offsets
 from structsvm.features.numeric import with_constant
-from structsvm.features.space import Block, Rows, split_weights
 from structsvm.inference.chain import k_best, max_marginals, max_product, sum_product
 from structsvm.structures.chain_backend import ChainBackend
 from structsvm.structures.labelling import EDGES, NODES, Marginals, NodeLabelling
 from structsvm.structures.restrictions import Forbidden
+from structsvm.weights.space import Block, Rows, split_weights
 
 
 class Chain(NodeLabelling):

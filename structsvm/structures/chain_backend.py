@@ -7,15 +7,15 @@ import numpy as np
 
 from structsvm.arrays import Floats, Ints, gather
 from structsvm.compiled import compiled
-from structsvm.features.cells import CellVectors, cell_key
-from structsvm.features.space import Rows, Space, scored, split_weights
+from structsvm.core.parts import len_of
+from structsvm.core.problem import Outputs, Problem
 from structsvm.inference.chain import max_product
 from structsvm.interface.built_in import map_batches
-from structsvm.interface.parts import len_of
-from structsvm.interface.problem import Outputs, Problem
 from structsvm.structures.labelling import EDGES, NODES, SequenceBackend
 from structsvm.structures.labels import least_loss
 from structsvm.structures.restrictions import Forbidden, columns_of, per_node
+from structsvm.weights.cells import CellVectors, cell_key
+from structsvm.weights.space import Rows, Space, scored, split_weights
 
 _TOKENS_PER_BATCH = 1024
 _CHAINS_PER_BATCH = 128

@@ -7,11 +7,11 @@ import numpy as np
 
 from structsvm.arrays import Floats, Ints, offsets
 from structsvm.features.encoder import FeatureEncoder, Options
-from structsvm.features.space import Block, Rows, split_weights
 from structsvm.inference.network import Topology
 from structsvm.structures.graph_inputs import GraphInput, as_graph
 from structsvm.structures.pairwise import Pairwise
 from structsvm.structures.pairwise_backend import Layout, PairwiseBackend
+from structsvm.weights.space import Block, Rows, split_weights
 
 
 class Graph(Pairwise):

@@ -7,9 +7,9 @@ import numpy as np
 
 from structsvm.arrays import Floats, Ints
 from structsvm.features.encoder import FeatureEncoder, Options
-from structsvm.features.space import Block, Rows
 from structsvm.interface.built_in import BuiltIn, BuiltInBackend
 from structsvm.structures.labels import LabelSet, flatten, share_right
+from structsvm.weights.space import Block, Rows
 
 NODES, EDGES = range(2)
 

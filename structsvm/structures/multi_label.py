@@ -9,7 +9,6 @@ from scipy.special import entr
 
 from structsvm.arrays import Floats, Ints
 from structsvm.features.encoder import FeatureEncoder
-from structsvm.features.space import Block, Rows, split_weights
 from structsvm.inference import graph
 from structsvm.inference.network import Network, Topology
 from structsvm.structures.graph_inputs import as_graph
@@ -17,6 +16,7 @@ from structsvm.structures.labels import LabelSet
 from structsvm.structures.multiclass import as_nodes
 from structsvm.structures.pairwise import Pairwise
 from structsvm.structures.pairwise_backend import Layout, PairwiseBackend
+from structsvm.weights.space import Block, Rows, split_weights
 
 _MOST_ENUMERATED = 12  # labels
 

@@ -9,15 +9,15 @@ from scipy.special import softmax
 
 from structsvm.arrays import Array, Floats, Ints, offsets
 from structsvm.compiled import compiled
-from structsvm.features.cells import CellVectors, pack
+from structsvm.core.parts import len_of
+from structsvm.core.polytopes import Simplices
+from structsvm.core.problem import Outputs, Problem
 from structsvm.features.encoder import RowPerExample
-from structsvm.features.space import Block, Rows, Space, scored, split_weights
 from structsvm.interface.built_in import BuiltInBackend, map_batches
-from structsvm.interface.parts import len_of
-from structsvm.interface.problem import Outputs, Problem
-from structsvm.interface.simplices import TiedSimplices
 from structsvm.structures.labelling import Labelling
 from structsvm.structures.labels import least_loss, share_right
+from structsvm.weights.cells import CellVectors, pack
+from structsvm.weights.space import Block, Rows, Space, scored, split_weights
 
 _BATCH = 1024
 
@@ -31,7 +31,7 @@ class MulticlassProblem(Problem):
         self.space, self.truth = Space(blocks, [rows]), self.cells(labels)
         self._labels, self._costs, self.least_loss = labels, costs, least_loss(costs)
         examples, no_edges = np.arange(len(labels)), np.empty((0, 2), np.int64)
-        self.marginal_shape = TiedSimplices(
+        self.marginal_shape = Simplices(
             examples, examples, np.zeros_like(labels), labels, costs, np.ones(len(labels)), no_edges, no_edges.ravel()
         )
 

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from structsvm.arrays import Array, Floats, Ints, offsets
-from structsvm.features.cells import CellVectors, pack
-from structsvm.features.space import Block, Rows
-from structsvm.interface.problem import Problem
+from structsvm.core.problem import Problem
 from structsvm.structures import codes
 from structsvm.structures.multiclass import Multiclass, MulticlassBackend, MulticlassProblem, as_nodes
+from structsvm.weights.cells import CellVectors, pack
+from structsvm.weights.space import Block, Rows
 
 
 class OutputCodeProblem(MulticlassProblem):

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from structsvm.arrays import Floats, Ints, offsets
+from structsvm.core.structure import overrides
 from structsvm.inference import graph
 from structsvm.inference.network import Network
-from structsvm.interface.structure import overrides
 from structsvm.structures.labelling import EDGES, NODES, Marginals, NodeLabelling
 from structsvm.structures.pairwise_backend import Layout
 

@@ -7,18 +7,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from structsvm.arrays import Floats, Ints, gather, offsets
-from structsvm.features.cells import CellVectors, pack
-from structsvm.features.space import Rows, Space, scored, split_weights
+from structsvm.core.parts import len_of
+from structsvm.core.polytopes import Simplices
+from structsvm.core.problem import Outputs, Problem
 from structsvm.inference import graph
 from structsvm.inference.network import Network, Topology
 from structsvm.inference.polytope import relaxed_marginals
 from structsvm.interface.built_in import map_batches
-from structsvm.interface.parts import len_of
-from structsvm.interface.problem import Outputs, Problem
-from structsvm.interface.simplices import TiedSimplices
 from structsvm.structures.labelling import EDGES, NODES, Marginals, SequenceBackend
 from structsvm.structures.labels import least_loss
 from structsvm.structures.restrictions import columns_of, per_node
+from structsvm.weights.cells import CellVectors, pack
+from structsvm.weights.space import Rows, Space, scored, split_weights
 
 _NODES_PER_BATCH = 2048
 _TIGHTENING_SWEEPS = 2
@@ -75,7 +75,7 @@ class PairwiseProblem(Problem):
         owners = [np.repeat(np.arange(topology.n_graphs), np.diff(starts)) for starts in topology[:2]]
         rows = np.concatenate([starts[each] for starts, each in zip(self.space.starts, owners)]) + layout.item_rows
         places = np.concatenate(owners), rows, layout.first_column, np.r_[labels, self._edge_states(topology, labels)]
-        self.marginal_shape = TiedSimplices(*places, structure._costs, layout.loss_weights, topology.ends, self._pairs)
+        self.marginal_shape = Simplices(*places, structure._costs, layout.loss_weights, topology.ends, self._pairs)
 
     def slack_bounds(self, weights: Floats, messages: Floats) -> Floats:
         network = self._network(self._layout, np.arange(self.space.n_examples), weights, self._losses)

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from structsvm.arrays import Floats, Ints
-from structsvm.features.cells import CellVectors, pack
+from structsvm.core.examples import sample_weights
+from structsvm.core.parts import len_of
+from structsvm.core.polytopes import CappedSimplex
+from structsvm.core.problem import Outputs, Problem
 from structsvm.features.encoder import FeatureEncoder, Options
-from structsvm.features.kernels import squared_norms
-from structsvm.features.space import Block, Rows, Space
 from structsvm.interface.built_in import BuiltIn, BuiltInBackend
-from structsvm.interface.examples import sample_weights
-from structsvm.interface.parts import len_of
-from structsvm.interface.problem import Outputs, Problem
-from structsvm.interface.simplices import CappedSimplex
+from structsvm.weights.cells import CellVectors, pack
+from structsvm.weights.kernels import squared_norms
+from structsvm.weights.space import Block, Rows, Space
 
 
 class SubsetProblem(Problem):

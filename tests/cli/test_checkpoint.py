@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from structsvm import load
-from structsvm.estimators.checkpoint import Checkpoint
-from structsvm.io.model_file import read_model, write_model
+from structsvm.persistence.checkpoint import Checkpoint
+from structsvm.persistence.model_file import read_model, write_model
 
 FITS = [
     *(

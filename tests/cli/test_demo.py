@@ -3,7 +3,8 @@ import sys
 
 import pytest
 
-from structsvm.cli import demo_ocr, main
+from structsvm.cli import main
+from structsvm.cli.demos import ocr as demo_ocr
 from structsvm.datasets import Words
 
 

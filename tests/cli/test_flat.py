@@ -9,7 +9,7 @@ import pytest
 import toys
 
 from structsvm import EnclosingBall, MulticlassSVM, StructuredSVM, load
-from structsvm.cli import cluster
+from structsvm.cli.tasks import cluster
 from structsvm.io import read_table
 from structsvm.structures import Graph, MultiLabel
 

@@ -10,10 +10,10 @@ from pathlib import Path
 import pytest
 
 from structsvm import StructuredSVM, load
-from structsvm.cli.token_features import token_features
+from structsvm.cli.tasks.token_features import token_features
 from structsvm.io import read_conll, read_crfsuite, read_svmlight
-from structsvm.io.model_file import read_model, write_model
 from structsvm.metrics import tagging_scores
+from structsvm.persistence.model_file import read_model, write_model
 from structsvm.structures import Chain
 
 CONLL = (

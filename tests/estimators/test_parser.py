@@ -15,9 +15,9 @@ from structsvm import MaxMarginParser, load
 from structsvm.datasets import load_toy_treebank
 from structsvm.grammar import Grammar
 from structsvm.io import read_trees
-from structsvm.io.model_file import ModelFileError, read_model, write_model
 from structsvm.metrics import evalb
-from structsvm.structures.parsing.backend import FallbackWarning
+from structsvm.parsing.evaluation import FallbackWarning
+from structsvm.persistence.model_file import ModelFileError, read_model, write_model
 
 TREES = load_toy_treebank()
 TRAIN, TEST, FEW = TREES[:150], TREES[250:], TREES[:12]

@@ -6,7 +6,7 @@ import math
 import numpy as np
 import pytest
 
-from structsvm.inference.chart import Chart, Rules, best_derivation
+from structsvm.inference.cky import Chart, Rules, best_derivation
 from structsvm.inference.forest import inside_outside, k_best, log_partition, span_marginals
 
 SEEDS = range(150)

@@ -1,7 +1,7 @@
 import pytest
 
-from structsvm.io.sentences import read_sentences
 from structsvm.io.text import FormatError
+from structsvm.parsing.sentence_files import read_sentences
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "latin-1"])

@@ -8,8 +8,8 @@ import sys
 import pytest
 from nltk.tree import ParentedTree, Tree
 
-from structsvm.grammar.cleaning import MAX_DEPTH
 from structsvm.io import read_trees, write_trees
+from structsvm.io.cleaning import MAX_DEPTH
 from structsvm.io.text import FormatError
 from structsvm.io.trees import format_tree
 

@@ -13,7 +13,7 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
 from structsvm import StructuredSVM, check_structure, load
-from structsvm.interface.structure import StructureError
+from structsvm.core.structure import StructureError
 from structsvm.structures import Graph, grid
 
 SOLVERS = ["marginal_dual", "cutting_plane", "n_slack"]

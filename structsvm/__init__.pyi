@@ -1,0 +1,21 @@
+from . import datasets as datasets
+from . import distributed as distributed
+from . import grammar as grammar
+from . import io as io
+from . import metrics as metrics
+from . import plot as plot
+from . import structures as structures
+from .core.checker import check_structure as check_structure
+from .core.parts import PartStructure as PartStructure
+from .core.structure import Structure as Structure
+from .core.structure import StructureError as StructureError
+from .estimators.multiclass import MulticlassSVM as MulticlassSVM
+from .estimators.one_class import EnclosingBall as EnclosingBall
+from .estimators.one_class import OneClassSVM as OneClassSVM
+from .estimators.output_code import OutputCodeSVM as OutputCodeSVM
+from .estimators.parser import MaxMarginParser as MaxMarginParser
+from .estimators.structured import StructuredSVM as StructuredSVM
+from .persistence.loading import load as load
+from .weights.space import Block as Block
+
+__version__: str

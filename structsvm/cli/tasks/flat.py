@@ -1,0 +1,88 @@
+"""`train classifier` and `train one-class`: models of single examples."""
+
+import argparse
+import warnings
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from structsvm.cli.options import refuse
+from structsvm.cli.tasks import training
+from structsvm.cli.tasks.examples import Examples, read_training_set
+from structsvm.cli.tasks.input_spec import CLASSIFIER, ONE_CLASS, InputSpec
+from structsvm.cli.tasks.inputs import Inputs
+from structsvm.cli.tasks.labeller import Labeller
+from structsvm.estimators.multiclass import MulticlassSVM
+from structsvm.estimators.one_class import EnclosingBall, OneClassSVM
+from structsvm.estimators.output_code import OutputCodeSVM
+from structsvm.estimators.structured import StructuredSVM
+from structsvm.features.encoder import FeatureEncoder, Options
+from structsvm.structures.multiclass import Multiclass
+
+_NAMED = ("min_count", "n_buckets")
+
+
+def classifier(args: argparse.Namespace) -> None:
+    settings, intercept = training.solver_settings(args), not args.no_intercept
+    if args.code is None:
+        refuse(args, ("decoding", "n_tasks", "joint"), "needs --code")
+    examples = read_training_set(args, flat=True)
+    inputs, X = _inputs(CLASSIFIER, examples, args, needs_matrix=args.code is not None)
+    y = np.array([label for (label,) in examples.labels()])
+    if (n_classes := len(np.unique(y))) == 1:
+        raise ValueError(f"every label is {y[0].item()!r}: give another --label-column, or use train one-class")
+    if n_classes > max(20, len(y) / 2):
+        warnings.warn(f"there are {n_classes:,} labels in {len(y):,} examples; is --label-column right?", stacklevel=1)
+    column = inputs.spec.layout.get("label_column")
+    source = examples.reader.format + ("" if column is None else f", with the labels in the column {column!r}")
+    training.announce(args, f"Training on {len(y):,} examples of {n_classes:,} classes ({source})")
+    model: Any
+    if args.code is not None:
+        code = training.given(args, "code", "decoding", "n_tasks", "joint")
+        model = OutputCodeSVM(fit_intercept=intercept, **code, **settings)
+    elif isinstance(X, list):
+        model = StructuredSVM(Multiclass(fit_intercept=intercept, **training.given(args, *_NAMED)), **settings)
+    else:
+        model = MulticlassSVM(fit_intercept=intercept, **settings)
+    _train(model, (X, y), examples, inputs, args)
+
+
+def one_class(args: argparse.Namespace) -> None:
+    refuse(args, ("scheduler",), "cannot train a one-class model, whose whole data set is one example")
+    settings = training.solver_settings(args, "linear" if args.ball else "rbf") | training.given(args, "nu")
+    examples = read_training_set(args, flat=True, labelled=False)
+    reader = examples.reader
+    if args.label_column is not None and reader.layout.get("label_column") is None:
+        raise ValueError(f"{reader.path} has no column {args.label_column!r}")
+    inputs, X = _inputs(ONE_CLASS, examples, args, needs_matrix=True)
+    training.announce(args, f"Training on {X.shape[0]:,} examples with {X.shape[1]:,} features ({reader.format})")
+    _train((EnclosingBall if args.ball else OneClassSVM)(**settings), (X,), examples, inputs, args)
+
+
+def _inputs(kind: str, examples: Examples, args: argparse.Namespace, needs_matrix: bool) -> tuple[Inputs, Any]:
+    inputs = Inputs(InputSpec(kind, examples.reader.format, examples.reader.layout))
+    if not isinstance(X := inputs.X(examples), list):
+        refuse(args, _NAMED, "is for named features, but these are all numeric")
+    elif needs_matrix:
+        inputs.spec.encoder, (X, _) = FeatureEncoder.learn([X], Options(**training.given(args, *_NAMED)))
+    return inputs, X
+
+
+def _train(model: Any, data: tuple[Any, ...], examples: Examples, inputs: Inputs, args: argparse.Namespace) -> None:
+    dev = None if args.dev is None else inputs.read(args.dev, args, labelled=inputs.spec.kind == CLASSIFIER)
+    job = training.Job(
+        model,
+        inputs.spec,
+        data,
+        content=(item[2:] for item in examples.items),
+        score=None if dev is None else lambda model: Labeller(model, inputs).headline(dev),
+        shipment=lambda: (list(zip(_rows(data[0]), data[1].tolist())), None),
+    )
+    with examples.located():
+        model = training.train(job, args)
+    training.save(model, inputs.spec, args)
+
+
+def _rows(X: Any) -> Any:
+    return (X[row : row + 1] for row in range(X.shape[0])) if sparse.issparse(X) else X

@@ -1,0 +1,108 @@
+"""`train parser`, and `predict` and `evaluate` for a parser."""
+
+import argparse
+import json
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import chain, islice
+from typing import Any
+
+from nltk import Tree
+
+from structsvm.cli.evalb import show_scores
+from structsvm.cli.tasks import training
+from structsvm.cli.tasks.input_spec import PARSER, InputSpec
+from structsvm.estimators.parser import MaxMarginParser
+from structsvm.io.text import FormatError
+from structsvm.io.trees import format_tree, read_trees
+from structsvm.parsing.converted import ConvertedCNF
+from structsvm.parsing.evaluation import FallbackWarning, bracket_scores
+from structsvm.parsing.grammar import Grammar
+from structsvm.parsing.sentence_files import read_sentences
+from structsvm.parsing.sentences import sentences_of
+
+_BATCH = 128
+
+
+def train(args: argparse.Namespace) -> None:
+    settings = training.solver_settings(args) | training.given(args, "markov_order")
+    grammar = Grammar.from_file(args.grammar) if args.grammar else None
+    trees = _read(args.files, args, grammar, clean=grammar is None)  # cleaning here names an empty tree, or skips it
+    dev = None if args.dev is None else _read([args.dev], args, grammar, clean=False)
+    training.announce(args, f"Training on {len(trees):,} trees")
+    model = MaxMarginParser(
+        args.features, grammar=grammar, parent_annotation=args.parent_annotation, prune=not args.no_prune, **settings
+    )
+    job = training.Job(
+        model,
+        InputSpec(PARSER),
+        (trees,),
+        content=chain([args.features, grammar and grammar._cnf.state()], trees),
+        score=None if dev is None else partial(_held_out_score, dev),
+        shipment=lambda: (list(trees), None),
+    )
+    training.save(training.train(job, args), job.spec, args)
+
+
+def predict(model: MaxMarginParser, args: argparse.Namespace) -> None:
+    """A blank line stays blank, so that the output lines up with the input."""
+    lines, fallbacks = read_sentences(args.file, args.tagged, args.encoding), []
+    typed = args.file == "-" and sys.stdin.isatty()
+    while batch := list(islice(lines, 1 if typed else _BATCH)):
+        trees = _parse(model, [sentence for _, sentence in batch if sentence])
+        for number, sentence in batch:
+            tree = next(trees) if sentence else None
+            fallbacks += [number] if tree is not None and tree.fallback else []
+            try:
+                line = "" if tree is None else format_tree(tree)
+            except ValueError as error:
+                raise FormatError(args.file, number, str(error)) from None
+            print(line)
+        sys.stdout.flush()
+    if fallbacks:
+        shown = ", ".join(map(str, fallbacks[:20])) + (", ..." if len(fallbacks) > 20 else "")
+        warnings.warn(f"{len(fallbacks)} sentences have no parse and got a flat tree; lines {shown}", stacklevel=1)
+
+
+def evaluate(model: MaxMarginParser, args: argparse.Namespace) -> None:
+    gold = _read(args.files, args, model.grammar, clean=False)
+    sentences = sentences_of(gold)
+    parsed = list(_parse(model, [each._replace(tags=each.tags if args.tagged else None) for each in sentences]))
+    scores, n_fallbacks = bracket_scores(gold, parsed, args.count_failures), sum(tree.fallback for tree in parsed)
+    if args.json:
+        print(json.dumps(scores.as_dict() | {"n_fallbacks": n_fallbacks}, indent=2))
+    else:
+        show_scores(scores)
+        print(f"Flat fallback trees: {n_fallbacks} of {len(parsed):,}.")
+
+
+def _held_out_score(gold: list[Tree], model: MaxMarginParser) -> tuple[str, float]:
+    parsed = list(_parse(model, [each._replace(tags=None) for each in sentences_of(gold)]))
+    return "F1", bracket_scores(gold, parsed, True).f1
+
+
+def _parse(model: MaxMarginParser, sentences: Sequence[Any]) -> Iterator[Tree]:
+    with warnings.catch_warnings(action="ignore", category=FallbackWarning):  # the commands count them
+        return iter(model.predict(sentences))
+
+
+def _read(paths: list[str], args: argparse.Namespace, grammar: Grammar | None, clean: bool) -> list[Tree]:
+    """In the trees of a written grammar, two words under one node are two words, not a word and its lemma."""
+    written = grammar is not None and isinstance(grammar._cnf, ConvertedCNF)
+    options = {"clean": clean, "lemmas": not written, "encoding": args.encoding}
+    trees = read_trees(paths, on_error="skip" if args.skip_bad else "raise", **options)
+    if grammar is not None and written:
+        _restore_brackets(trees, set(grammar._cnf.words()))
+    return trees
+
+
+def _restore_brackets(trees: list[Tree], words: set[str]) -> None:
+    """A file of trees must write the word "(" as -LRB-, but a grammar has it as it is."""
+    spelled = {word.replace("(", "-LRB-").replace(")", "-RRB-"): word for word in words}
+    for tree in trees:
+        for node in tree.subtrees():
+            node[:] = [
+                child if isinstance(child, Tree) or child in words else spelled.get(child, child) for child in node
+            ]

@@ -1,0 +1,77 @@
+"""The heaviest weights of any model, by name."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from structsvm.cli.tasks.input_spec import InputSpec
+from structsvm.cli.tasks.weight_table import Namer, WeightTable, feature_namer
+from structsvm.core.parts import PartStructure
+from structsvm.structures.chain import Chain
+from structsvm.structures.graph import Graph
+from structsvm.structures.multi_label import MultiLabel
+from structsvm.structures.multiclass import Multiclass
+from structsvm.structures.output_code import OutputCode
+from structsvm.structures.subset import Subset
+from structsvm.weights.kernels import Expansion
+from structsvm.weights.space import split_weights
+
+
+def tables_of(model: Any, spec: InputSpec | None) -> Iterator[WeightTable]:
+    structure = model.structure_
+    if type(structure).__name__ == "Parse":
+        from structsvm.cli.tasks.parser_weights import parser_tables  # it loads NLTK
+
+        yield from parser_tables(model)
+        return
+    assert isinstance(structure, PartStructure)
+    feature = feature_namer(getattr(spec, "encoder", None) or structure._encoder, _column_names(model, spec))  # type: ignore[attr-defined]
+    first = split_weights(structure.blocks(), model._coef)[0]
+    if isinstance(structure, Subset):
+        if not isinstance(first, Expansion):
+            first = getattr(model, "center_", first[:, 0])
+        yield _features(first, feature, {})
+    elif isinstance(structure, OutputCode):
+        yield _features(first, feature, {"task": lambda task: _task(structure, task)})
+    elif isinstance(structure, MultiLabel):
+        nodes, edges = structure.tables(model._coef)
+        yield _features(nodes, feature, {"label": (lambda j: f"{j // 2}={j % 2}") if nodes is first else str})
+        yield WeightTable(
+            "edges", edges, {"labels": lambda j: tuple(map(int, structure.edges_[j])), "first": str, "second": str}
+        )
+    elif isinstance(structure, Multiclass | Chain | Graph):
+        label = structure.labels_.__getitem__
+        yield _features(first, feature, {"label": label})
+        if not isinstance(structure, Multiclass):
+            yield _pairs(structure, structure.tables(model._coef)[1], feature, label)
+
+
+def _column_names(model: Any, spec: InputSpec | None) -> Any:
+    if spec is not None and spec.format == "table":
+        return spec.layout.get("input_columns")
+    return getattr(model, "feature_names_in_", None)
+
+
+def _features(weights: Any, feature: Namer, columns: dict[str, Namer]) -> WeightTable:
+    """Under a kernel, the weights are on training rows, which are counted from 1."""
+    if not isinstance(weights, Expansion):
+        return WeightTable("features", weights, {"feature": feature} | columns)
+    rows: dict[str, Namer] = {"training_row": lambda j: weights.support.ids[j] + 1}
+    return WeightTable("support_vectors", weights.coefs if columns else weights.coefs[:, 0], rows | columns)
+
+
+def _pairs(structure: Any, weights: Any, feature: Namer, label: Namer) -> WeightTable:
+    chain = isinstance(structure, Chain)
+    axes = {"from": label, "to": label}
+    if weights.ndim == 3 and chain:
+        selected = structure._selected
+        axes = {"feature": lambda j: feature(selected[j]) if j < len(selected) else "(constant)", **axes}
+    elif weights.ndim == 3:
+        axes = {"feature": feature_namer(structure._edge_encoder), **axes}
+    return WeightTable("transitions" if chain else "edges", weights, axes)
+
+
+def _task(structure: OutputCode, task: int) -> str:
+    sides = [[str(y) for y, sign in zip(structure.labels_, structure.code_[:, task]) if sign == s] for s in (1, -1)]
+    return (
+        " against ".join(", ".join(side) if len(side) <= 3 else f"{len(side)} classes" for side in sides) + f" ({task})"
+    )

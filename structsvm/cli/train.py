@@ -1,0 +1,113 @@
+"""The options of `train`. One that is not given is None, and the estimator's default applies."""
+
+import argparse
+from typing import Any
+
+from structsvm.cli import options
+from structsvm.cli.options import add_command
+
+_SOLVERS = "marginal_dual (default), cutting_plane, n_slack or exponentiated_gradient"
+_CODES = ("one_vs_all", "all_pairs", "minimal", "random", "random_sparse")
+_DECODINGS = ("hinge", "vote", "margin", "logistic", "exponential")
+
+
+def add_train(commands: Any) -> None:
+    train = add_command(commands, "train", "train a model on files, and save it")
+    kinds = train.add_subparsers(title="kinds", metavar="KIND", required=True)
+    for add in (_add_tagger, _add_classifier, _add_one_class, _add_parser):
+        add(kinds)
+
+
+def _add_tagger(kinds: Any) -> None:
+    parser = _trainer(kinds, "tagger", "a label for each token, from CoNLL, CRFsuite or SVM-hmm files", "tagger:train")
+    options.add_reading(parser, "by default the last, or upos", tables=False)
+    group = _add_features(parser)
+    group.add_argument("--features", metavar="FILE.py:FUNCTION", help="your own, in place of the built-in ones")
+    group.add_argument(
+        "--transition-features",
+        action="append",
+        metavar="PREFIX",
+        help="pair the features so named with transitions too; repeatable; 'all' is every feature",
+    )
+    options.add_forbidden(group)
+    _add_kernel(parser, "linear")
+    _add_solver(parser, C=0.1)
+
+
+def _add_classifier(kinds: Any) -> None:
+    parser = _trainer(kinds, "classifier", "one label per example, from tables or SVM-light files", "flat:classifier")
+    options.add_reading(parser, "by default the last")
+    _add_features(parser)
+    group = parser.add_argument_group("output codes, in place of one multiclass SVM")
+    group.add_argument("--code", choices=_CODES, metavar="NAME", help=", ".join(_CODES))
+    group.add_argument("--decoding", choices=_DECODINGS, metavar="NAME", help=", ".join(_DECODINGS))
+    group.add_argument("--n-tasks", type=int, metavar="N", help="the length of a random code")
+    group.add_argument("--joint", action="store_true", help="train the tasks together")
+    _add_kernel(parser, "linear")
+    _add_solver(parser, C=1)
+
+
+def _add_one_class(kinds: Any) -> None:
+    parser = _trainer(kinds, "one-class", "an outlier detector, from tables or SVM-light files", "flat:one_class")
+    parser.add_argument("--nu", type=float, help="the largest share of outliers in training (default: 0.1)")
+    parser.add_argument("--ball", action="store_true", help="an enclosing ball, in place of a plane")
+    options.add_reading(parser, "it is left out of the inputs; by default there is none")
+    _add_features(parser, intercept=False)
+    _add_kernel(parser, "rbf, or linear for a ball")
+    _add_solver(parser, C=None)
+
+
+def _add_parser(kinds: Any) -> None:
+    parser = _trainer(kinds, "parser", "a constituency parser, from Penn-format trees", "parser:train")
+    parser.add_argument("--features", choices=["default", "lexical", "basic"], default="default")
+    parser.add_argument("--grammar", metavar="FILE", help="your own rules, in NLTK's notation")
+    parser.add_argument("--markov-order", type=int, metavar="N", help="siblings that binarising remembers")
+    parser.add_argument("--parent-annotation", action="store_true", help="split each symbol by its parent")
+    parser.add_argument("--no-prune", action="store_true", help="allow every phrase at every span")
+    options.add_skip_bad(parser)
+    _add_solver(parser, C="that of MaxMarginParser")
+
+
+def _trainer(kinds: Any, name: str, summary: str, run: str) -> argparse.ArgumentParser:
+    parser = add_command(kinds, name, summary, f"tasks.{run}")
+    parser.add_argument("files", nargs="+", metavar="FILE", help="plain or gzipped; - is standard input")
+    parser.add_argument("-o", "--output", required=True, metavar="MODEL", help="where to save the model")
+    parser.add_argument("--dev", metavar="FILE", help="held-out examples, to score while training and to choose C")
+    parser.add_argument("-q", "--quiet", action="store_true", help="show no progress")
+    options.add_common(parser)
+    return parser
+
+
+def _add_features(parser: argparse.ArgumentParser, intercept: bool = True) -> Any:
+    group = parser.add_argument_group("features")
+    group.add_argument("--min-count", type=int, metavar="N", help="drop the named features that occur less often")
+    group.add_argument("--n-buckets", type=int, metavar="N", help="hash the named features into N columns")
+    if intercept:
+        group.add_argument("--no-intercept", action="store_true", help="add no constant feature")
+    return group
+
+
+def _add_kernel(parser: argparse.ArgumentParser, default: str) -> None:
+    group = parser.add_argument_group("the kernel")
+    group.add_argument("--kernel", choices=["linear", "poly", "rbf"], help=f"by default, {default}")
+    group.add_argument("--gamma", type=options.gamma, help="a number, scale (default) or auto")
+    group.add_argument("--degree", type=int, metavar="N", help="of poly (default: 3)")
+    group.add_argument("--coef0", type=float, help="of poly (default: 0)")
+    group.add_argument("--cache-size", type=float, metavar="MB", help="for rows of the kernel (default: 512)")
+
+
+def _add_solver(parser: argparse.ArgumentParser, C: Any) -> None:
+    solver = parser.add_argument_group("the solver")
+    if C is not None:
+        summary = f"the weight of the slack (default: {C}); of a list, the best on --dev is kept"
+        solver.add_argument("-C", type=options.numbers, metavar="C,...", help=summary)
+        solver.add_argument("--solver", metavar="NAME", help=_SOLVERS)
+    solver.add_argument("--tol", type=float, help="the gap to stop at")
+    solver.add_argument("--max-iter", type=int, metavar="N", help="the most passes over the data")
+    solver.add_argument("--max-time", type=float, metavar="SECONDS", help="the most time in the solver, for each C")
+    solver.add_argument("--seed", type=int, default=0, metavar="N")
+    long = parser.add_argument_group("long fits")
+    long.add_argument("--checkpoint", metavar="FILE", help="keep the solver's state here")
+    long.add_argument("--checkpoint-every", type=options.seconds, metavar="SECONDS", help="(default: 60)")
+    long.add_argument("--resume", action="store_true", help="go on from the checkpoint, if it exists")
+    long.add_argument("--scheduler", metavar="ADDRESS", help="train on a dask cluster, as in tcp://host:8786")

@@ -1,1 +1,0 @@
-"""What a structure is: the two levels that users write, and what estimators and solvers make of them."""

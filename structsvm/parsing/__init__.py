@@ -1,0 +1,1 @@
+"""All that only parsers need: grammars, tree transforms, features, the `Parse` structure and its tagger."""

@@ -1,0 +1,296 @@
+"""Parsing with a grammar in Chomsky normal form (Taskar, Klein, Collins, Koller and Manning, EMNLP 2004)."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from nltk import Tree
+
+from structsvm.arrays import Floats, Ints
+from structsvm.core.structure import CodeNeededError
+from structsvm.inference.cky import Chart, best_derivation
+from structsvm.inference.forest import k_best
+from structsvm.interface.built_in import BuiltIn
+from structsvm.parsing.candidates import CandidateFilter
+from structsvm.parsing.cnf import CNF, Bracket, with_lexical_rules
+from structsvm.parsing.evaluation import ParseBackend
+from structsvm.parsing.featuriser import Featuriser
+from structsvm.parsing.induced import InducedCNF
+from structsvm.parsing.loss import Loss, SpanLoss
+from structsvm.parsing.presets import PRESETS
+from structsvm.parsing.scoring import Scoring
+from structsvm.parsing.sentences import Sentence, as_sentence, as_sentences, cleaned, each_tree
+from structsvm.parsing.word_shapes import penn_spelling
+from structsvm.weights.cells import unpack
+from structsvm.weights.space import Block
+
+FUNCTIONS = ("span_features", "rule_features", "span_loss")
+_MAX_WEIGHTS = 1 << 28
+_DIRECTION = "left"  # of binarising: it scores a little better than "right" in cross-validation
+
+
+class Parse(BuiltIn):
+    """A tree over a sentence, scored by its labelled spans and anchored rules, and decoded by CKY.
+
+    `x` is a list of words or of (word, tag) pairs, and `y` is an `nltk.Tree` over those words. The loss is
+    the number of labelled spans of the binarised output that the true tree lacks. Under a written grammar,
+    the wrong unary chain below the right symbol costs 1 too.
+
+    Parameters
+    ----------
+    features : {"lexical", "basic", "tagged"}
+        "basic" has the rules and the lexicon. "lexical" adds the words at a span's edges and split, and
+        its length and shape. "tagged" adds tags, which `x` must then have.
+    grammar : Grammar, optional
+        The rules to use; its weights are not. By default, the grammar of the training trees, with their
+        traces and function tags removed.
+    markov_order, parent_annotation
+        How the training trees are binarised; see `structsvm.grammar.binarise`.
+    prune : bool
+        With "tagged" features, allow a phrase only between tags that it was seen between. That is
+        two to three times as fast, and costs a little accuracy.
+    span_features : callable, optional
+        `span_features(words, tags, start, end)` returns named features, which are paired with the label.
+    rule_features : callable, optional
+        `rule_features(words, tags, position)` returns named features of the place before word `position`.
+        They are paired with the rules that start, split or end there.
+    span_loss : callable, optional
+        `span_loss(symbol, start, end, gold)` is the cost of a labelled span that the true tree lacks.
+        `gold` maps the `(start, end)` of the true tree's spans to their symbols.
+    """
+
+    _backend_type = ParseBackend
+    _has_grammar = False  # between the two surveys of a treebank in partitions
+
+    def __init__(
+        self,
+        features: str = "lexical",
+        *,
+        grammar: Any = None,
+        markov_order: int = 0,
+        parent_annotation: bool = False,
+        prune: bool = True,
+        span_features: Callable[..., Any] | None = None,
+        rule_features: Callable[..., Any] | None = None,
+        span_loss: SpanLoss | None = None,
+    ) -> None:
+        self.features = features
+        self.grammar = grammar
+        self.markov_order = markov_order
+        self.parent_annotation = parent_annotation
+        self.prune = prune
+        self.span_features = span_features
+        self.rule_features = rule_features
+        self.span_loss = span_loss
+
+    def k_best(
+        self, x: Any, w: Floats, k: int, required: Iterable[Bracket] = (), forbidden: Iterable[Bracket] = ()
+    ) -> list[tuple[Tree, float]]:
+        """Return up to `k` trees with their scores, best first; none if the brackets cannot be met.
+
+        A bracket is `(start, end)` or `(label, start, end)`, with `end` one past its last word.
+        """
+        (sentence,), brackets = self._checked([as_sentence(x)]), (list(required), list(forbidden))
+        scores, rules = self.part_scores(sentence, w), self._scoring.columns.rules
+        for chart, lexical in self._charts(sentence, scores):
+            if found := k_best(rules, self._cnf.constrain(rules, chart, lexical, *brackets), k):
+                ranked: dict[Tree, tuple[Tree, float]] = {}
+                for nodes, score in found:  # given tags can make one tree of several derivations
+                    tree = self._tree(with_lexical_rules(nodes, lexical), sentence)
+                    ranked.setdefault(tree.freeze(), (tree, score))
+                return list(ranked.values())
+        return []
+
+    def blocks(self) -> Sequence[Block]:
+        return self._scoring.blocks
+
+    def part_features(self, x: Any) -> Sequence[Any]:
+        rows = self._featuriser.rows(self._checked([as_sentence(x)]))
+        return [np.ones((1, 1)) if matrix is None else matrix for matrix, _ in rows]
+
+    def cells(self, x: Any, y: Any) -> Iterable[Sequence[float]]:
+        return list(zip(*unpack(self._scoring.cells(self._derivation(y)))))
+
+    def loss(self, y: Any, y_hat: Any) -> float:
+        return Loss(self._scoring, self._derivation(y), self.span_loss).of_derivation(self._derivation(y_hat))
+
+    def decode(self, x: Any, scores: list[Floats]) -> Any:
+        sentence = as_sentence(x)
+        for chart, lexical in self._charts(sentence, scores):
+            if found := best_derivation(self._scoring.columns.rules, chart):
+                return self._tree(with_lexical_rules(found[0], lexical), sentence)
+        return self._flat_tree(sentence)
+
+    def loss_augmented_decode(self, x: Any, y: Any, scores: list[Floats]) -> Any:
+        sentence, truth = as_sentence(x), self._derivation(y)
+        chart, lexical = self._scoring.chart(self._filter.of(sentence, truth), scores)
+        Loss(self._scoring, truth, self.span_loss).add_to(chart, lexical)
+        found = best_derivation(self._scoring.columns.rules, chart)
+        return y if found is None else self._cnf.tree(with_lexical_rules(found[0], lexical), sentence.words)
+
+    def _charts(self, sentence: Sentence, scores: list[Floats]) -> Iterable[tuple[Chart, Ints]]:
+        """Yield ever wider charts: pruning must not cost a sentence its parse."""
+        yield self._scoring.chart(self._filter.of(sentence), scores)
+        if self._filter.seen is not None:
+            yield self._scoring.chart(self._filter.of(sentence, pruned=False), scores)
+        if sentence.tags is not None:
+            yield self._scoring.chart(self._filter.of(Sentence(sentence.words), pruned=False), scores)
+
+    def _tree(self, derivation: Ints, sentence: Sentence) -> Tree:
+        tree = self._cnf.tree(derivation, sentence.words)
+        if sentence.tags is not None and sentence.choices is None and isinstance(self._cnf, InducedCNF):
+            for place, tag in zip(tree.treepositions("leaves"), sentence.tags):
+                if len(node := tree[place[:-1]]) == 1:
+                    node.set_label(tag)
+        tree.fallback = False
+        return tree
+
+    def _flat_tree(self, sentence: Sentence) -> Tree:
+        tags = sentence.tags or [_likely_tag(self._cnf, word) or "X" for word in sentence.words]
+        tree = Tree(self._cnf.start, [Tree(tag, [word]) for word, tag in zip(sentence.words, tags)])
+        tree.fallback = True
+        return tree
+
+    def _learn(self, sentences: list[Sentence], Y: Sequence[Any]) -> list[Ints]:
+        """Find the grammar and the features. Return the true derivations."""
+        self._check_parameters()
+        trees = self._trees(self._checked(sentences), Y)
+        self._cnf: CNF = self.grammar._cnf if self.grammar else InducedCNF.from_trees(trees, **self._binarising())
+        derivations = each_tree(self._cnf.derivation, trees)
+        self._adopt_parts([self._survey_parts(sentences, derivations)])
+        return derivations
+
+    def _survey(self, X: Sequence[Any], Y: Sequence[Any]) -> Any:
+        """First the grammar, and then what depends on it."""
+        self._check_parameters()
+        sentences = self._checked(as_sentences(X))
+        if self._has_grammar:
+            return self._survey_parts(sentences, self._derivations(sentences, Y))
+        return None if self.grammar else InducedCNF.count(self._trees(sentences, Y), self._binarising())
+
+    def _settle(self, surveys: Sequence[Any]) -> bool:
+        if self._has_grammar:
+            self._adopt_parts(surveys)
+        else:
+            self._cnf = self.grammar._cnf if self.grammar else InducedCNF.from_counts(surveys, self._binarising())
+        self._has_grammar = not self._has_grammar
+        return self._has_grammar
+
+    def _binarising(self) -> dict[str, Any]:
+        return {
+            "markov_order": int(self.markov_order),
+            "parent_annotation": bool(self.parent_annotation),
+            "direction": _DIRECTION,
+        }
+
+    def _survey_parts(self, sentences: list[Sentence], derivations: list[Ints]) -> Any:
+        prunes = self.prune and self.features == "tagged" and isinstance(self._cnf, InducedCNF)
+        seen = CandidateFilter.survey(self._cnf, sentences, derivations) if prunes else None
+        return seen, Featuriser.survey(
+            PRESETS[self.features], [self.span_features, self.rule_features], sentences, derivations
+        )
+
+    def _adopt_parts(self, surveys: Sequence[Any]) -> None:
+        seen, features = zip(*surveys)
+        self._filter = CandidateFilter(self._cnf, None) if seen[0] is None else CandidateFilter.merged(self._cnf, seen)
+        self._featuriser = Featuriser.merged(PRESETS[self.features], [self.span_features, self.rule_features], features)
+        self._scoring = Scoring(self._cnf, self._featuriser.sizes)
+        for name, n_features, n_columns in self.blocks():
+            if n_features * n_columns > _MAX_WEIGHTS:
+                raise ValueError(
+                    f"{name} needs {n_features:,} features by {n_columns:,} columns of weights, over the limit of "
+                    f"{_MAX_WEIGHTS:,}: use fewer distinct features"
+                )
+
+    def _saved_params(self) -> dict[str, Any]:
+        """Of a function, a file can say only that there was one."""
+        params, cnf = self.get_params(deep=False), self.grammar and self.grammar._cnf
+        grammar = cnf and {"induced": isinstance(cnf, InducedCNF), "state": cnf.state()}
+        return params | {name: params[name] is not None for name in FUNCTIONS} | {"grammar": grammar}
+
+    @classmethod
+    def _from_saved_params(cls, params: dict[str, Any], supplied: Any) -> "Parse":
+        functions: dict[str, Any] = {
+            name: getattr(supplied, name, None) if params[name] else None for name in FUNCTIONS
+        }
+        needed = [name for name in ("span_features", "rule_features") if params[name]]  # prediction needs no loss
+        if any(functions[name] is None for name in needed):
+            arguments = ", ".join(f"{name}=..." for name in needed)
+            raise CodeNeededError(
+                f"it was trained with your own {' and '.join(needed)}: call load(path, structure=Parse({arguments}))"
+            )
+        return cls(**params | functions | {"grammar": _restored_grammar(params["grammar"])})
+
+    def _state(self) -> dict[str, Any]:
+        cnf = self._cnf.state() if self.grammar is None else None
+        return {"cnf": cnf, "seen": self._filter.seen, "features": self._featuriser.state()}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        self._check_parameters()
+        self._cnf = InducedCNF(**state["cnf"]) if self.grammar is None else self.grammar._cnf
+        self._filter = CandidateFilter(self._cnf, state["seen"])
+        self._featuriser = Featuriser.from_state(state["features"], [self.span_features, self.rule_features])
+        self._scoring = Scoring(self._cnf, self._featuriser.sizes)
+
+    def _meaning(self) -> Any:
+        return self._cnf.state(), self._featuriser.state()
+
+    def _check_parameters(self) -> None:
+        if not isinstance(self.features, str) or self.features not in PRESETS:
+            raise ValueError(f"features must be one of {', '.join(map(repr, PRESETS))}; got {self.features!r}")
+        if self.grammar is not None and not isinstance(getattr(self.grammar, "_cnf", None), CNF):
+            raise ValueError(
+                f"grammar must be a structsvm.grammar.Grammar or None, got {type(self.grammar).__name__}: "
+                "make one with Grammar.from_file, from_string or from_nltk"
+            )
+        if not isinstance(self.markov_order, int | np.integer) or self.markov_order < 0:
+            raise ValueError(f"markov_order must be an integer, at least 0, got {self.markov_order!r}")
+        for name in ("parent_annotation", "prune"):
+            if not isinstance(flag := getattr(self, name), bool | np.bool_):
+                raise ValueError(f"{name} must be True or False, got {flag!r}")
+        if self.grammar is not None and (self.markov_order or self.parent_annotation):
+            raise ValueError("markov_order and parent_annotation shape a treebank's grammar: drop them, or grammar")
+        for name in FUNCTIONS:
+            if (function := getattr(self, name)) is not None and not callable(function):
+                raise ValueError(f"{name} must be a function or None, got {function!r}")
+
+    def _checked(self, sentences: list[Sentence]) -> list[Sentence]:
+        for index, sentence in enumerate(sentences):
+            if self.features == "tagged" and sentence.tags is None:
+                raise ValueError(f"sentence {index}: 'tagged' features need (word, tag) pairs, or use MaxMarginParser")
+        return sentences
+
+    def _derivation(self, tree: Any) -> Ints:
+        return self._cnf.derivation(self._prepared(tree))
+
+    def _prepared(self, tree: Any) -> Tree:
+        """The trees of a written grammar are taken as they are: its symbols may have hyphens."""
+        as_written = self.grammar is not None and not isinstance(self.grammar._cnf, InducedCNF)
+        return tree if as_written and isinstance(tree, Tree) else cleaned(tree)
+
+    def _derivations(self, sentences: Sequence[Sentence], Y: Sequence[Any]) -> list[Ints]:
+        return each_tree(self._cnf.derivation, self._trees(sentences, Y))
+
+    def _trees(self, sentences: Sequence[Sentence], Y: Sequence[Any]) -> list[Tree]:
+        trees = each_tree(self._prepared, Y)
+        for index, (sentence, tree) in enumerate(zip(sentences, trees)):
+            if tree.leaves() != list(sentence.words):
+                raise ValueError(f"tree {index}: its words are not those of its sentence; leave traces out of that")
+        return trees
+
+
+def _likely_tag(cnf: CNF, word: str) -> str | None:
+    if isinstance(cnf, InducedCNF):
+        return cnf.tags[cnf.tag_probabilities(word if word in cnf.lexicon else penn_spelling(word)).argmax()]
+    rules, weights = cnf.leaves(word)
+    labels = cnf.lexical_labels(rules[weights.argmax()]) if len(rules) else ()
+    return labels[-1] if labels else None
+
+
+def _restored_grammar(saved: dict[str, Any] | None) -> Any:
+    if saved is None:
+        return None
+    from structsvm.parsing.converted import ConvertedCNF
+    from structsvm.parsing.grammar import Grammar
+
+    return Grammar._from_cnf((InducedCNF if saved["induced"] else ConvertedCNF)(**saved["state"]))

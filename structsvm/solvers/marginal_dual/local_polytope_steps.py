@@ -1,0 +1,260 @@
+"""The compiled steps of `tied_simplices`. With `pull = message + penalty * side`, the gradients per unit cost are
+
+node v, state k:       loss + score + sum over its edges of pull[e, v, k] - penalty * degree * mass[v, k]
+edge e, state (a, b):  score - (pull[e, u, a] - penalty * mass[u, a]) - (pull[e, v, b] - penalty * mass[v, b])
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from structsvm.arrays import Array, Floats, Ints
+from structsvm.compiled import compiled, inlined
+from structsvm.core.polytopes import Simplices
+from structsvm.weights.products import Pool, add_cell, score_cell, score_columns
+
+NODES, EDGES = range(2)
+_EDGE_STEPS = 6
+_SETTLED = 1e-14
+
+
+class Iterate(NamedTuple):
+    nodes: Floats  # (nodes, K) mass
+    edges: Floats  # (edges, K * K) mass
+    messages: Floats  # (edges, 2, K): the multipliers of the ties
+    sides: Floats  # (edges, 2, K): each edge's mass, summed to either end
+    pulls: Floats  # (nodes, K), summed over each node's edges; no rows if there is no edge
+    awake: Array  # (nodes + edges,) whether a simplex may have a step to take
+    costs: Floats  # (nodes + edges,)
+    curvatures: Floats  # (nodes + edges,) cost * |features|^2
+    degrees: Floats  # (nodes,)
+
+
+class Scratch(NamedTuple):
+    """Each is as long as the largest simplex, and at least 2 K."""
+
+    scores: Floats
+    values: Floats
+    before: Floats
+    states: Ints
+    firsts: Ints
+    seconds: Ints
+
+
+@compiled
+def sweep(
+    shape: Simplices,
+    at: Iterate,
+    pool: Pool,
+    order: Ints,
+    rows: Ints,
+    weights: Floats,
+    penalty: float,
+    whole: bool,
+    scratch: Scratch,
+) -> float:
+    """Step on each simplex in `order`, and return the sum of their gaps beforehand.
+
+    `rows` has the nodes' rows in `tables`. Unless `whole`, a node with no edge stays within its support.
+    """
+    gap = 0.0
+    for item in range(len(order)):
+        if order[item] < len(at.nodes):
+            gap += _step_node(shape, at, pool, order[item], rows[item], weights, penalty, whole, scratch)
+        else:
+            gap += _step_edge(shape, at, pool, order[item], weights, penalty, scratch)
+    return gap
+
+
+@inlined
+def _step_node(
+    shape: Simplices,
+    at: Iterate,
+    pool: Pool,
+    node: int,
+    row: int,
+    weights: Floats,
+    penalty: float,
+    whole: bool,
+    scratch: Scratch,
+) -> float:
+    """The cells of a node are orthogonal and equally long, so the exact step is a projection."""
+    mass, first, truth = at.nodes[node], shape.first_column[node], shape.truth[node]
+    gradient, values, states, stiffness = scratch.scores, scratch.values, scratch.states, penalty * at.degrees[node]
+    whole = whole or stiffness > 0.0
+    if whole:
+        score_columns(pool, NODES, row, first, weights, gradient[: len(mass)])
+    least, most, mean = np.inf, -np.inf, 0.0
+    for k in range(len(mass)):
+        if whole or mass[k] > 0.0:
+            slope = gradient[k] if whole else score_cell(pool, NODES, row, first + k, weights)
+            slope += shape.loss_weights[node] * shape.losses[truth, k]
+            if stiffness > 0.0:
+                slope += at.pulls[node, k] - stiffness * mass[k]
+            gradient[k], most, mean = slope, max(most, slope), mean + mass[k] * slope
+            least = min(least, slope) if mass[k] > 0.0 else least
+    size, curvature = 0, max(at.curvatures[node] + stiffness, 1e-12 * (most - least), 1e-300)
+    for k in range(len(mass)):
+        if mass[k] > 0.0 or (whole and gradient[k] > least):
+            states[size], values[size] = k, mass[k] + (gradient[k] - most) / curvature
+            size += 1
+    at.awake[node] = size > 1
+    if size == 1:
+        return 0.0
+    level, moved = _water_level(values, size), 0.0
+    for j in range(size):
+        change = max(values[j] - level, 0.0) - mass[states[j]]
+        mass[states[j]] = max(values[j] - level, 0.0)
+        if change != 0.0 and states[j] != truth:
+            add_cell(pool, NODES, row, first + states[j], -at.costs[node] * change, weights)
+            moved += change
+    if moved != 0.0:  # the true state's own change is too coarse when nearly all the mass is on it
+        add_cell(pool, NODES, row, first + truth, at.costs[node] * moved, weights)
+    return at.costs[node] * (most - mean)
+
+
+@inlined
+def _water_level(values: Floats, size: int) -> float:
+    """Return the level above which the values sum to 1 (Michelot 1986)."""
+    level, count = -np.inf, size + 1
+    while True:
+        total, above = 0.0, 0
+        for j in range(size):
+            if values[j] > level:
+                total, above = total + values[j], above + 1
+        if above >= count or above == 0:
+            return level
+        level, count = (total - 1.0) / above, above
+
+
+@inlined
+def _step_edge(
+    shape: Simplices, at: Iterate, pool: Pool, item: int, weights: Floats, penalty: float, scratch: Scratch
+) -> float:
+    """Take a few pairwise steps among the states that have mass or could gain it."""
+    edge, n_states, columns = item - len(at.nodes), at.nodes.shape[1], shape.pair_columns
+    mass, u, v, sides = at.edges[edge], shape.ends[edge, 0], shape.ends[edge, 1], at.sides[edge]
+    scores, gradient, before, states, firsts, seconds = scratch
+    score_columns(pool, EDGES, shape.rows[item], shape.first_column[item], weights, scores[: columns[-1] + 1])
+    for k in range(n_states):
+        before[k] = at.messages[edge, 0, k] + penalty * (sides[0, k] - at.nodes[u, k])
+        before[n_states + k] = at.messages[edge, 1, k] + penalty * (sides[1, k] - at.nodes[v, k])
+    least = np.inf
+    for a in range(n_states):
+        for b in range(n_states):
+            state = a * n_states + b
+            gradient[state] = scores[np.uint64(columns[state])] - before[a] - before[n_states + b]
+        for b in range(n_states if sides[0, a] > 0.0 else 0):
+            least = min(least, gradient[a * n_states + b]) if mass[a * n_states + b] > 0.0 else least
+    size, most, mean = 0, -np.inf, 0.0
+    for state in range(len(mass)):
+        if gradient[state] >= least or mass[state] > 0.0:
+            states[size], firsts[size], seconds[size] = state, state // n_states, state % n_states
+            gradient[size], before[size] = gradient[state], mass[state]
+            most, mean = max(most, gradient[size]), mean + mass[state] * gradient[size]
+            size += 1
+    at.awake[item] = size > 1
+    if size == 1:
+        return 0.0
+
+    for _ in range(_EDGE_STEPS):
+        top, source = 0, -1
+        for j in range(size):
+            top = j if gradient[j] > gradient[top] else top
+            source = j if mass[states[j]] > 0.0 and (source < 0 or gradient[j] < gradient[source]) else source
+        if gradient[top] <= gradient[source]:
+            break
+        curvature = 2.0 * (
+            at.curvatures[item] + 2.0 * penalty - _overlap(scratch, columns, at.curvatures[item], penalty, top, source)
+        )
+        step = min(mass[states[source]], (gradient[top] - gradient[source]) / curvature)
+        mass[states[source]] -= step
+        mass[states[top]] += step
+        for j in range(size):
+            gained = _overlap(scratch, columns, at.curvatures[item], penalty, j, top)
+            gradient[j] -= step * (gained - _overlap(scratch, columns, at.curvatures[item], penalty, j, source))
+
+    for k in range(n_states):
+        sides[0, k] = sides[1, k] = 0.0
+    for j in range(size):
+        sides[0, firsts[j]] += mass[states[j]]
+        sides[1, seconds[j]] += mass[states[j]]
+        change = mass[states[j]] - before[j]
+        if change != 0.0:
+            at.pulls[u, firsts[j]] += penalty * change
+            at.pulls[v, seconds[j]] += penalty * change
+            column = shape.first_column[item] + columns[states[j]]
+            add_cell(pool, EDGES, shape.rows[item], column, -at.costs[item] * change, weights)
+    return at.costs[item] * (most - mean)
+
+
+@inlined
+def _overlap(scratch: Scratch, columns: Ints, curvature: float, penalty: float, j: int, k: int) -> float:
+    """Return the Hessian's entry for two of an edge's listed states."""
+    same_ends = int(scratch.firsts[j] == scratch.firsts[k]) + int(scratch.seconds[j] == scratch.seconds[k])
+    return curvature * (columns[scratch.states[j]] == columns[scratch.states[k]]) + penalty * same_ends
+
+
+@compiled
+def update_messages(ends: Ints, at: Iterate, penalty: float) -> None:
+    """Move each multiplier by the residual of its tie, and wake the simplices that it concerns."""
+    for edge in range(len(ends)):
+        for side in range(2):
+            node = ends[edge, side]
+            for k in range(at.nodes.shape[1]):
+                residual = at.sides[edge, side, k] - at.nodes[node, k]
+                if abs(residual) > _SETTLED:
+                    at.messages[edge, side, k] += penalty * residual
+                    at.pulls[node, k] += penalty * residual
+                    at.awake[node] = at.awake[len(at.nodes) + edge] = True
+
+
+@compiled
+def repair(shape: Simplices, at: Iterate, pool: Pool, weights: Floats, out: Floats, scratch: Scratch) -> None:
+    """Make each edge's table sum to its ends, and move `weights` to match. `out` takes the tables, if it has rows.
+
+    Rows and columns in excess are scaled down, and what is then missing is added as a table of rank one.
+    """
+    n_states, table = at.nodes.shape[1], scratch.scores
+    first_short, second_short = scratch.values[:n_states], scratch.values[n_states:]
+    for edge in range(len(shape.ends)):
+        item, first, second = len(at.nodes) + edge, at.nodes[shape.ends[edge, 0]], at.nodes[shape.ends[edge, 1]]
+        mass, sides, residual = at.edges[edge], at.sides[edge], 0.0
+        for k in range(n_states):
+            residual = max(residual, abs(sides[0, k] - first[k]), abs(sides[1, k] - second[k]))
+            first_short[k], second_short[k] = first[k], second[k]
+        if residual <= _SETTLED:
+            continue
+        missing = 0.0
+        for a in range(n_states):
+            for b in range(n_states):
+                kept = mass[a * n_states + b]
+                if kept > 0.0:
+                    kept *= min(1.0, first[a] / sides[0, a], second[b] / sides[1, b])
+                    first_short[a] -= kept
+                    second_short[b] -= kept
+                table[a * n_states + b] = kept
+            missing += max(first_short[a], 0.0)
+        for a in range(n_states):
+            for b in range(n_states):
+                state = a * n_states + b
+                if first_short[a] > 0.0 and second_short[b] > 0.0:
+                    table[state] += first_short[a] * second_short[b] / missing
+                change = table[state] - mass[state]
+                if change != 0.0:
+                    column = shape.first_column[item] + shape.pair_columns[state]
+                    add_cell(pool, EDGES, shape.rows[item], column, -at.costs[item] * change, weights)
+                    if len(out):
+                        out[edge, state] = table[state]
+
+
+@compiled
+def expected_loss(shape: Simplices, at: Iterate) -> float:
+    """Return the linear term of the dual."""
+    total = 0.0
+    for node in range(len(at.nodes)):
+        mass, losses, loss = at.nodes[node], shape.losses[shape.truth[node]], 0.0
+        for k in range(len(mass)):
+            loss += mass[k] * losses[k]
+        total += at.costs[node] * shape.loss_weights[node] * loss
+    return total

@@ -1,0 +1,178 @@
+"""The solvers over examples that are split into K shares, which meet only between rounds.
+
+In a round of `marginal_dual`, every share starts from the same weights and ascends on its own examples, with its
+costs, and so its curvature, multiplied by `K * pace`. The coordinator then moves its weights toward the sum of
+the shares' parts of w(a), by `pace / (1 + pace)`. This is the primal-dual method of Chambolle and
+Pock (JMIV 2011). The pace is kept where the distance between the two accounts for a fixed share of the gap. Plain
+CoCoA+ takes many times the rounds, as it resists the changes that cancel between shares.
+
+`cutting_plane` sums each plane over the shares, and is otherwise as on one machine.
+
+A share always reports its whole part of w(a) and of the expected loss, never a change. So the dual value is
+true even if a share has been lost and has started again.
+"""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol, cast
+
+import numpy as np
+
+from structsvm.arrays import Floats, Ints
+from structsvm.core.polytopes import Simplices
+from structsvm.core.problem import Constraints, Problem
+from structsvm.solvers import cutting_plane
+from structsvm.solvers.averaging import RunningAverage
+from structsvm.solvers.marginal_dual import local_polytope, mixtures
+from structsvm.solvers.run import Run, Settings, Start, Value
+from structsvm.solvers.working_sets import WorkingSets
+from structsvm.weights.space import Space
+
+_FIRST_PACE, _LEAST_PACE, _ADJUST, _BALANCE = 0.1, 1e-3, 1.1, 0.3
+_MOST_SWEEPS = 4  # in a round: more would only fit the share to a w that the others are changing
+
+
+class Report(NamedTuple):
+    """A share's terms of the objective. Those of several shares add up."""
+
+    slack: Floats  # the `found`, `bound` and `scale` of a `Value`, less the norm
+    loss: float
+    vectors: list[Floats]
+
+
+class Partition:
+    """One share's side of each round. Vectors come and go in the public order."""
+
+    def __init__(self, problem: Problem, costs: Floats, settings: Settings) -> None:
+        self._run, self._multiple = Run(problem, costs, settings), 1.0
+        self._space = problem.space
+        self._tied: local_polytope.Ascent | None = None
+        self._sets = WorkingSets(self._space, self._run.costs, mixtures.PATIENCE)
+        self._own = self._space.zeros()
+
+    def ascend(self, multiple: float, weights: Floats, candidate: Floats | None = None) -> Report:
+        """Value the candidate, and ascend from `weights`. Return this share's part of w, then of a feasible w."""
+        run, space, sets, slack = self._run, self._space, self._sets, np.zeros(3)
+        start, ratio, self._multiple = space.from_coef(weights), multiple / self._multiple, multiple
+        run.costs = ratio * run.costs
+        if isinstance(run.problem.marginal_shape, Simplices):
+            if self._tied is not None:
+                self._tied.scale_costs(ratio)
+            tied = self._tied = self._tied or local_polytope.Ascent(run, None)
+            if candidate is not None:
+                at = space.from_coef(candidate)
+                slack = self._slack(at, run.value_by_messages(at, tied.average_messages.value))
+            run.n_iter, tied.weights = run.n_iter + 1, start.copy()
+            tied.sweeps()
+            self._own += (tied.weights - start) / self._multiple
+            loss, repair = tied.feasible(space.zeros())
+            feasible = [self._own + repair / self._multiple] if repair.any() else []
+            return Report(slack, loss / self._multiple, list(map(space.to_coef, [self._own, *feasible])))
+        sets.scale_costs(ratio)
+        sets.weights = start.copy()
+        if candidate is None:
+            run.online_pass(lambda: sets.weights, self._visit)
+        else:
+            at = space.from_coef(candidate)
+            slack = self._slack(at, run.value(at, self._visit))
+        for _ in range(min(run.problem.sweeps_per_pass, _MOST_SWEEPS)):
+            sets.ascend(run.rng.permutation(sets.unsettled(run.rng)))
+        self._own = space.padded(self._own) + (space.padded(sets.weights) - space.padded(start)) / self._multiple
+        return Report(slack, sets.expected_loss() / self._multiple, [space.to_coef(self._own)])
+
+    def separate(self, candidate: Floats) -> Report:
+        """Value the candidate, and cache its most violated constraints."""
+        self._sets.patience, at = cutting_plane.CACHE_PATIENCE, self._space.from_coef(candidate)
+        return Report(self._slack(at, self._run.value(at, self._sets.insert)), 0.0, [])
+
+    def plane(self, point: Floats) -> Report:
+        plane, loss = self._sets.most_violated(self._run.examples, self._space.from_coef(point))
+        return Report(np.zeros(3), loss, [self._space.to_coef(plane)])
+
+    def _visit(self, constraints: Constraints) -> None:
+        self._sets.insert(constraints)
+        self._sets.ascend(constraints.examples)
+
+    def _slack(self, weights: Floats, value: Value | None) -> Floats:
+        assert value is not None
+        return (np.array(value[:3]) - 0.5 * self._space.squared_norm(weights)) / self._multiple
+
+
+class Exchange(Protocol):
+    n_partitions: int
+
+    def __call__(self, method: str, *arguments: Floats | float) -> list[Report]:
+        """Call a method of every `Partition`."""
+
+
+@dataclasses.dataclass
+class RemoteProblem(Problem):
+    """What is known here of a problem whose examples are in the shares. Its space has one column per weight."""
+
+    space: Space
+    certificate: str
+    exact: bool
+    rescales_slack: bool
+
+    def search(self, examples: Ints, weights: Floats, rescaling: str) -> Any:
+        raise NotImplementedError("only the shares can decode")
+
+    def fingerprint(self) -> None:
+        return None
+
+
+class PartitionedRun(Run):
+    """A run whose passes of the decoder take place in the shares. It is also `cutting_plane`'s cache."""
+
+    def __init__(
+        self, problem: RemoteProblem, settings: Settings, exchange: Exchange, callback: Callable[[Run], Any]
+    ) -> None:
+        super().__init__(problem, np.ones(1), settings, callback)
+        self._exchange = exchange
+
+    def marginal_dual(self, start: Start | None) -> None:
+        weights, ahead, dual, pace = self.space.zeros(), self.space.zeros(), 0.0, _FIRST_PACE
+        average = RunningAverage(weights)
+        if start is not None:
+            self.certify(start.weights)
+        while True:
+            self.n_iter += 1
+            if self.n_iter == 1:
+                reports = self._exchange("ascend", pace * self._exchange.n_partitions, ahead)
+            else:
+                candidate = mixtures.stretched(average.value, self.found_gap)
+                reports = self._exchange("ascend", pace * self._exchange.n_partitions, ahead, candidate)
+                self._offer_sum(candidate, reports)
+            target, feasible = (self._sum([report.vectors[end] for report in reports]) for end in (0, -1))
+            weights = self.space.padded(weights)
+            step, lag = pace / (1 + pace) * (target - weights), 0.5 * self.space.squared_norm(target - weights)
+            weights, ahead = weights + step, weights + 2 * step
+            average.add(weights)
+            dual = max(dual, sum(report.loss for report in reports) - 0.5 * self.space.squared_norm(feasible))
+            if self.primal < math.inf:
+                lagging = lag > _BALANCE * (self.estimate - dual)
+                pace = min(pace * _ADJUST, 1.0) if lagging else max(pace / _ADJUST, _LEAST_PACE)
+            if self.report(dual):
+                return self.finish(average.value, dual)
+
+    def cutting_plane(self, start: Start | None) -> None:
+        cutting_plane.solve(self, start, cast(WorkingSets, self))
+
+    def certify(self, weights: Floats, visit: Any = None) -> float:
+        self.n_iter += visit is not None
+        return self._offer_sum(weights, self._exchange("separate", weights))
+
+    def insert(self, constraints: Constraints) -> None:
+        raise NotImplementedError("each share caches its own constraints")
+
+    def most_violated(self, examples: Ints, weights: Floats) -> tuple[Floats, float]:
+        reports = self._exchange("plane", weights)
+        return self._sum([report.vectors[0] for report in reports]), sum(report.loss for report in reports)
+
+    def _sum(self, vectors: list[Floats]) -> Floats:
+        return sum(map(self.space.padded, vectors[1:]), self.space.padded(vectors[0]))
+
+    def _offer_sum(self, weights: Floats, reports: list[Report]) -> float:
+        found, bound, scale = sum(report.slack for report in reports) + np.full(3, self.space.squared_norm(weights) / 2)
+        return self._offer(weights, Value(float(found), float(bound), float(scale), np.empty(0)))

@@ -1,0 +1,1 @@
+"""Cells, blocks of weights, kernels and the penalty."""

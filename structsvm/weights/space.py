@@ -1,0 +1,278 @@
+"""Blocks of weights, and the features of a data set laid out against them."""
+
+import functools
+import zlib
+from collections.abc import Iterator, Sequence, Sized
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from structsvm.arrays import Array, Floats, Ints, Matrix, gather, offsets
+from structsvm.weights import products
+from structsvm.weights.cells import MAX_BLOCKS, MAX_COLUMNS, MAX_ROWS, CellVectors
+from structsvm.weights.kernels import KernelWeights, squared_norms
+
+MAX_WEIGHTS = 1 << 29  # in one block; a fit holds a few copies, at 8 bytes each
+
+
+class Block(NamedTuple):
+    """A table of weights with one row per feature and one column per kind of part (a label, a pair, ...)."""
+
+    name: str
+    n_features: int
+    n_columns: int
+
+
+class Rows(NamedTuple):
+    """The features of one block: example i owns `matrix[starts[i]:starts[i + 1]]`.
+
+    Without a matrix, every row is the single feature 1.
+    """
+
+    matrix: Matrix
+    starts: Ints
+
+
+def n_weights(blocks: Sequence[Block]) -> int:
+    return sum(block.n_features * block.n_columns for block in blocks)
+
+
+def split_weights(blocks: Sequence[Block], coef: Any) -> list[Any]:
+    """View a flat vector as one (features, columns) table per block. Under a kernel, the first is an expansion."""
+    if isinstance(coef, KernelWeights):
+        return [coef.expansion, *split_weights(blocks[1:], coef.rest)]
+    if np.shape(coef) != (n_weights(blocks),):
+        raise ValueError(f"expected a vector of {n_weights(blocks)} weights, got shape {np.shape(coef)}")
+    starts = offsets([block.n_features * block.n_columns for block in blocks])
+    return [
+        coef[first:last].reshape(block.n_features, block.n_columns)
+        for block, first, last in zip(blocks, starts, starts[1:])
+    ]
+
+
+def scored(matrix: Matrix, table: Any) -> Floats:
+    """Return `matrix @ table`. For sparse rows, this is faster than scipy and lets other threads run."""
+    if not sparse.issparse(matrix) or not isinstance(table, np.ndarray):
+        return matrix @ table
+    space = Space([Block("", *table.shape)], [Rows(matrix, np.array([0, matrix.shape[0]]))])
+    return space.cell_scores(np.require(table, np.float64, ["C", "W"]).reshape(-1), 0)[0]
+
+
+class Space:
+    """The weight space of one data set.
+
+    Solvers treat `weights` as opaque vectors to add and scale. Inside, a block with dense features keeps
+    each column contiguous; `to_coef` and `from_coef` convert to and from the public order.
+    """
+
+    #: Whether the weights are plain coordinates, so that `a @ b` is their inner product.
+    linear = True
+    #: How often to step on the rows in focus, which may cost far less than bringing them there.
+    visits = 1
+
+    def __init__(self, blocks: Sequence[Block], rows: Sequence[Rows]) -> None:
+        _check_shapes(blocks, rows)
+        self._blocks = list(blocks)
+        self.starts = [block_rows.starts for block_rows in rows]
+        self.pool = _pool(blocks, rows)
+
+    @property
+    def blocks(self) -> list[Block]:
+        return self._blocks
+
+    @functools.cached_property
+    def _storages(self) -> list[int]:
+        return self.pool.layout["storage"].tolist()
+
+    @property
+    def n_examples(self) -> int:
+        return len(self.starts[0]) - 1
+
+    def shapes(self, example: int) -> list[tuple[int, int]]:
+        """Return the (rows, columns) of an example's cells in each block."""
+        n_rows = self.pool.first_row[example + 1] - self.pool.first_row[example]
+        return [(size, block.n_columns) for size, block in zip(n_rows.tolist(), self.blocks)]
+
+    def zeros(self) -> Floats:
+        return np.zeros(n_weights(self.blocks))
+
+    def padded(self, weights: Floats) -> Floats:
+        """Return `weights`, with zeros for any columns that were added since it was made."""
+        missing = n_weights(self.blocks) - len(weights)
+        return np.concatenate([weights, np.zeros(missing)]) if missing else weights
+
+    def table(self, weights: Floats, block: int) -> Floats:
+        """View one block of `weights` as (features, columns)."""
+        _, n_features, n_columns = self.blocks[block]
+        at = self.pool.layout[block]
+        flat = weights[at["weight_at"] :][: n_features * n_columns]
+        if at["storage"] in (products.DENSE, products.KERNEL):
+            return flat.reshape(n_columns, n_features).T
+        return flat.reshape(n_features, n_columns)
+
+    def to_coef(self, weights: Floats) -> Any:
+        weights = self.padded(weights)
+        return np.concatenate([self.table(weights, block).ravel() for block in range(len(self.blocks))])
+
+    def from_coef(self, coef: Floats) -> Floats:
+        weights = self.zeros()
+        for block, table in enumerate(split_weights(self.blocks, self.padded(coef))):
+            self.table(weights, block)[:] = table
+        return weights
+
+    def squared_norm(self, weights: Floats) -> float:
+        return float(weights @ weights)
+
+    def matrix(self, block: int) -> Matrix:
+        """View a block's features; None if they are constant."""
+        at, shape = self.pool.layout[block], (int(self.starts[block][-1]), self.blocks[block].n_features)
+        values = self.pool.values[at["values_at"] :]
+        if at["storage"] == products.CONSTANT:
+            return None
+        if at["storage"] == products.DENSE:
+            return values[: shape[0] * shape[1]].reshape(shape)
+        indptr = self.pool.indptr[at["indptr_at"] :][: shape[0] + 1]
+        values = np.ones(indptr[-1]) if at["storage"] == products.INDICATOR else values[: indptr[-1]]
+        indices = self.pool.indices[at["indices_at"] :][: indptr[-1]]
+        return sparse.csr_array((values, indices.astype(np.int64), indptr), shape=shape)
+
+    def squared_norms(self, block: int) -> Floats:
+        """Return the squared norm of each row's features."""
+        matrix = self.matrix(block)
+        return np.ones(self.starts[block][-1]) if matrix is None else squared_norms(matrix)
+
+    def gram(self, rows: Ints) -> Floats:
+        """Return the inner products of some rows of block 0."""
+        gram = (matrix := self.matrix(0)[rows]) @ matrix.T
+        return np.ascontiguousarray(gram.toarray() if sparse.issparse(gram) else gram)
+
+    def add_rows(self, weights: Floats, rows: Ints, coefs: Floats) -> None:
+        """Add the cells of some distinct rows of block 0, with (rows, columns) coefficients."""
+        self.table(weights, 0)[:] += self.matrix(0)[rows].T @ coefs
+
+    def trim(self, weights: Floats, like: Floats) -> None:
+        """Under a kernel, drop from `weights` the faint support vectors that `like` does without."""
+
+    def focus_on_rows(self, weights: Floats, rows: Ints) -> Iterator[tuple[slice, Ints, products.Pool, Floats]]:
+        """Cut a list of rows of block 0 into pieces. Yield each, with rows, tables and weights for compiled code.
+
+        What that code adds has reached `weights` by the next piece. The row -1 stands for one of another block.
+        """
+        yield slice(None), rows, self.pool, weights
+
+    def focus_on_examples(self, weights: Floats | None, examples: Ints) -> Iterator[tuple[slice, products.Pool, Any]]:
+        """Likewise for a list of examples. Inner products need no weights."""
+        yield slice(None), self.pool, weights
+
+    def row_scores(self, weights: Floats, block: int, examples: Ints) -> tuple[Floats, Ints]:
+        """Return the (rows, columns) scores of the examples' cells in a block, and each example's offset."""
+        rows, starts = gather(self.starts[block], examples)
+        return self._scores(weights, block, rows), starts
+
+    def cell_scores(self, weights: Floats, example: int) -> list[Floats]:
+        """Return the (rows, columns) scores of one example's cells in each block."""
+        return [
+            self._scores(weights, block, np.arange(starts[example], starts[example + 1]))
+            for block, starts in enumerate(self.starts)
+        ]
+
+    def _scores(self, weights: Floats, block: int, rows: Ints) -> Floats:
+        storage = self._storages[block]
+        if not len(rows):
+            return np.empty((0, self.blocks[block].n_columns))
+        if storage == products.CONSTANT:
+            return np.repeat(self.table(weights, block), len(rows), axis=0)
+        if storage == products.DENSE:
+            matrix = self.matrix(block)
+            in_order = len(rows) == len(matrix) and (np.diff(rows) == 1).all()
+            return (matrix if in_order else matrix.take(rows, axis=0)) @ self.table(weights, block)
+        scores = np.empty((len(rows), self.blocks[block].n_columns))
+        products.score_rows(self.pool, block, rows, weights, scores)
+        return scores
+
+    def score(self, weights: Floats, examples: Ints, vectors: CellVectors) -> Floats:
+        """Return the score of each vector; vector j belongs to `examples[j]`."""
+        scores = np.empty(len(examples))
+        scratch = np.empty(len(vectors.keys))
+        products.score_vectors(self.pool, examples, vectors, self.padded(weights), scratch, scores)
+        return scores
+
+    def combine(self, examples: Ints, vectors: CellVectors, scales: Floats) -> Floats:
+        """Return the weights `sum_j scales[j] * vectors[j]`."""
+        weights = self.zeros()
+        products.add_vectors(self.pool, examples, vectors, scales, weights)
+        return weights
+
+    def checksum(self) -> int:
+        checksum = 0
+        for array in self.pool:
+            checksum = zlib.crc32(array.data, checksum)
+        return checksum
+
+
+class OpenSpace(Space):
+    """One constant row per example, and a column for each of a set of features that may grow in a fit."""
+
+    def __init__(self, features: Sized, n_examples: int) -> None:
+        self._features = features
+        super().__init__(self.blocks, [Rows(None, np.arange(n_examples + 1))])
+
+    @property
+    def blocks(self) -> list[Block]:
+        return [Block("joint features", 1, len(self._features))]
+
+
+def _check_shapes(blocks: Sequence[Block], rows: Sequence[Rows]) -> None:
+    if not 0 < len(blocks) <= MAX_BLOCKS:
+        raise ValueError(f"a structure needs from 1 to {MAX_BLOCKS} blocks, got {len(blocks)}")
+    for block, (matrix, starts) in zip(blocks, rows, strict=True):
+        if block.n_features * block.n_columns > MAX_WEIGHTS:
+            raise ValueError(
+                f"block {block.name!r} needs {block.n_features:,} features by {block.n_columns:,} columns of weights, "
+                f"over the limit of {MAX_WEIGHTS:,}: use fewer features or labels"
+            )
+        if not 0 <= block.n_columns <= MAX_COLUMNS:
+            raise ValueError(f"block {block.name!r} has {block.n_columns} columns; the limit is {MAX_COLUMNS}")
+        if (most_rows := np.diff(starts).max(initial=0)) > MAX_ROWS:
+            raise ValueError(f"an example has {most_rows} rows in {block.name!r}; the limit is {MAX_ROWS}")
+        shape = (int(starts[-1]), 1) if matrix is None else matrix.shape
+        if shape != (starts[-1], block.n_features):
+            raise ValueError(
+                f"block {block.name!r} needs {starts[-1]} rows of {block.n_features} features, got {shape}"
+            )
+
+
+def _pool(blocks: Sequence[Block], rows: Sequence[Rows]) -> products.Pool:
+    layout = np.zeros(len(blocks), products.LAYOUT)
+    pools: dict[str, list[Array]] = {"indptr": [], "indices": [], "values": []}
+    for index, (block, (matrix, _)) in enumerate(zip(blocks, rows)):
+        at = layout[index]
+        at["n_features"], at["weight_at"] = block.n_features, n_weights(blocks[:index])
+        at["column_stride"], at["feature_stride"] = 1, block.n_columns
+        for name, pool in pools.items():
+            at[f"{name}_at"] = sum(map(len, pool))
+        if matrix is None:
+            at["storage"] = products.CONSTANT
+        elif sparse.issparse(matrix):
+            at["storage"] = products.INDICATOR if (matrix.data == 1).all() else products.SPARSE
+            pools["indptr"].append(matrix.indptr)
+            pools["indices"].append(matrix.indices)
+            if at["storage"] == products.SPARSE:
+                pools["values"].append(matrix.data)
+        else:
+            at["storage"], at["column_stride"], at["feature_stride"] = products.DENSE, block.n_features, 1
+            pools["values"].append(matrix.ravel())
+    return products.Pool(
+        layout,
+        np.column_stack([starts for _, starts in rows]),
+        _join(pools["indptr"], np.int64),
+        _join(pools["indices"], np.uint32),
+        _join(pools["values"], np.float64),
+    )
+
+
+def _join(pieces: list[Array], dtype: type) -> Array:
+    if len(pieces) == 1:
+        return np.require(pieces[0], dtype, ["C", "W"])
+    return np.concatenate(pieces + [np.empty(0, dtype)], dtype=dtype, casting="unsafe")
