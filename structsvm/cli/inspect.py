@@ -74,8 +74,8 @@ def _facts(model: Any, spec: InputSpec | None) -> dict[str, Any]:
         if isinstance(column := facts.get("label_column"), int):  # as `--label-column` counts
             facts["label_column"] = column + (column >= 0)
     if hasattr(structure, "_encoder"):
-        facts["n_features"] = structure._encoder.n_inputs
-    if hasattr(structure, "_label_set"):
+        facts["n_features"] = structure.feature_encoders_[0].n_inputs
+    if hasattr(structure, "label_set_"):
         facts["labels"] = structure.labels_
     if isinstance(model._coef, np.ndarray):
         facts |= {"n_weights": len(model._coef), "n_nonzero_weights": np.count_nonzero(model._coef)}

@@ -9,12 +9,21 @@ from typing import Any
 import numpy as np
 
 from structsvm.arrays import Floats
+from structsvm.core.adapters import adapted
+from structsvm.core.dynamic_program import DynamicProgram
+from structsvm.features.encoder import Features
 from structsvm.core.examples import paired_examples
 from structsvm.core.parts import PartStructure
-from structsvm.core.structure import Structure, StructureError, hinge, overrides
+from structsvm.core.structure import (
+    Structure,
+    StructureError,
+    about_example,
+    check_truth_costs_nothing,
+    checked_loss,
+    hinge,
+    overrides,
+)
 from structsvm.core.whole_vectors import JointFeatures
-from structsvm.interface.backend import about_example, check_truth_costs_nothing, checked_loss
-from structsvm.interface.built_in import backend_for
 
 _MAX_CANDIDATES = 500
 # Small weights let the loss decide, large ones the score.
@@ -29,14 +38,20 @@ def check_structure(
     Each decoder runs under random weights (`n_trials` at each of four scales, and near each of those). Its
     output must be as good as every rival: the truth, the first 500 candidates if there are any, and all
     that the decoders returned under the other weights. Passing is good evidence, but no proof.
+
+    A recurrence must also derive the truth, derive no output twice, and agree with `cells` and `output`.
     """
     X, Y = paired_examples(X, Y)
     structure = copy.deepcopy(structure)
-    backend_for(structure)
+    runner = adapted(structure)
     structure.initialize(X, Y)
+    if isinstance(structure, PartStructure) and any(isinstance(b[1], Features | None) for b in structure.blocks()):
+        runner.encode_batch(X, Y, learn=True)
     features, rng = JointFeatures(), np.random.default_rng(random_state)
     for index in range(len(Y)):
         with about_example(index):
+            if isinstance(structure, DynamicProgram):
+                structure.check_recurrence(X[index], Y[index], rng)
             _Trial(structure, features, X[index], Y[index]).run(rng, n_trials)
 
 
@@ -88,7 +103,7 @@ class _Trial:
             yield w + 0.3 * scale * rng.normal(size=len(w))
 
     def decode(self, vector: Floats) -> dict[str, int]:
-        structure, x, y, w = self.structure, self.x, self.y, self.features.present(vector)
+        structure, x, y, w = self.structure, self.x, self.y, self.features.as_given(vector)
         found = {"plain": structure.argmax(x, w), "margin": structure.loss_augmented_argmax(x, y, w)}
         slack_decoder = "slack_rescaled_decode" if self.base is PartStructure else "slack_rescaled_argmax"
         if overrides(structure, self.base, slack_decoder):
@@ -127,7 +142,7 @@ class _Trial:
         )
 
     def check_bound(self, w: Floats) -> None:
-        bound = self.structure.loss_augmented_bound(self.x, self.y, self.features.present(w))
+        bound = self.structure.loss_augmented_bound(self.x, self.y, self.features.as_given(w))
         values = self.values("plain", w) + self.losses
         if values.max() - bound > 1e-7 * np.abs(values).max():
             raise StructureError(

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from structsvm.arrays import Floats
-from structsvm.core.parts import len_of
+from structsvm.arrays import len_of
 from structsvm.features.encoder import OnDemand
 from structsvm.features.named import from_pandas
 

@@ -2,7 +2,10 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from structsvm.arrays import Floats, Ints
+from structsvm.weights.space import Space
 
 
 class Simplices(NamedTuple):
@@ -22,6 +25,21 @@ class Simplices(NamedTuple):
     ends: Ints  # (edges, 2) nodes
     pair_columns: Ints  # (K * K,)
 
+    def fit(self, space: Space) -> bool:
+        """Say whether every node and edge is a place in a space, as compiled code takes for granted."""
+        n_nodes, n_states, of_edges = len(self.loss_weights), len(self.losses), np.zeros(len(self.examples), np.int64)
+        of_edges[n_nodes:] = 1
+        if set(map(len, self[:4])) != {n_nodes + len(self.ends)} or of_edges.max(initial=0) >= len(space.blocks):
+            return False
+        n_rows, n_columns = space.pool.first_row[-1], np.array([block.n_columns for block in space.blocks])
+        last_column = self.first_column + np.where(of_edges, self.pair_columns.max(initial=0), n_states - 1)
+        limits = space.n_examples, n_rows[of_edges], np.inf, n_states ** (1 + of_edges), n_columns[of_edges], n_nodes
+        return (
+            self.losses.shape == (n_states, n_states)
+            and (not len(self.ends) or (len(self.pair_columns) == n_states**2 and self.pair_columns.min() >= 0))
+            and all(((a >= 0) & (a < end)).all() for a, end in zip((*self[:4], last_column, self.ends), limits))
+        )
+
 
 class CappedSimplex(NamedTuple):
     """One example, whose marginals are `0 <= mass <= caps` with `sum mass = 1`.
@@ -39,3 +57,7 @@ class CappedSimplex(NamedTuple):
         left = 1.0 - (caps.cumsum() - caps)
         mass[order] = (left * (left > 1e-13)).clip(0.0, caps)
         return mass
+
+    def fit(self, space: Space) -> bool:
+        """Say whether a space is one example with these rows."""
+        return space.n_examples == 1 and space.shapes(0) == [(len(self.caps), 1)] == [(len(self.losses), 1)]

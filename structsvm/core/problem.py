@@ -1,24 +1,29 @@
 """A structure bound to a data set: all that a solver sees."""
 
+import dataclasses
+import hashlib
+import math
+import pickle
 import zlib
-from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-from structsvm.arrays import Floats, Ints
-from structsvm.core.polytopes import CappedSimplex, Simplices
+from structsvm.arrays import Array, Floats, Ints
+from structsvm.core.adapters import Adapter, WholeVectors
+from structsvm.core.batches import Outputs, TrainingBatch
+from structsvm.core.encoding import stacked_tables
+from structsvm.core.parameters import attributes_of, digest, quick_digest
+from structsvm.core.parts import PartStructure
+from structsvm.core.polytopes import CappedSimplex
+from structsvm.core.structure import StructureError, depth, overrides
+from structsvm.features.numeric import check_indices
 from structsvm.weights.cells import CellVectors
-from structsvm.weights.space import Space
+from structsvm.weights.space import OpenSpace, Rows, Space
 
-
-class Outputs(NamedTuple):
-    """What a decoder found for a batch of examples."""
-
-    cells: CellVectors
-    losses: Floats
-    # Inexact decoders only: upper bounds on max_y loss + w.phi(x, y), or NaN where there is none.
-    bounds: Floats | None = None
+_CHECKED_LOSSES = 8  # examples on which a structure's `loss` is compared with its tables
 
 
 class Constraints(NamedTuple):
@@ -33,65 +38,61 @@ class Constraints(NamedTuple):
         return Constraints(self.examples[which], self.vectors.take(which), self.losses[which])
 
 
-class Problem(ABC):
-    """The features and true outputs of a data set, and the decoder over them."""
+class Problem:
+    """The features and true outputs of a data set, and the decoder over them. It has the attributes of `Traits`.
 
-    space: Space
-    truth: CellVectors
+    `structure` comes from `adapted`. With `learn`, it is initialised from the data. `with_kernel` may replace the
+    space by another over the same rows.
+    """
 
-    #: The set of outputs that the decoder searches.
-    certificate = "exact"
-    #: Whether the decoder always finds the best of them. If not, `search` returns bounds.
-    exact = True
-    #: Whether `search` can maximise the slack-rescaled hinge.
-    rescales_slack = False
-    #: Whether `search` may run on several threads at once.
-    concurrent = False
-    #: Whether decoding a single example is worth a thread.
-    slow_decoder = False
-    #: Whether `gibbs` gives exact marginals.
-    has_marginals = False
-    #: How many examples to decode at a time: enough to hide Python's overhead, and no more.
-    batch_size = 1
-    #: About how many sweeps over the working sets cost as much as one pass of the decoder.
-    sweeps_per_pass = 20
-    #: The marginals' polytope, if a solver can step on it directly.
-    marginal_shape: Simplices | CappedSimplex | None = None
-    #: The least loss of a wrong output, if that is known to be positive.
-    least_loss: float | None = None
-    #: A constant in every wrong output's loss that is no part of the objective. It keeps the true output
-    #: from ever being the best, where that is no candidate.
-    offset = 0.0
+    def __init__(
+        self,
+        structure: PartStructure,
+        X: Sequence[Any],
+        Y: Sequence[Any],
+        *,
+        learn: bool = False,
+        with_kernel: Callable[[Space], Space] = lambda space: space,
+    ) -> None:
+        self.structure, self.exact = structure, bool(structure.exact)
+        self._whole = whole = _training_set(structure, X, Y, learn, with_kernel)
+        self.space, self.truth = whole.space, whole.truth
+        own_tables = depth(structure, "cell_losses") < depth(structure, "batch_losses")
+        losses = stacked_tables(structure, "cell_losses", whole, Y) if own_tables else structure.batch_losses(whole)
+        whole.losses = whole.checked_tables(losses, "batch_losses")
+        whole.truth_totals = whole.totals(whole.truth, whole.losses)
+        for tables in structure.masked(whole).masks:
+            for example in np.flatnonzero(whole.totals(whole.truth, tables)):
+                raise StructureError(f"example {example}: the true output has a forbidden cell")
 
-    @abstractmethod
+        traits = structure.batch_traits(whole)
+        if depth(structure, "cell_losses", "forbidden_cells") < depth(structure, "batch_traits"):
+            if not isinstance(traits.polytope, CappedSimplex):  # a base class stated these for its own tables
+                traits = traits._replace(polytope=None, least_loss=None)
+        if traits.polytope is not None and not traits.polytope.fit(self.space):
+            raise StructureError("batch_traits gave a polytope that does not fit the blocks")
+        self.batch_size, self.sweeps_per_pass, self.slow_decoder, self.concurrent = traits[:4]
+        self.certificate, self.rescales_slack, self.has_marginals = traits[4:7]
+        self.marginal_shape, self.least_loss, self.offset, self._signature = traits[7:]
+        self._inner = structure.structure if isinstance(structure, Adapter) else structure
+        if self._signature is None:
+            self._digests = digest((type(self._inner).__qualname__, attributes_of(self._inner))), quick_digest((X, Y))
+        self._own_search = overrides(structure, PartStructure, "search_batch")
+        if not self._own_search:
+            self._check_loss_is_its_tables()
+
     def search(self, examples: Ints, weights: Floats, rescaling: str) -> Outputs:
         """Run the loss-augmented decoder."""
-
-    @abstractmethod
-    def fingerprint(self) -> Any:
-        """Return a value that changes when the outputs, features or losses do; None if there is none."""
-
-    def matches(self, fingerprint: Any) -> bool:
-        """Say whether the dual solution of an earlier problem, with this fingerprint, is one of this problem."""
-        return fingerprint is not None and fingerprint == self.fingerprint()
-
-    def use(self, space: Space) -> None:
-        """Take another space over the same rows: one with a kernel."""
-        self.space = space
-
-    def check_costs(self, costs: Floats) -> None:  # noqa: B027
-        """Refuse values of `C * sample_weight` that make no sense for this problem."""
-
-    def slack_bounds(self, weights: Floats, messages: Floats) -> Floats:
-        """With tied simplices: bound every example's slack from above, exactly if the certificate is "exact"."""
-        raise NotImplementedError
-
-    def gibbs(self, example: int, scores: list[Floats], loss_scale: float) -> tuple[list[Floats], float]:
-        """Return each cell's expected coefficient, and the expected loss, under `p ~ exp(score + loss_scale * loss)`.
-
-        The scores and the result have a (rows, columns) table per block.
-        """
-        raise NotImplementedError
+        batch = self._batch(examples)
+        cells, losses, bounds = self.structure.search_batch(batch, weights, rescaling)
+        if not isinstance(self.structure, Adapter):
+            if self._own_search:
+                batch.checked_cells(cells, "search_batch")
+            losses = np.ascontiguousarray(losses, np.float64).reshape(len(examples))
+            for j in np.flatnonzero(~((losses >= -1e-9) & (losses < np.inf))):
+                raise StructureError(f"example {examples[j]}: an output has the loss {losses[j]}; it must be at least 0")
+            bounds = np.full(len(examples), np.nan) if bounds is None and not self.exact else bounds
+        return Outputs(cells, losses + self.offset, bounds)
 
     def separate(self, examples: Ints, weights: Floats, rescaling: str) -> Constraints:
         """Return the most violated constraint of each example."""
@@ -103,7 +104,104 @@ class Problem(ABC):
             bounds = bounds - self.space.score(weights, examples, self.truth.take(examples))
         return Constraints(examples, vectors, losses, bounds)
 
-    def checksum(self, *arrays: Floats | Ints) -> str:
-        """Return a checksum of the features, the true outputs and some further arrays."""
-        sums = [zlib.crc32(np.ascontiguousarray(array).data) for array in (*self.truth, *arrays)]
-        return f"{type(self).__name__} {self.space.checksum()} {sums}"
+    def slack_bounds(self, weights: Floats, messages: Floats) -> Floats:
+        """Bound every example's slack from above, on the local polytope; exactly if the certificate is "exact"."""
+        return self.structure.slack_bounds(self._whole, weights, messages)
+
+    def gibbs(self, example: int, scores: list[Floats], loss_scale: float) -> tuple[list[Floats], float]:
+        """Return each cell's expected coefficient, and the expected loss, under `p ~ exp(score + loss_scale * loss)`.
+
+        The scores and the result have a (rows, columns) table per block.
+        """
+        batch, scores = self._batch(np.array([example])), [table.copy() for table in scores]
+        for tables in batch.masks:
+            scores = batch.plus(scores, tables)
+        return self.structure.search_marginals(batch, scores, loss_scale)
+
+    def check_costs(self, costs: Floats) -> None:
+        """Refuse values of `C * sample_weight` that make no sense for this problem."""
+        if self.offset and (costs != 1).any():
+            name = type(self._inner).__name__
+            raise ValueError(f"{name} needs C=1 and no sample_weight; to weigh the points, pass x = (points, weights)")
+
+    def fingerprint(self) -> tuple[str | None, dict[int, Any]]:
+        """Return a value that changes when the outputs, features or losses do."""
+        witnesses = self.structure.witnesses() if isinstance(self.structure, Adapter) else {}
+        if self._signature is not None:
+            return self._name(self._signature), witnesses
+        return f"{self._name(())} {self._digests}" if all(self._digests) else None, witnesses
+
+    def matches(self, fingerprint: Any) -> bool:
+        """Say whether the dual solution of an earlier problem, with this fingerprint, is one of this problem."""
+        (name, witnesses), (mine, _) = fingerprint or (None, {}), self.fingerprint()
+        if mine is None or name not in (mine, mine.partition(" | ")[0]):  # the first release knew no tables
+            return False
+        return not isinstance(self.structure, Adapter) or self.structure.confirms(self._whole, witnesses)
+
+    def checkpoint_name(self) -> str:
+        """Return a name for the problem that is the same in every process. Call this before a fit."""
+        if self._signature is not None:
+            return self._name(self._signature)
+        # Code cannot be hashed, so it is judged by what it finds under some fixed weights.
+        every = self._whole.examples
+        weights = self.space.combine(every, self.truth, np.random.default_rng(0).normal(size=len(every)) / len(every))
+        batches = np.array_split(every, math.ceil(len(every) / self.batch_size))
+        found = [self.search(some, self.space.padded(weights), "margin") for some in batches]
+        return self._name(()) + f" {_checksum(array for cells, losses, _ in found for array in (*cells, losses))}"
+
+    def learned_columns(self) -> list[Any] | None:
+        """Return the names of the joint features that have been met, if they are named."""
+        return self.structure.features.state()["names"] if isinstance(self.structure, WholeVectors) else None
+
+    def restore_columns(self, names: list[Any] | None) -> None:
+        """Give named joint features the columns that they had in an earlier run."""
+        if isinstance(self.structure, WholeVectors) and names is not None:
+            if self.structure.features.index(dict.fromkeys(names, 1.0))[0].tolist() != list(range(len(names))):
+                raise ValueError("its joint features have other names")
+
+    def _batch(self, examples: Ints) -> TrainingBatch:
+        return dataclasses.replace(self._whole, examples=examples)
+
+    def _name(self, signature: Sequence[Array]) -> str:
+        tables = [table for each in (self._whole.losses, *self._whole.masks) for table in each if table is not None]
+        rest = _checksum(array for table in tables for array in table if array is not None)
+        sums = [_checksum([array]) for array in (*self.truth, *signature)]
+        return f"{self.space.checksum()} {sums} | {self.certificate} {rest}"
+
+    def _check_loss_is_its_tables(self) -> None:
+        """Training sees only the tables, so a `loss` that says otherwise would be ignored."""
+        structure, whole = self.structure, self._whole
+        if depth(structure, "loss", "loss_on") > depth(structure, "cell_losses"):
+            return
+        batch = self._batch(whole.examples[:_CHECKED_LOSSES])
+        cells, losses, _ = structure.search_batch(batch, self.space.zeros(), "margin")
+        for example, (y_hat, in_tables) in enumerate(zip(structure.batch_outputs(batch, cells), losses)):
+            if not math.isclose(loss := structure.loss_on(whole.X[example], whole.Y[example], y_hat), in_tables):
+                raise StructureError(
+                    f"example {example}: loss gives {loss} for {y_hat!r}, but the loss of its cells is {in_tables}. "
+                    "A batch decoder sees only the latter: state the loss in cell_losses(x, y)"
+                )
+
+
+def _training_set(
+    structure: PartStructure, X: Sequence[Any], Y: Sequence[Any], learn: bool, with_kernel: Callable[[Space], Space]
+) -> TrainingBatch:
+    rows, truth, notes = structure.encode_batch(X, Y, learn=learn)
+    for matrix, starts in rows:
+        if sparse.issparse(matrix):
+            check_indices(matrix, starts, 0)
+    blocks = structure.sized_blocks()
+    space = OpenSpace(structure.features, len(Y)) if isinstance(structure, WholeVectors) else Space(blocks, rows)
+    if space.n_examples != len(Y) or truth is None:
+        raise StructureError(f"encode_batch must give the rows and the truth of all {len(Y)} examples")
+    rows = [Rows(None, starts) for starts in space.starts]  # the space has its own copy of the features
+    whole = TrainingBatch(blocks, X, rows, np.arange(len(Y)), 0, notes or {}, Y=Y, space=with_kernel(space), truth=truth)
+    whole.checked_cells(truth, "encode_batch")
+    return whole
+
+
+def _checksum(arrays: Iterable[Array]) -> int:
+    checksum = 0
+    for array in arrays:
+        checksum = zlib.crc32(np.ascontiguousarray(array).data, checksum)
+    return checksum

@@ -1,7 +1,4 @@
-"""Runs a `Structure` that gives whole joint feature vectors.
-
-They fit the cell representation as one block with a single constant row: feature j is column j.
-"""
+"""The columns of a `Structure` that gives whole joint feature vectors, by position or by name."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
@@ -10,13 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from structsvm.arrays import Floats, Ints
-from structsvm.core.parts import len_of
-from structsvm.core.problem import Problem
-from structsvm.core.structure import Structure, StructureError, overrides
-from structsvm.interface.backend import Backend, about_example
-from structsvm.interface.examplewise import ExamplewiseProblem
-from structsvm.weights.cells import pack
-from structsvm.weights.space import OpenSpace
+from structsvm.core.structure import StructureError
 
 
 class NamedWeights(Mapping[Hashable, float]):
@@ -70,7 +61,8 @@ class JointFeatures:
     def dense(self, columns: Ints, values: Floats) -> Floats:
         return np.bincount(columns, values, len(self)).astype(np.float64)
 
-    def present(self, vector: Floats) -> Any:
+    def as_given(self, vector: Floats) -> Any:
+        """Return weights in the form of the joint features, which is how a structure's decoders take them."""
         if self.columns is not None:
             return NamedWeights(self.columns, vector)
         view = vector.view()
@@ -98,69 +90,3 @@ class JointFeatures:
             return columns, phi.ravel()[columns]
         entries = phi.tocoo()
         return entries.coords[-1].astype(np.int64), entries.data.astype(np.float64)
-
-
-class PlainProblem(ExamplewiseProblem):
-    def __init__(self, structure: Structure, features: JointFeatures, X: Sequence[Any], Y: Sequence[Any]):
-        self.features = features
-        super().__init__(structure, X, Y)
-        self.space = OpenSpace(features, len(Y))
-        self.rescales_slack = overrides(structure, Structure, "candidates", "slack_rescaled_argmax")
-
-    def cells(self, example: int, y: Any) -> tuple[Ints, Floats]:
-        columns, values = self.features.index(self.structure.joint_feature(self.X[example], y))
-        return pack(0, 0, columns), values
-
-    def decoder_weights(self, weights: Floats) -> Any:
-        return self.features.present(weights)
-
-    def decode(self, example: int, weights: Floats, rescaling: str) -> Any:
-        structure = self.structure
-        decoder = structure.loss_augmented_argmax if rescaling == "margin" else structure.slack_rescaled_argmax
-        return decoder(self.X[example], self.Y[example], self.decoder_weights(weights))
-
-
-class PlainBackend(Backend):
-    def __init__(self, structure: Structure) -> None:
-        super().__init__(structure)
-        self.features = JointFeatures()
-
-    def learn(self, X: Sequence[Any], Y: Sequence[Any]) -> Problem:
-        if not overrides(self.structure, Structure, "candidates", "argmax"):
-            self.structure.candidates(X[0])  # says what is missing now, and not at the first prediction
-        self.structure.initialize(X, Y)
-        return PlainProblem(self.structure, self.features, X, Y)
-
-    def bind(self, X: Sequence[Any], Y: Sequence[Any]) -> Problem:
-        return PlainProblem(self.structure, JointFeatures(**self.features.state()), X, Y)
-
-    def predict(self, X: Sequence[Any], coef: Floats, n_jobs: int) -> list[Any]:
-        w, outputs = self.present(coef), []
-        for index in range(len_of(X)):
-            with about_example(index):
-                outputs.append(self.structure.argmax(X[index], w))
-        return outputs
-
-    def n_weights(self) -> int:
-        return len(self.features)
-
-    def marginals(self, tables: list[Floats]) -> Any:
-        expected = tables[0][0]
-        if self.features.columns is None:
-            return expected
-        return {name: value for name, value in zip(self.features.columns, expected.tolist()) if value}
-
-    def present(self, coef: Floats) -> Any:
-        return self.features.present(coef)
-
-    def adopt(self, other: Backend, coef: Floats) -> Floats | None:
-        if not isinstance(other, PlainBackend) or other.features.columns is None or self.features.columns is None:
-            return super().adopt(other, coef)
-        columns, values = self.features.index(dict(zip(other.features.columns, coef.tolist())))
-        return self.features.dense(columns, values)
-
-    def state(self) -> dict[str, Any]:
-        return self.features.state()
-
-    def restore(self, state: dict[str, Any]) -> None:
-        self.features = JointFeatures(state["length"], state["names"])

@@ -32,7 +32,7 @@ def fit(model: Model, bag: Any, client: Client | None = None) -> Model:
         with model._all_or_nothing():
             train(model, structure, cluster, cluster.map(as_examples, cluster.shares, cluster.firsts))
             if isinstance(model, MulticlassSVM):
-                model.n_features_in_ = model.structure_._encoder.n_inputs
+                model.n_features_in_ = model.structure_.feature_encoders_[0].n_inputs
                 model.__dict__.pop("feature_names_in_", None)
         return estimator
     from structsvm.distributed.parsing import MaxMarginParser, train_parser  # nltk is slow to import

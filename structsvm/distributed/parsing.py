@@ -38,7 +38,7 @@ def _tagger(parser: MaxMarginParser, cluster: Cluster, examples: list[Any], fold
         note(
             f"tagger{'' if fold is None else f' without fold {fold + 1}'}: {model.n_iter_} rounds, gap {model.gap_:.2%}"
         )
-    return Tagger(model.structure_._encoder, model.structure_.labels_, *model.structure_.tables(model.coef_))
+    return Tagger(model.structure_.feature_encoders_[0], model.structure_.labels_, *model.structure_.tables(model.coef_))
 
 
 def _treebank(items: list[Any], first: int) -> Examples:

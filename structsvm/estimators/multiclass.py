@@ -87,7 +87,7 @@ class MulticlassSVM(ClassifierMixin, FlatInput, StructureEstimator):
 
     @property
     def classes_(self) -> Array:
-        return self.structure_._label_set.array
+        return self.structure_.label_set_.array
 
     @property
     def coef_(self) -> Floats:

@@ -126,7 +126,7 @@ class OutputCodeSVM(ClassifierMixin, FlatInput, StructureEstimator):
 
     @property
     def classes_(self) -> Array:
-        return self.structure_._label_set.array
+        return self.structure_.label_set_.array
 
     @property
     def code_(self) -> Ints:
@@ -163,7 +163,7 @@ class OutputCodeSVM(ClassifierMixin, FlatInput, StructureEstimator):
         X, y = self._test_data(X, y)
         if self.joint:
             return self._objective(X, y, sample_weight)
-        included = self.code_[self.structure_._label_set.encode(list(y))] != 0
+        included = self.code_[self.structure_.label_set_.encode(list(y))] != 0
         slacks = (Decoding("hinge").loss(self._margins(X, y)) * included).sum(axis=1)
         return self._value(self._squared_norm(), sample_weights(sample_weight, len(y)) @ slacks)
 
@@ -172,7 +172,7 @@ class OutputCodeSVM(ClassifierMixin, FlatInput, StructureEstimator):
 
     def _margins(self, X: Matrix, y: Array) -> Floats:
         outputs = self._backend.column_scores(X, self._coef, parameters.n_threads(self.n_jobs))
-        return outputs * self.code_[self.structure_._label_set.encode(list(y))]
+        return outputs * self.code_[self.structure_.label_set_.encode(list(y))]
 
     def _task_weights(self) -> Floats:
         return self._linear_coef().reshape(-1, self.code_.shape[1]).T
@@ -182,11 +182,11 @@ class OutputCodeSVM(ClassifierMixin, FlatInput, StructureEstimator):
         began, settings, C = time.perf_counter(), self._settings(), parameters.positive("C", self.C, allow_inf=True)
         parameters.one_of("solver", self.solver, SOLVERS)
         structure.initialize(X, y)
-        signs = structure.code_[structure._label_set.encode(list(y))]
+        signs = structure.code_[structure.label_set_.encode(list(y))]
         shared = {name: getattr(self, name) for name in _SHARED}
         kernel = None if is_linear(self) else chosen_kernel(self, X, weights, bool(self.fit_intercept))
         if kernel is not None:
-            kernel.check(points := kernel.points(structure._encoder.encode([X]).matrix))
+            kernel.check(points := kernel.points(structure.feature_encoders_[0].encode([X]).matrix))
             shared |= {"gamma": kernel.gamma, "cache_size": parameters.positive("cache_size", self.cache_size)}
 
         def train(task: int, _: int) -> tuple[Ints, _Task | None]:
@@ -206,7 +206,7 @@ class OutputCodeSVM(ClassifierMixin, FlatInput, StructureEstimator):
 
         trained = map_batches(train, signs.shape[1], 1, settings.n_jobs)
         tasks = {task: (rows, model) for task, (rows, model) in enumerate(trained) if model is not None}
-        table = np.zeros((structure._encoder.n_features if kernel is None else len(y), signs.shape[1]))
+        table = np.zeros((structure.feature_encoders_[0].n_features if kernel is None else len(y), signs.shape[1]))
         for task, (rows, model) in tasks.items():
             if kernel is None:
                 table[:, task] = model._coef.reshape(-1, 2) @ [-1, 1]

@@ -7,7 +7,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from structsvm.arrays import Floats
 from structsvm.core.examples import as_examples, paired_examples, sample_weights
-from structsvm.core.parts import len_of
+from structsvm.arrays import len_of
 from structsvm.core.structure import Structure
 from structsvm.estimators import parameters
 from structsvm.estimators.base import StructureEstimator

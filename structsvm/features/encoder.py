@@ -17,8 +17,12 @@ from structsvm.weights.space import Rows
 MAX_BUCKETS = 1 << 26
 
 
-class Options(NamedTuple):
-    """How to treat the features of a training set."""
+class Features(NamedTuple):
+    """Features that are learnt from the training set, whether dense, sparse or named.
+
+    `intercept` appends a constant 1. `min_count` drops the named features that occur less often, and `n_buckets`
+    hashes them instead of keeping a vocabulary.
+    """
 
     intercept: bool = False
     min_count: int = 1
@@ -48,7 +52,7 @@ class FeatureEncoder:
     vocabulary: Vocabulary | Buckets | None = None
 
     @classmethod
-    def learn(cls, examples: Sequence[Any], options: Options) -> tuple["FeatureEncoder", Rows]:
+    def learn(cls, examples: Sequence[Any], options: Features) -> tuple["FeatureEncoder", Rows]:
         """Discover the features of the training examples, and encode those."""
         options.check()
         examples, intercept = _without_pandas(examples), bool(options.intercept)
@@ -65,24 +69,24 @@ class FeatureEncoder:
         return cls(intercept, len(vocabulary), vocabulary), Rows(with_constant(matrix) if intercept else matrix, starts)
 
     @classmethod
-    def survey(cls, examples: Sequence[Any], options: Options) -> tuple[dict[str, Any], Ints]:
-        """Return what `merged` needs to know of one share of a training set, and the offsets of its rows."""
+    def summarise(cls, examples: Sequence[Any], options: Features) -> tuple[dict[str, Any], Ints]:
+        """Return what `merged` needs to know of one partition of a training set, and the offsets of its rows."""
         options.check()
-        encoder, rows = cls.learn(examples, Options(False, 1, options.n_buckets))
+        encoder, rows = cls.learn(examples, Features(False, 1, options.n_buckets))
         counts = None if encoder.names is None else np.bincount(rows.matrix.indices, minlength=encoder.n_inputs)
         return encoder.state() | {"counts": counts}, rows.starts
 
     @classmethod
-    def merged(cls, surveys: Sequence[dict[str, Any]], options: Options) -> "FeatureEncoder":
-        if len(kinds := {"named" if each["names"] is not None else each["n_inputs"] for each in surveys}) > 1:
+    def merged(cls, summaries: Sequence[dict[str, Any]], options: Features) -> "FeatureEncoder":
+        if len(kinds := {"named" if each["names"] is not None else each["n_inputs"] for each in summaries}) > 1:
             raise ValueError(f"the partitions differ in their kind or number of features: {sorted(kinds, key=str)}")
-        if surveys[0]["names"] is None:
+        if summaries[0]["names"] is None:
             if options.min_count > 1:
                 raise ValueError("min_count is for named features, but these are numeric")
-            return cls.from_state(surveys[0] | {"intercept": options.intercept})
+            return cls.from_state(summaries[0] | {"intercept": options.intercept})
         every = Vocabulary()
-        columns = np.concatenate([every.columns(each["names"], learn=True) for each in surveys])
-        kept = _frequent(np.bincount(columns, np.concatenate([each["counts"] for each in surveys])), options.min_count)
+        columns = np.concatenate([every.columns(each["names"], learn=True) for each in summaries])
+        kept = _frequent(np.bincount(columns, np.concatenate([each["counts"] for each in summaries])), options.min_count)
         return cls(bool(options.intercept), len(kept), Vocabulary([every.names[column] for column in kept.tolist()]))
 
     @property
@@ -113,7 +117,7 @@ class FeatureEncoder:
         if size < 0 or (names is not None and len(names) != size):
             raise ValueError("the feature names do not match the number of features")
         if state.get("hashed"):
-            Options(n_buckets=size).check()
+            Features(n_buckets=size).check()
             return cls(bool(state["intercept"]), size, Buckets(size))
         return cls(bool(state["intercept"]), size, None if names is None else Vocabulary(names))
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from structsvm.arrays import Array, Floats, Ints, gather, offsets
+from structsvm.arrays import Array, Floats, Ints, gather, offsets, owners
 from structsvm.compiled import compiled
 
 
@@ -27,8 +27,8 @@ class Topology(NamedTuple):
 
     @classmethod
     def build(cls, node_starts: Ints, edge_starts: Ints, ends: Ints) -> "Topology":
-        ends, owners = np.ascontiguousarray(ends, np.int64), _owners(edge_starts)[:, None]
-        inside = len(ends) == len(owners) and ((ends >= node_starts[owners]) & (ends < node_starts[owners + 1])).all()
+        ends, graphs = np.ascontiguousarray(ends, np.int64), owners(edge_starts)[:, None]
+        inside = len(ends) == len(graphs) and ((ends >= node_starts[graphs]) & (ends < node_starts[graphs + 1])).all()
         if not inside or (ends[:, 0] == ends[:, 1]).any():
             raise ValueError("every edge must join two different nodes of its own graph")
         degrees, halves = np.bincount(ends.ravel(), minlength=node_starts[-1]), np.argsort(ends.ravel(), kind="stable")
@@ -47,7 +47,7 @@ class Topology(NamedTuple):
 
     def core_sizes(self) -> Ints:
         """Return the number of each graph's nodes that lie on or between cycles."""
-        return np.bincount(_owners(self.node_starts)[np.unique(self.ends[self.in_core])], minlength=self.n_graphs)
+        return np.bincount(owners(self.node_starts)[np.unique(self.ends[self.in_core])], minlength=self.n_graphs)
 
     def take(self, graphs: Ints) -> tuple["Topology", Ints, Ints]:
         """Return some of the graphs, and the places that their nodes and edges have here."""
@@ -57,8 +57,8 @@ class Topology(NamedTuple):
 
     def totals(self, of_nodes: Floats, of_edges: Floats | None = None) -> Floats:
         """Sum values over each graph."""
-        totals = np.bincount(_owners(self.node_starts), of_nodes, self.n_graphs).astype(np.float64)
-        return totals if of_edges is None else totals + np.bincount(_owners(self.edge_starts), of_edges, self.n_graphs)
+        totals = np.bincount(owners(self.node_starts), of_nodes, self.n_graphs).astype(np.float64)
+        return totals if of_edges is None else totals + np.bincount(owners(self.edge_starts), of_edges, self.n_graphs)
 
 
 class Network(NamedTuple):
@@ -106,10 +106,6 @@ class Network(NamedTuple):
         kept = labels.max(axis=1, initial=-1) < 0
         rest = Topology.build(topology.node_starts, offsets(kept)[topology.edge_starts], ends[kept])
         return Network(rest, nodes, self.tables, self.table_of[kept])
-
-
-def _owners(starts: Ints) -> Ints:
-    return np.repeat(np.arange(len(starts) - 1), np.diff(starts))
 
 
 @compiled

@@ -89,7 +89,7 @@ class CandidateFilter:
             raise ValueError("the table of pruned symbols does not match the grammar")
 
     @classmethod
-    def survey(cls, cnf: CNF, sentences: Sequence[Sentence], derivations: Sequence[Ints]) -> tuple[Array, Array]:
+    def summarise(cls, cnf: CNF, sentences: Sequence[Sentence], derivations: Sequence[Ints]) -> tuple[Array, Array]:
         """Count the phrases at each place, and each tag."""
         blank = cls(cnf, None)
         counts, occurrences = (
@@ -104,8 +104,8 @@ class CandidateFilter:
         return counts, occurrences
 
     @classmethod
-    def merged(cls, cnf: CNF, surveys: Sequence[tuple[Array, Array]]) -> "CandidateFilter":
-        counts, occurrences = (np.sum(each, axis=0) for each in zip(*surveys))
+    def merged(cls, cnf: CNF, summaries: Sequence[tuple[Array, Array]]) -> "CandidateFilter":
+        counts, occurrences = (np.sum(each, axis=0) for each in zip(*summaries))
         seen = counts > 0
         seen[:, occurrences < _WELL_SEEN] = cls(cnf, None)._phrases  # a rare or unseen tag rules nothing out
         return cls(cnf, seen)

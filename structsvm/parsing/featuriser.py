@@ -34,7 +34,7 @@ class Featuriser:
         self.tables, self.own_names, self.own = tables, own_names, own
 
     @classmethod
-    def survey(
+    def summarise(
         cls, preset: Preset, own: list[Callable | None], sentences: Sequence[Sentence], derivations: Sequence[Ints]
     ) -> Any:
         """Count the features of some training sentences. Of spans, only those of the true trees count."""
@@ -54,8 +54,8 @@ class Featuriser:
         return counts, [each.names for each in featuriser.own_names]
 
     @classmethod
-    def merged(cls, preset: Preset, own: list[Callable | None], surveys: Sequence[Any]) -> "Featuriser":
-        (counts, names), tables = zip(*surveys), []
+    def merged(cls, preset: Preset, own: list[Callable | None], summaries: Sequence[Any]) -> "Featuriser":
+        (counts, names), tables = zip(*summaries), []
         for block, (templates, shares) in enumerate(zip(preset, zip(*counts))):
             keys, times = map(np.concatenate, zip(*shares))
             tables.append(FeatureTable.learn(templates, keys, *_LIMITS[block], times))

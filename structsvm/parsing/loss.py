@@ -29,7 +29,7 @@ class Loss:
 
     def add_to(self, chart: Chart, lexical: Ints) -> None:
         """Make each derivation of a chart score its loss too. `lexical` has each item's lexical rule."""
-        chart.scores[:] += self._of_items(chart.starts, chart.symbols)
+        chart.scores[:] += self.of_items(chart.starts, chart.symbols)
         if self._columns.chain_of_class is not None:
             leaves, classes = np.flatnonzero(lexical >= 0), np.arange(self._columns.n_classes)
             word_starts = chart.starts[span_row(np.arange(chart.n_words), np.arange(chart.n_words) + 1)]
@@ -58,7 +58,7 @@ class Loss:
         true, (symbol, chain) = columns.rules.column[phrases[splits - 1, RULE]], columns.chain_of_class.T
         return (symbol[classes] == symbol[true]) & (chain[classes] != chain[true])
 
-    def _of_items(self, starts: Ints, symbols: Ints) -> Floats:
+    def of_items(self, starts: Ints, symbols: Ints) -> Floats:
         """Return the loss of each item. A user's function is asked once, as the candidates are fixed."""
         if self._span_loss is None:
             add_to_wrong_items(starts, symbols, self._truth, losses := np.zeros(len(symbols)))

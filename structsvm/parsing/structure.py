@@ -1,5 +1,6 @@
 """Parsing with a grammar in Chomsky normal form (Taskar, Klein, Collins, Koller and Manning, EMNLP 2004)."""
 
+from structsvm.core.restrictions import Restrictions
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -10,10 +11,11 @@ from structsvm.arrays import Floats, Ints
 from structsvm.core.structure import CodeNeededError
 from structsvm.inference.cky import Chart, best_derivation
 from structsvm.inference.forest import k_best
-from structsvm.interface.built_in import BuiltIn
+from structsvm.core.batches import Encoded
+from structsvm.parsing.search import ChartSearch
 from structsvm.parsing.candidates import CandidateFilter
 from structsvm.parsing.cnf import CNF, Bracket, with_lexical_rules
-from structsvm.parsing.evaluation import ParseBackend
+from structsvm.parsing.evaluation import bracket_scores
 from structsvm.parsing.featuriser import Featuriser
 from structsvm.parsing.induced import InducedCNF
 from structsvm.parsing.loss import Loss, SpanLoss
@@ -29,7 +31,7 @@ _MAX_WEIGHTS = 1 << 28
 _DIRECTION = "left"  # of binarising: it scores a little better than "right" in cross-validation
 
 
-class Parse(BuiltIn):
+class Parse(ChartSearch):
     """A tree over a sentence, scored by its labelled spans and anchored rules, and decoded by CKY.
 
     `x` is a list of words or of (word, tag) pairs, and `y` is an `nltk.Tree` over those words. The loss is
@@ -59,8 +61,7 @@ class Parse(BuiltIn):
         `gold` maps the `(start, end)` of the true tree's spans to their symbols.
     """
 
-    _backend_type = ParseBackend
-    _has_grammar = False  # between the two surveys of a treebank in partitions
+    _has_grammar = False  # between the two summaries of a treebank in partitions
 
     def __init__(
         self,
@@ -84,12 +85,13 @@ class Parse(BuiltIn):
         self.span_loss = span_loss
 
     def k_best(
-        self, x: Any, w: Floats, k: int, required: Iterable[Bracket] = (), forbidden: Iterable[Bracket] = ()
+        self, x: Any, w: Floats, k: int, required: Iterable[Bracket] = (), forbidden: Iterable[Bracket] = (), **others: Any
     ) -> list[tuple[Tree, float]]:
         """Return up to `k` trees with their scores, best first; none if the brackets cannot be met.
 
         A bracket is `(start, end)` or `(label, start, end)`, with `end` one past its last word.
         """
+        Restrictions(**others).refuse(self, "known", "allowed")
         (sentence,), brackets = self._checked([as_sentence(x)]), (list(required), list(forbidden))
         scores, rules = self.part_scores(sentence, w), self._scoring.columns.rules
         for chart, lexical in self._charts(sentence, scores):
@@ -114,65 +116,62 @@ class Parse(BuiltIn):
     def loss(self, y: Any, y_hat: Any) -> float:
         return Loss(self._scoring, self._derivation(y), self.span_loss).of_derivation(self._derivation(y_hat))
 
-    def decode(self, x: Any, scores: list[Floats]) -> Any:
-        sentence = as_sentence(x)
-        for chart, lexical in self._charts(sentence, scores):
-            if found := best_derivation(self._scoring.columns.rules, chart):
-                return self._tree(with_lexical_rules(found[0], lexical), sentence)
-        return self._flat_tree(sentence)
-
     def loss_augmented_decode(self, x: Any, y: Any, scores: list[Floats]) -> Any:
         sentence, truth = as_sentence(x), self._derivation(y)
-        chart, lexical = self._scoring.chart(self._filter.of(sentence, truth), scores)
-        Loss(self._scoring, truth, self.span_loss).add_to(chart, lexical)
-        found = best_derivation(self._scoring.columns.rules, chart)
-        return y if found is None else self._cnf.tree(with_lexical_rules(found[0], lexical), sentence.words)
+        found = self._most_violated(self._filter.of(sentence, truth), Loss(self._scoring, truth, self.span_loss), scores)
+        return y if found is None else self._cnf.tree(found, sentence.words)
 
-    def _charts(self, sentence: Sentence, scores: list[Floats]) -> Iterable[tuple[Chart, Ints]]:
-        """Yield ever wider charts: pruning must not cost a sentence its parse."""
-        yield self._scoring.chart(self._filter.of(sentence), scores)
-        if self._filter.seen is not None:
-            yield self._scoring.chart(self._filter.of(sentence, pruned=False), scores)
-        if sentence.tags is not None:
-            yield self._scoring.chart(self._filter.of(Sentence(sentence.words), pruned=False), scores)
+    def marginals(self, x: Any, w: Any, **restrictions: Any) -> dict[str, Floats]:
+        """Return each cell's expected count under `p(y) ~ exp(w . phi(x, y))`, by the name of its block."""
+        return self.training_marginals(super().marginals(x, w, **restrictions))
 
-    def _tree(self, derivation: Ints, sentence: Sentence) -> Tree:
-        tree = self._cnf.tree(derivation, sentence.words)
-        if sentence.tags is not None and sentence.choices is None and isinstance(self._cnf, InducedCNF):
-            for place, tag in zip(tree.treepositions("leaves"), sentence.tags):
-                if len(node := tree[place[:-1]]) == 1:
-                    node.set_label(tag)
-        tree.fallback = False
-        return tree
+    def initialize(self, X: Sequence[Any], Y: Sequence[Any]) -> None:
+        self._learn(as_sentences(X), Y)
 
-    def _flat_tree(self, sentence: Sentence) -> Tree:
-        tags = sentence.tags or [_likely_tag(self._cnf, word) or "X" for word in sentence.words]
-        tree = Tree(self._cnf.start, [Tree(tag, [word]) for word, tag in zip(sentence.words, tags)])
-        tree.fallback = True
-        return tree
+    def encode_batch(self, X: Sequence[Any], Y: Any = None, *, learn: bool = False, first: int = 0) -> Encoded:
+        sentences = as_sentences(X)
+        if Y is None:
+            return Encoded(self._featuriser.rows(self._checked(sentences, first), first), None, {"sentences": sentences})
+        derivations = self._learn(sentences, Y) if learn else self._derivations(self._checked(sentences), Y)
+        notes = {
+            "sentences": sentences,
+            "derivations": derivations,
+            "candidates": list(map(self._filter.of, sentences, derivations)),
+            "losses": [Loss(self._scoring, truth, self.span_loss) for truth in derivations],
+        }
+        return Encoded(self._featuriser.rows(sentences), self._cells(derivations), notes)
+
+    def prediction_score(self, X: Sequence[Any], Y: Sequence[Any], predicted: Any, sample_weight: Floats) -> float:
+        """Return the bracket F1."""
+        rows = bracket_scores(Y, predicted, count_failures=True).sentences
+        matched, total = sample_weight @ np.array([(2 * row.n_matched, row.n_gold + row.n_parsed) for row in rows])
+        return float(matched / total) if total else 0.0
+
+    def training_marginals(self, tables: list[Floats]) -> dict[str, Floats]:
+        return {block.name: table for block, table in zip(self.blocks(), tables) if block.n_features}
 
     def _learn(self, sentences: list[Sentence], Y: Sequence[Any]) -> list[Ints]:
         """Find the grammar and the features. Return the true derivations."""
         self._check_parameters()
         trees = self._trees(self._checked(sentences), Y)
-        self._cnf: CNF = self.grammar._cnf if self.grammar else InducedCNF.from_trees(trees, **self._binarising())
+        self._cnf = self.grammar._cnf if self.grammar else InducedCNF.from_trees(trees, **self._binarising())
         derivations = each_tree(self._cnf.derivation, trees)
-        self._adopt_parts([self._survey_parts(sentences, derivations)])
+        self._merge_parts([self._summarise_parts(sentences, derivations)])
         return derivations
 
-    def _survey(self, X: Sequence[Any], Y: Sequence[Any]) -> Any:
-        """First the grammar, and then what depends on it."""
+    def summarise_partition(self, X: Sequence[Any], Y: Sequence[Any]) -> Any:
+        """Return the counts of the grammar, and in a second round those of what depends on it."""
         self._check_parameters()
         sentences = self._checked(as_sentences(X))
         if self._has_grammar:
-            return self._survey_parts(sentences, self._derivations(sentences, Y))
+            return self._summarise_parts(sentences, self._derivations(sentences, Y))
         return None if self.grammar else InducedCNF.count(self._trees(sentences, Y), self._binarising())
 
-    def _settle(self, surveys: Sequence[Any]) -> bool:
+    def initialize_from_summaries(self, summaries: Sequence[Any]) -> bool:
         if self._has_grammar:
-            self._adopt_parts(surveys)
+            self._merge_parts(summaries)
         else:
-            self._cnf = self.grammar._cnf if self.grammar else InducedCNF.from_counts(surveys, self._binarising())
+            self._cnf = self.grammar._cnf if self.grammar else InducedCNF.from_counts(summaries, self._binarising())
         self._has_grammar = not self._has_grammar
         return self._has_grammar
 
@@ -183,15 +182,15 @@ class Parse(BuiltIn):
             "direction": _DIRECTION,
         }
 
-    def _survey_parts(self, sentences: list[Sentence], derivations: list[Ints]) -> Any:
+    def _summarise_parts(self, sentences: list[Sentence], derivations: list[Ints]) -> Any:
         prunes = self.prune and self.features == "tagged" and isinstance(self._cnf, InducedCNF)
-        seen = CandidateFilter.survey(self._cnf, sentences, derivations) if prunes else None
-        return seen, Featuriser.survey(
+        seen = CandidateFilter.summarise(self._cnf, sentences, derivations) if prunes else None
+        return seen, Featuriser.summarise(
             PRESETS[self.features], [self.span_features, self.rule_features], sentences, derivations
         )
 
-    def _adopt_parts(self, surveys: Sequence[Any]) -> None:
-        seen, features = zip(*surveys)
+    def _merge_parts(self, summaries: Sequence[Any]) -> None:
+        seen, features = zip(*summaries)
         self._filter = CandidateFilter(self._cnf, None) if seen[0] is None else CandidateFilter.merged(self._cnf, seen)
         self._featuriser = Featuriser.merged(PRESETS[self.features], [self.span_features, self.rule_features], features)
         self._scoring = Scoring(self._cnf, self._featuriser.sizes)
@@ -202,14 +201,14 @@ class Parse(BuiltIn):
                     f"{_MAX_WEIGHTS:,}: use fewer distinct features"
                 )
 
-    def _saved_params(self) -> dict[str, Any]:
-        """Of a function, a file can say only that there was one."""
+    def saved_params(self) -> dict[str, Any]:
+        """Return the parameters as plain data. Of a function, a file can say only that there was one."""
         params, cnf = self.get_params(deep=False), self.grammar and self.grammar._cnf
         grammar = cnf and {"induced": isinstance(cnf, InducedCNF), "state": cnf.state()}
         return params | {name: params[name] is not None for name in FUNCTIONS} | {"grammar": grammar}
 
     @classmethod
-    def _from_saved_params(cls, params: dict[str, Any], supplied: Any) -> "Parse":
+    def from_saved_params(cls, params: dict[str, Any], supplied: Any) -> "Parse":
         functions: dict[str, Any] = {
             name: getattr(supplied, name, None) if params[name] else None for name in FUNCTIONS
         }
@@ -221,18 +220,18 @@ class Parse(BuiltIn):
             )
         return cls(**params | functions | {"grammar": _restored_grammar(params["grammar"])})
 
-    def _state(self) -> dict[str, Any]:
+    def learned_state(self) -> dict[str, Any]:
         cnf = self._cnf.state() if self.grammar is None else None
         return {"cnf": cnf, "seen": self._filter.seen, "features": self._featuriser.state()}
 
-    def _restore(self, state: dict[str, Any]) -> None:
+    def restore_learned(self, state: dict[str, Any]) -> None:
         self._check_parameters()
         self._cnf = InducedCNF(**state["cnf"]) if self.grammar is None else self.grammar._cnf
         self._filter = CandidateFilter(self._cnf, state["seen"])
         self._featuriser = Featuriser.from_state(state["features"], [self.span_features, self.rule_features])
         self._scoring = Scoring(self._cnf, self._featuriser.sizes)
 
-    def _meaning(self) -> Any:
+    def weights_meaning(self) -> Any:
         return self._cnf.state(), self._featuriser.state()
 
     def _check_parameters(self) -> None:
@@ -254,8 +253,8 @@ class Parse(BuiltIn):
             if (function := getattr(self, name)) is not None and not callable(function):
                 raise ValueError(f"{name} must be a function or None, got {function!r}")
 
-    def _checked(self, sentences: list[Sentence]) -> list[Sentence]:
-        for index, sentence in enumerate(sentences):
+    def _checked(self, sentences: list[Sentence], first: int = 0) -> list[Sentence]:
+        for index, sentence in enumerate(sentences, first):
             if self.features == "tagged" and sentence.tags is None:
                 raise ValueError(f"sentence {index}: 'tagged' features need (word, tag) pairs, or use MaxMarginParser")
         return sentences
@@ -277,14 +276,6 @@ class Parse(BuiltIn):
             if tree.leaves() != list(sentence.words):
                 raise ValueError(f"tree {index}: its words are not those of its sentence; leave traces out of that")
         return trees
-
-
-def _likely_tag(cnf: CNF, word: str) -> str | None:
-    if isinstance(cnf, InducedCNF):
-        return cnf.tags[cnf.tag_probabilities(word if word in cnf.lexicon else penn_spelling(word)).argmax()]
-    rules, weights = cnf.leaves(word)
-    labels = cnf.lexical_labels(rules[weights.argmax()]) if len(rules) else ()
-    return labels[-1] if labels else None
 
 
 def _restored_grammar(saved: dict[str, Any] | None) -> Any:

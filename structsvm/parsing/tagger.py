@@ -10,7 +10,7 @@ import numpy as np
 from structsvm.arrays import Floats, Ints
 from structsvm.estimators.progress import note
 from structsvm.estimators.structured import StructuredSVM
-from structsvm.features.encoder import FeatureEncoder, OnDemand, Options
+from structsvm.features.encoder import FeatureEncoder, OnDemand, Features
 from structsvm.inference.chain import max_marginals
 from structsvm.interface.built_in import map_batches
 from structsvm.parsing.sentences import Sentence
@@ -51,7 +51,7 @@ class Tagger:
         The parser must learn from tags with the mistakes that it will meet later.
         """
         encoder, (matrix, starts) = FeatureEncoder.learn(
-            OnDemand(word_features, [each.words for each in sentences]), Options(True)
+            OnDemand(word_features, [each.words for each in sentences]), Features(True)
         )
         X, Y = [matrix[first:last] for first, last in pairwise(starts)], [each.tags or () for each in sentences]
         tags = sorted({tag for y in Y for tag in y})

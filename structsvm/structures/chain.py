@@ -8,11 +8,15 @@ import numpy as np
 from scipy import sparse
 
 from structsvm.arrays import Floats, Ints, offsets
+from structsvm.compiled import compiled
+from structsvm.core.batches import Batch, Encoded, Tables, TrainingBatch, Traits
+from structsvm.core.restrictions import Restrictions
 from structsvm.features.numeric import with_constant
 from structsvm.inference.chain import k_best, max_marginals, max_product, sum_product
-from structsvm.structures.chain_backend import ChainBackend
 from structsvm.structures.labelling import EDGES, NODES, Marginals, NodeLabelling
-from structsvm.structures.restrictions import Forbidden
+from structsvm.structures.labels import least_loss
+from structsvm.structures.transitions import Forbidden
+from structsvm.weights.cells import CellVectors, cell_key
 from structsvm.weights.space import Block, Rows, split_weights
 
 
@@ -41,8 +45,6 @@ class Chain(NodeLabelling):
         Hash the named features into this many columns, and keep no vocabulary.
     """
 
-    _backend_type = ChainBackend
-
     def __init__(
         self,
         labels: Any = None,
@@ -65,82 +67,104 @@ class Chain(NodeLabelling):
         """
         nodes, transitions = split_weights(self.blocks(), w)
         transitions = transitions.reshape(-1, *self._costs.shape)
-        return nodes, transitions[0] if self._selected is None else transitions
+        return nodes, transitions[0] if self.transition_columns_ is None else transitions
 
-    def marginals(self, x: Any, w: Floats) -> Marginals:
+    def marginals(self, x: Any, w: Any, **restrictions: Any) -> Marginals:
         """Return the marginals of the nodes and edges under `p(y) ~ exp(w . phi(x, y))`, by sum-product."""
-        return self._sum_product(self.part_scores(x, w))
+        return self.training_marginals(super().marginals(x, w, **restrictions))
 
-    def max_marginals(self, x: Any, w: Floats) -> Floats:
+    def max_marginals(self, x: Any, w: Any, **restrictions: Any) -> Floats:
         """Return, for each token and label, the score of the best labelling that has it."""
-        nodes, transitions = self._alone(self.part_scores(x, w))
-        return max_marginals(nodes, transitions, offsets([len(nodes)]))
-
-    def k_best(self, x: Any, w: Floats, k: int) -> list[tuple[Any, float]]:
-        """Return up to `k` labellings with their scores, best first."""
-        found = k_best(*self._alone(self.part_scores(x, w)), k)
-        return [(self._label_set.decode(path, offsets([len(path)]))[0], score) for path, score in found]
+        batch, scores = self.batch_of_one(x, self.part_scores(x, w), **restrictions)
+        return max_marginals(scores[NODES], self._transitions(batch, scores), batch.starts(NODES))
 
     def blocks(self) -> Sequence[Block]:
-        n_selected = 0 if self._selected is None else len(self._selected)
-        return [self._node_block(), Block("transitions", n_selected + 1, len(self._label_set) ** 2)]
+        n_selected = 0 if self.transition_columns_ is None else len(self.transition_columns_)
+        return [self._node_block(), Block("transitions", n_selected + 1, len(self.label_set_) ** 2)]
 
     def part_features(self, x: Any) -> Sequence[Any]:
-        edges = self._edge_rows(tokens := self._encoder.encode([x]))
+        edges = self._edge_rows(tokens := self.feature_encoders_[NODES].encode([x]))
         return [tokens.matrix, np.ones((edges.starts[1], 1)) if edges.matrix is None else edges.matrix]
 
     def cells(self, x: Any, y: Any) -> Iterable[Sequence[float]]:
-        labels = self._label_set.encode(list(y))
-        pairs = labels[:-1] * len(self._label_set) + labels[1:]
+        labels = self.label_set_.encode(list(y))
+        pairs = labels[:-1] * len(self.label_set_) + labels[1:]
         nodes = [(NODES, t, label) for t, label in enumerate(labels)]
         return nodes + [(EDGES, t, pair) for t, pair in enumerate(pairs)]
 
-    def decode(self, x: Any, scores: list[Floats]) -> Any:
-        columns, (score,) = max_product(*self._alone(scores), starts := offsets([len(scores[NODES])]))
-        if score == -np.inf:
-            raise ValueError("no labelling is feasible")
-        return self._label_set.decode(columns, starts)[0]
+    def cell_losses(self, x: Any, y: Any) -> Sequence[Any]:
+        return [self._costs[self.label_set_.encode(list(y))], None]
 
-    def loss_augmented_decode(self, x: Any, y: Any, scores: list[Floats]) -> Any:
-        return self.decode(x, [scores[NODES] + self._costs[self._label_set.encode(list(y))], scores[EDGES]])
+    def encode_batch(self, X: Sequence[Any], Y: Any = None, *, learn: bool = False, first: int = 0) -> Encoded:
+        tokens = self._encode_nodes(X, learn, first)
+        if Y is None:
+            return Encoded([tokens, self._edge_rows(tokens)])
+        labels = self._encode_labels(Y, np.diff(tokens.starts), learn)
+        if self._forbidden is not None:
+            self._forbidden.check(labels, tokens.starts, self.label_set_)
+        return Encoded([tokens, self._edge_rows(tokens)], self._cells(labels, tokens.starts), {"labels": labels})
 
-    def _sum_product(self, scores: list[Floats]) -> Marginals:
-        return Marginals(*sum_product(*self._alone(scores))[:2])
+    def batch_forbidden(self, batch: Batch) -> Tables | None:
+        return None if self._forbidden is None else self._forbidden.masks(batch.starts(NODES))
 
-    def _alone(self, scores: list[Floats]) -> tuple[Floats, Floats]:
-        nodes, edges = scores
-        if not len(edges):
-            edges = np.zeros((1, self._costs.size))
-        elif (edges == edges[0]).all():  # one table for all is decoded faster
-            edges = edges[:1]
-        return self._scores(np.array(nodes), edges, offsets([len(nodes)]))
+    def batch_restrictions(self, batch: Batch, restrictions: Restrictions) -> list[Tables]:
+        masks = [self._allowed(batch, restrictions, list(map(range, np.diff(batch.starts(NODES)))))]
+        if restrictions.forbidden is not None:
+            masks.append(Forbidden.of(restrictions.forbidden, self.label_set_).masks(batch.starts(NODES)))
+        return masks
 
-    def _scores(self, nodes: Floats, edges: Floats, starts: Ints) -> tuple[Floats, Floats]:
-        """Return what the decoders take. `edges` has a row per edge, or the one that all share."""
-        if len(edges) == 1:
-            transitions = edges.reshape(self._costs.shape)
-        else:
-            transitions = np.zeros((len(nodes), *self._costs.shape))
-            transitions[_later_tokens(starts)] = edges.reshape(-1, *self._costs.shape)
-        if self._forbidden is None:
-            return nodes, transitions
-        self._forbidden.restrict_ends(nodes, starts)
-        return nodes, transitions + self._forbidden.pairs
+    def batch_traits(self, batch: TrainingBatch) -> Traits:
+        signature = [self._costs, *(self._forbidden or ())]
+        return super().batch_traits(batch)._replace(least_loss=least_loss(self._costs), signature=signature)
+
+    def decode_batch(self, batch: Batch, scores: list[Floats]) -> CellVectors:
+        labels, best = max_product(scores[NODES], self._transitions(batch, scores), starts := batch.starts(NODES))
+        for j in np.flatnonzero(best == -np.inf).tolist():
+            blocked = np.flatnonzero(np.isinf(scores[NODES][starts[j] : starts[j + 1]]).all(axis=1))
+            cause = f"no label is allowed at position {blocked[0]}" if len(blocked) else "each has a forbidden transition"
+            raise ValueError(f"example {batch.numbers[j]}: no labelling is feasible, as {cause}")
+        return self._cells(labels, starts)
+
+    def batch_outputs(self, batch: Batch, cells: CellVectors) -> list[Any]:
+        return self.label_set_.decode(self._columns(cells), batch.starts(NODES))
+
+    def decode_k_best(self, batch: Batch, scores: list[Floats], k: int) -> list[tuple[Any, float]]:
+        found = k_best(scores[NODES], self._transitions(batch, scores), k)
+        return [(self.label_set_.decode(path, batch.starts(NODES))[0], score) for path, score in found]
+
+    def decode_marginals(self, batch: Batch, scores: list[Floats]) -> list[Floats]:
+        nodes, edges, _ = sum_product(scores[NODES], self._transitions(batch, scores))
+        return [nodes, edges.reshape(scores[EDGES].shape)]
+
+    def _transitions(self, batch: Batch, scores: list[Floats]) -> Floats:
+        """Return the table that leads into each token, or the one that all share, which is decoded faster."""
+        if not len(edges := scores[EDGES]):
+            return np.zeros(self._costs.shape)
+        if len(edges) == 1 or (len(batch) == 1 and (edges == edges[0]).all()):
+            return edges[0].reshape(self._costs.shape)
+        transitions = np.zeros((len(scores[NODES]), *self._costs.shape))
+        transitions[_later_tokens(batch.starts(NODES))] = edges.reshape(-1, *self._costs.shape)
+        return transitions
+
+    def _cells(self, labels: Ints, starts: Ints) -> CellVectors:
+        cell_starts, keys = np.zeros_like(starts), np.empty(2 * len(labels), np.int64)
+        _write_cells(labels, starts, len(self._costs), cell_starts, keys)
+        return CellVectors(cell_starts, keys[: cell_starts[-1]], np.ones(cell_starts[-1]))
 
     def _edge_rows(self, tokens: Rows) -> Rows:
         starts = offsets(np.maximum(np.diff(tokens.starts) - 1, 0))
-        if self._selected is None:
+        if self.transition_columns_ is None:
             return Rows(None, starts)
-        matrix = tokens.matrix[_later_tokens(tokens.starts)][:, self._selected]
+        matrix = tokens.matrix[_later_tokens(tokens.starts)][:, self.transition_columns_]
         return Rows(with_constant(matrix) if sparse.issparse(matrix) else np.c_[matrix, np.ones(len(matrix))], starts)
 
     def _labels_known(self) -> None:
         super()._labels_known()
-        self._forbidden = None if self.forbidden is None else Forbidden.of(self.forbidden, self._label_set)
-        self._selected = self._transition_columns()
+        self._forbidden = None if self.forbidden is None else Forbidden.of(self.forbidden, self.label_set_)
+        self.transition_columns_ = self._wanted_columns()
 
-    def _transition_columns(self) -> Ints | None:
-        wanted, encoder = self.transition_features, self._encoder
+    def _wanted_columns(self) -> Ints | None:
+        wanted, encoder = self.transition_features, self.feature_encoders_[NODES]
         if wanted is None or isinstance(wanted, bool | np.bool_):
             return np.arange(encoder.n_inputs) if wanted else None
         items = [wanted] if isinstance(wanted, str) or not isinstance(wanted, Collection) else list(wanted)
@@ -157,12 +181,8 @@ class Chain(NodeLabelling):
             f"columns below {encoder.n_inputs}; got {wanted!r}"
         )
 
-    def _saved_params(self) -> dict[str, Any]:
-        pairs = {"forbidden": self.forbidden.tolist()} if isinstance(self.forbidden, np.ndarray) else {}
-        return super()._saved_params() | pairs  # an array that holds None is one of objects
-
-    def _meaning(self) -> Any:
-        return super()._meaning(), self._selected
+    def weights_meaning(self) -> Any:
+        return super().weights_meaning(), self.transition_columns_
 
 
 def _later_tokens(starts: Ints) -> Ints:
@@ -170,3 +190,17 @@ def _later_tokens(starts: Ints) -> Ints:
     later = np.ones(starts[-1] + 1, bool)
     later[starts] = False
     return np.flatnonzero(later)
+
+
+@compiled
+def _write_cells(labels: Ints, starts: Ints, n_labels: int, cell_starts: Ints, keys: Ints) -> None:
+    end = 0
+    for chain in range(len(starts) - 1):
+        first = starts[chain]
+        for t in range(starts[chain + 1] - first):
+            keys[end] = cell_key(NODES, t, labels[first + t])
+            end += 1
+            if t > 0:
+                keys[end] = cell_key(EDGES, t - 1, labels[first + t - 1] * n_labels + labels[first + t])
+                end += 1
+        cell_starts[chain + 1] = end

@@ -1,16 +1,17 @@
 """Markov networks on any graph (Taskar, Guestrin and Koller, NIPS 2003)."""
 
+from structsvm.core.batches import Encoded
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from structsvm.arrays import Floats, Ints, offsets
-from structsvm.features.encoder import FeatureEncoder, Options
+from structsvm.features.encoder import FeatureEncoder, Features
 from structsvm.inference.network import Topology
 from structsvm.structures.graph_inputs import GraphInput, as_graph
-from structsvm.structures.pairwise import Pairwise
-from structsvm.structures.pairwise_backend import Layout, PairwiseBackend
+from structsvm.structures.labelling import EDGES
+from structsvm.structures.pairwise import Layout, Pairwise
 from structsvm.weights.space import Block, Rows, split_weights
 
 
@@ -32,9 +33,6 @@ class Graph(Pairwise):
     labels, cost_matrix, fit_intercept, min_count, n_buckets
         As for `Chain`. The last three concern the features of nodes.
     """
-
-    _backend_type = PairwiseBackend
-    _edge_encoder: FeatureEncoder | None
 
     def __init__(
         self,
@@ -58,23 +56,23 @@ class Graph(Pairwise):
         """
         nodes, edges = split_weights(self.blocks(), w)
         edges = edges[:, self._pair_columns].reshape(-1, *self._costs.shape)
-        return nodes, edges[0] if self._edge_encoder is None else edges
+        return nodes, edges if EDGES in self.feature_encoders_ else edges[0]
 
     def blocks(self) -> Sequence[Block]:
-        n_features = 1 if self._edge_encoder is None else self._edge_encoder.n_features
+        n_features = self.feature_encoders_[EDGES].n_features if EDGES in self.feature_encoders_ else 1
         return [self._node_block(), Block("edges", n_features, int(self._pair_columns[-1]) + 1)]
 
-    def _encode_set(self, X: Sequence[Any], Y: Sequence[Any], learn: bool) -> tuple[Layout, Ints]:
-        layout = self._layout(X, 0, learn)
-        return layout, self._truths(layout, Y, learn)
+    def encode_batch(self, X: Sequence[Any], Y: Any = None, *, learn: bool = False, first: int = 0) -> Encoded:
+        layout = self._layout(X, first, learn)
+        return self._encoded(layout, None if Y is None else self._truths(layout, Y, learn))
 
     def _layout(self, X: Sequence[Any], first_example: int = 0, learn: bool = False) -> Layout:
         graphs = [as_graph(x, self.directed, example) for example, x in enumerate(X, first_example)]
         nodes = self._encode_nodes([each.node_features for each in graphs], learn, first_example)
         edges = self._encode_edges(graphs, learn, first_example)
-        ends = np.concatenate([each.edges + start for each, start in zip(graphs, nodes.starts)])
+        ends = np.concatenate([np.empty((0, 2), np.int64), *(g.edges + at for g, at in zip(graphs, nodes.starts))])
         rows = np.concatenate([np.arange(s[-1]) - s[:-1].repeat(np.diff(s)) for s in (nodes.starts, edges.starts)])
-        weights, names = np.concatenate([each.loss_weights for each in graphs]), [each.names for each in graphs]
+        weights, names = np.concatenate([[], *(each.loss_weights for each in graphs)]), [each.names for each in graphs]
         topology = Topology.build(nodes.starts, edges.starts, ends)
         return Layout([nodes, edges], topology, rows, np.zeros_like(rows), weights, names)
 
@@ -82,20 +80,18 @@ class Graph(Pairwise):
         bare = {
             index: each.edge_features is None for index, each in enumerate(graphs, first_example) if len(each.edges)
         }
-        featured = not all(bare.values()) if learn else self._edge_encoder is not None
+        featured = not all(bare.values()) if learn else EDGES in self.feature_encoders_
         for example in (index for index, lacks in bare.items() if lacks == featured):
             has, others = ("no", "have") if featured else ("some", "have none")
             raise ValueError(f"example {example} has {has} edge features, but the training examples {others}")
         if not featured:
-            self._edge_encoder = None
             return Rows(None, offsets([len(each.edges) for each in graphs]))
         features: list[Any] = [each.edge_features if len(each.edges) else [] for each in graphs]
         try:
             if learn:
-                self._edge_encoder, rows = FeatureEncoder.learn(features, Options())
+                self.feature_encoders_[EDGES], rows = FeatureEncoder.learn(features, Features())
                 return rows
-            assert self._edge_encoder is not None
-            return self._edge_encoder.encode(features, first_example)
+            return self.feature_encoders_[EDGES].encode(features, first_example)
         except ValueError as error:
             raise ValueError(f"edge features: {error}") from None
 
@@ -114,15 +110,16 @@ class Graph(Pairwise):
     def _nodes(self, X: Sequence[Any]) -> Sequence[Any]:
         return [as_graph(x, self.directed, index).node_features for index, x in enumerate(X)]
 
-    def _survey(self, X: Sequence[Any], Y: Sequence[Any]) -> Any:
+    def summarise_partition(self, X: Sequence[Any], Y: Sequence[Any]) -> Any:
         graphs = [as_graph(x, self.directed, index) for index, x in enumerate(X)]
         features = [each.edge_features for each in graphs if len(each.edges) and each.edge_features is not None]
-        return super()._survey(X, Y) | {"edges": FeatureEncoder.survey(features, Options())[0] if features else None}
+        return super().summarise_partition(X, Y) | {"edges": FeatureEncoder.summarise(features, Features())[0] if features else None}
 
-    def _settle(self, surveys: Sequence[Any]) -> None:
-        featured = [each["edges"] for each in surveys if each["edges"]]
-        self._edge_encoder = FeatureEncoder.merged(featured, Options()) if featured else None
-        super()._settle(surveys)
+    def initialize_from_summaries(self, summaries: Sequence[Any]) -> None:
+        featured = [each["edges"] for each in summaries if each["edges"]]
+        super().initialize_from_summaries(summaries)
+        if featured:
+            self.feature_encoders_[EDGES] = FeatureEncoder.merged(featured, Features())
 
     def _labels_known(self) -> None:
         super()._labels_known()
@@ -132,12 +129,14 @@ class Graph(Pairwise):
             low, high = np.sort(np.divmod(self._pair_columns, len(self._costs)), axis=0)
             self._pair_columns = high * (high + 1) // 2 + low
 
-    def _meaning(self) -> Any:
-        return super()._meaning(), self._state()["edge_features"], bool(self.directed)
+    def weights_meaning(self) -> Any:
+        return super().weights_meaning(), self.learned_state()["edge_features"], bool(self.directed)
 
-    def _state(self) -> dict[str, Any]:
-        return super()._state() | {"edge_features": self._edge_encoder and self._edge_encoder.state()}
+    def learned_state(self) -> dict[str, Any]:
+        encoder = self.feature_encoders_.get(EDGES)
+        return super().learned_state() | {"edge_features": encoder and encoder.state()}
 
-    def _restore(self, state: dict[str, Any]) -> None:
-        self._edge_encoder = state["edge_features"] and FeatureEncoder.from_state(state["edge_features"])
-        super()._restore(state)
+    def restore_learned(self, state: dict[str, Any]) -> None:
+        super().restore_learned(state)
+        if state["edge_features"]:
+            self.feature_encoders_[EDGES] = FeatureEncoder.from_state(state["edge_features"])

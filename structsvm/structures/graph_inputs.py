@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from structsvm.arrays import Floats, Ints
-from structsvm.core.parts import len_of
+from structsvm.arrays import len_of
 
 
 class GraphInput(NamedTuple):

@@ -14,15 +14,13 @@ from structsvm.inference.network import Network, Topology
 from structsvm.structures.graph_inputs import as_graph
 from structsvm.structures.labels import LabelSet
 from structsvm.structures.multiclass import as_nodes
-from structsvm.structures.pairwise import Pairwise
-from structsvm.structures.pairwise_backend import Layout, PairwiseBackend
+from structsvm.structures.labelling import NODES
+from structsvm.structures.pairwise import Layout, Pairwise
+from structsvm.core.batches import Batch, Encoded
+from structsvm.weights.cells import CellVectors
 from structsvm.weights.space import Block, Rows, split_weights
 
 _MOST_ENUMERATED = 12  # labels
-
-
-class MultiLabelBackend(PairwiseBackend):
-    batch_size = 512
 
 
 class MultiLabel(Pairwise):
@@ -42,7 +40,7 @@ class MultiLabel(Pairwise):
         As for `Chain`.
     """
 
-    _backend_type = MultiLabelBackend
+    prediction_batch_size = 512
     labels = None
 
     def __init__(
@@ -65,27 +63,29 @@ class MultiLabel(Pairwise):
         return nodes[:, 1::2] - nodes[:, ::2] if isinstance(nodes, np.ndarray) else nodes, edges.reshape(-1, 2, 2)
 
     def blocks(self) -> Sequence[Block]:
-        return [Block("labels", self._encoder.n_features, 2 * self.n_labels_), Block("edges", 1, 4 * len(self.edges_))]
+        return [Block("labels", self.feature_encoders_[NODES].n_features, 2 * self.n_labels_), Block("edges", 1, 4 * len(self.edges_))]
 
     @property
     def _method(self) -> str:
         return "exact" if self.inference == "auto" and self.n_labels_ <= _MOST_ENUMERATED else self.inference
 
-    def _encode_set(self, X: Sequence[Any], Y: Sequence[Any], learn: bool) -> tuple[Layout, Ints]:
+    def encode_batch(self, X: Sequence[Any], Y: Any = None, *, learn: bool = False, first: int = 0) -> Encoded:
+        if Y is None:
+            return self._encoded(self._layout(X, first), None)
         rows, truths = self._encode_nodes(as_nodes(X), learn), _indicators(Y, None if learn else self.n_labels_)
         if learn:
             self._choose_edges(truths.T.astype(np.float64) @ truths, len(truths))
-        return self._layout_of(rows), truths.ravel()
+        return self._encoded(self._layout_of(rows), truths.ravel())
 
-    def _survey(self, X: Sequence[Any], Y: Sequence[Any]) -> Any:
+    def summarise_partition(self, X: Sequence[Any], Y: Sequence[Any]) -> Any:
         truths = _indicators(Y, None).astype(np.float64)
-        return FeatureEncoder.survey(as_nodes(X), self._options())[0], truths.T @ truths, len(truths)
+        return FeatureEncoder.summarise(as_nodes(X), self._options())[0], truths.T @ truths, len(truths)
 
-    def _settle(self, surveys: Sequence[Any]) -> None:
-        features, together, sizes = zip(*surveys)
+    def initialize_from_summaries(self, summaries: Sequence[Any]) -> None:
+        features, together, sizes = zip(*summaries)
         if len(widths := set(map(len, together))) > 1:
             raise ValueError(f"the partitions differ in their number of labels: {sorted(widths)}")
-        self._encoder = FeatureEncoder.merged(features, self._options())
+        self.feature_encoders_ = {NODES: FeatureEncoder.merged(features, self._options())}
         self._choose_edges(np.sum(together, axis=0), sum(sizes))
 
     def _choose_edges(self, together: Floats, n_examples: int) -> None:
@@ -107,11 +107,11 @@ class MultiLabel(Pairwise):
             self.edges_: Ints = as_graph((range(self.n_labels_), edges), False, 0).edges
         except ValueError as error:
             raise ValueError(str(error).replace("example 0", "edges between labels")) from None
-        self._label_set = LabelSet([0, 1], "array")
+        self.label_set_ = LabelSet([0, 1], "array")
         self._labels_known()
 
     def _layout(self, X: Sequence[Any], first_example: int = 0) -> Layout:
-        return self._layout_of(self._encoder.encode(as_nodes(X, first_example), first_example))
+        return self._layout_of(self.feature_encoders_[NODES].encode(as_nodes(X, first_example), first_example))
 
     def _layout_of(self, rows: Rows) -> Layout:
         n_examples, n_labels, n_edges = len(rows.starts) - 1, self.n_labels_, len(self.edges_)
@@ -121,8 +121,8 @@ class MultiLabel(Pairwise):
         weights, names = np.ones(n_examples * n_labels), [range(n_labels)] * n_examples
         return Layout([rows, Rows(None, rows.starts)], topology, np.zeros_like(columns), columns, weights, names)
 
-    def _outputs(self, labels: Ints, starts: Ints) -> Ints:
-        return labels.reshape(-1, self.n_labels_)
+    def batch_outputs(self, batch: Batch, cells: CellVectors) -> Any:
+        return self._columns(cells).reshape(-1, self.n_labels_)
 
     def _best(self, network: Network, method: str, examples: Ints) -> graph.Labelled:
         if method != "exact" or self.n_labels_ > _MOST_ENUMERATED:
@@ -133,13 +133,13 @@ class MultiLabel(Pairwise):
         scores += network.tables[np.arange(len(self.edges_)), *outputs[:, self.edges_].transpose(2, 0, 1)].sum(axis=1)
         return graph.Labelled(outputs[scores.argmax(axis=1)].ravel(), scores.max(axis=1), np.zeros(len(nodes), bool))
 
-    def _meaning(self) -> Any:
-        return self._state()
+    def weights_meaning(self) -> Any:
+        return self.learned_state()
 
-    def _state(self) -> dict[str, Any]:
-        return super()._state() | {"n_labels": self.n_labels_, "edges": self.edges_}
+    def learned_state(self) -> dict[str, Any]:
+        return super().learned_state() | {"n_labels": self.n_labels_, "edges": self.edges_}
 
-    def _restore(self, state: dict[str, Any]) -> None:
+    def restore_learned(self, state: dict[str, Any]) -> None:
         self._restore_vocabularies(state)
         self.n_labels_ = int(state["n_labels"])
         if not 0 < self.n_labels_ <= 1 << 24:

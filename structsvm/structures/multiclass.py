@@ -7,98 +7,16 @@ import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 
-from structsvm.arrays import Array, Floats, Ints, offsets
+from structsvm.arrays import Array, Floats, Ints, len_of, offsets
 from structsvm.compiled import compiled
-from structsvm.core.parts import len_of
+from structsvm.core.batches import Batch, Encoded, Outputs, Tables, TrainingBatch, Traits, map_batches
 from structsvm.core.polytopes import Simplices
-from structsvm.core.problem import Outputs, Problem
+from structsvm.core.restrictions import Restrictions
 from structsvm.features.encoder import RowPerExample
-from structsvm.interface.built_in import BuiltInBackend, map_batches
-from structsvm.structures.labelling import Labelling
+from structsvm.structures.labelling import NODES, Labelling
 from structsvm.structures.labels import least_loss, share_right
-from structsvm.weights.cells import CellVectors, pack
-from structsvm.weights.space import Block, Rows, Space, scored, split_weights
-
-_BATCH = 1024
-
-
-class MulticlassProblem(Problem):
-    rescales_slack = concurrent = has_marginals = True
-    batch_size = _BATCH
-    sweeps_per_pass = 2
-
-    def __init__(self, blocks: Sequence[Block], rows: Rows, labels: Ints, costs: Floats) -> None:
-        self.space, self.truth = Space(blocks, [rows]), self.cells(labels)
-        self._labels, self._costs, self.least_loss = labels, costs, least_loss(costs)
-        examples, no_edges = np.arange(len(labels)), np.empty((0, 2), np.int64)
-        self.marginal_shape = Simplices(
-            examples, examples, np.zeros_like(labels), labels, costs, np.ones(len(labels)), no_edges, no_edges.ravel()
-        )
-
-    def cells(self, labels: Ints) -> CellVectors:
-        return CellVectors(np.arange(len(labels) + 1), pack(0, 0, labels), np.ones(len(labels)))
-
-    def class_scores(self, examples: Ints, weights: Floats) -> Floats:
-        return self.space.row_scores(weights, 0, examples)[0]
-
-    def slack_bounds(self, weights: Floats, messages: Floats) -> Floats:
-        slacks = np.empty(len(self._labels))
-        _slacks(self.class_scores(np.arange(len(slacks)), weights), self._labels, self._costs, slacks)
-        return slacks
-
-    def gibbs(self, example: int, scores: list[Floats], loss_scale: float) -> tuple[list[Floats], float]:
-        costs = self._costs[self._labels[example]]
-        shares = softmax(scores[0] + loss_scale * costs)
-        return [shares], float(shares[0] @ costs)
-
-    def search(self, examples: Ints, weights: Floats, rescaling: str) -> Outputs:
-        scores = self.class_scores(examples, weights)
-        truths = self._labels[examples]
-        costs = self._costs[truths]
-        if rescaling == "slack":
-            found = (costs * (1.0 + scores - np.take_along_axis(scores, truths[:, None], 1))).argmax(axis=1)
-        else:
-            found = (costs + scores).argmax(axis=1)
-        return Outputs(self.cells(found), self._costs[truths, found])
-
-    def fingerprint(self) -> str:
-        return self.checksum(self._costs)
-
-
-@compiled
-def _slacks(scores: Floats, labels: Ints, costs: Floats, slacks: Floats) -> None:
-    for i in range(len(labels)):
-        row, losses, most = scores[i], costs[labels[i]], -np.inf
-        for k in range(len(row)):
-            most = row[k] + losses[k] if row[k] + losses[k] > most else most
-        slacks[i] = most - row[labels[i]]
-
-
-class MulticlassBackend(BuiltInBackend):
-    def bind(self, X: Sequence[Any], Y: Sequence[Any], learn: bool = False) -> Problem:
-        rows, labels = self.structure._encode(as_nodes(X), Y, learn)
-        return MulticlassProblem(self.structure.blocks(), rows, labels, self.structure._costs)
-
-    def column_scores(self, X: Sequence[Any], coef: Any, n_jobs: int) -> Floats:
-        (table,) = split_weights(self.structure.blocks(), coef)
-
-        def score(first: int, last: int) -> Floats:
-            return scored(self.structure._encoder.encode(as_nodes(X[first:last], first), first).matrix, table)
-
-        return np.concatenate(
-            [np.empty((0, self.structure.blocks()[0].n_columns))] + map_batches(score, len_of(X), _BATCH, n_jobs)
-        )
-
-    def predict(self, X: Sequence[Any], coef: Floats, n_jobs: int) -> Array:
-        return self.structure._label_set.array[self.column_scores(X, coef, n_jobs).argmax(axis=1)]
-
-    def score(self, X: Sequence[Any], Y: Sequence[Any], predicted: Any, sample_weight: Floats) -> float:
-        if getattr(Y, "ndim", 1) != 1:
-            raise ValueError(f"Y must have one label per example, got shape {np.shape(Y)}")
-        return share_right([[y] for y in Y], [[y_hat] for y_hat in predicted], sample_weight)
-
-    def marginals(self, tables: list[Floats]) -> Floats:
-        return tables[0][0]
+from structsvm.weights.cells import CellVectors, pack, unpack
+from structsvm.weights.space import Block
 
 
 def as_nodes(X: Any, first_example: int = 0) -> Sequence[Any]:
@@ -129,25 +47,119 @@ class Multiclass(Labelling):
         For named features, as for `Chain`.
     """
 
-    _backend_type: ClassVar[type[BuiltInBackend]] = MulticlassBackend
+    prediction_batch_size = 1024
 
     def blocks(self) -> Sequence[Block]:
         return [self._node_block()]
 
     def part_features(self, x: Any) -> Sequence[Any]:
-        return [self._encoder.encode(as_nodes([x])).matrix]
+        return [self.feature_encoders_[NODES].encode(as_nodes([x])).matrix]
 
     def cells(self, x: Any, y: Any) -> Iterable[Sequence[float]]:
-        return [(0, 0, self._label_set.encode([y])[0])]
+        return [(0, 0, self.label_set_.encode([y])[0])]
 
     def loss(self, y: Any, y_hat: Any) -> float:
-        return float(self._costs[tuple(self._label_set.encode([y, y_hat]))])
+        return float(self._costs[tuple(self.label_set_.encode([y, y_hat]))])
 
     def candidates(self, x: Any) -> Iterable[Any]:
         return self.labels_
+
+    def marginals(self, x: Any, w: Any, **restrictions: Any) -> Floats:
+        """Return the probability of each label under `p(y) ~ exp(w . phi(x, y))`."""
+        return softmax(self.max_marginals(x, w, **restrictions))
+
+    def max_marginals(self, x: Any, w: Any, **restrictions: Any) -> Floats:
+        """Return the score of each label."""
+        return self._class_scores(self.batch_of_one(x, self.part_scores(x, w), **restrictions)[1][0])[0]
+
+    def column_scores(self, X: Sequence[Any], w: Any, n_jobs: int = 1) -> Floats:
+        """Return the (examples, columns) scores of some inputs."""
+
+        def score(first: int, last: int) -> Floats:
+            return self.batch_of(X[first:last], first).scores(w)[0]
+
+        return np.concatenate(map_batches(score, len_of(X), self.prediction_batch_size, n_jobs) or [score(0, 0)])
+
+    def encode_batch(self, X: Sequence[Any], Y: Any = None, *, learn: bool = False, first: int = 0) -> Encoded:
+        rows = self._encode_nodes(as_nodes(X, first), learn, first)
+        if Y is None:
+            return Encoded([rows])
+        labels = self._encode_labels(Y, np.diff(rows.starts), learn)
+        return Encoded([rows], self._cells(labels), {"labels": labels})
+
+    def batch_restrictions(self, batch: Batch, restrictions: Restrictions) -> list[Tables]:
+        """Here an example's `known` is a label, and its `allowed` is a set of labels."""
+        restrictions.refuse(self, "forbidden")
+        numbers = batch.numbers.tolist()
+        of_nodes = [None if given is None else {i: [given[i]] for i in numbers} for given in restrictions[:2]]
+        return [self._allowed(batch, Restrictions(*of_nodes), [range(1)] * len(batch))]
+
+    def batch_traits(self, batch: TrainingBatch) -> Traits:
+        examples, labels, no_edges = batch.examples, batch.notes["labels"], np.empty((0, 2), np.int64)
+        polytope = Simplices(
+            examples, examples, np.zeros_like(labels), labels, self._costs, np.ones(len(labels)), no_edges, no_edges.ravel()
+        )
+        traits = super().batch_traits(batch)
+        return traits._replace(polytope=polytope, least_loss=least_loss(self._costs), signature=[self._costs])
+
+    def predict_batch(self, batch: Batch, w: Any) -> Any:
+        best = (scores := self._class_scores(batch.scores(w)[0])).argmax(axis=1)
+        for j in np.flatnonzero(scores[np.arange(len(best)), best] == -np.inf):
+            raise ValueError(f"example {batch.numbers[j]}: no label is allowed")
+        return self.label_set_.array[best]
+
+    def search_batch(self, batch: TrainingBatch, weights: Floats, rescaling: str) -> Outputs:
+        scores, costs = self._class_scores(batch.scores(weights)[0]), self._class_losses(batch)
+        if rescaling == "slack":
+            truths = np.take_along_axis(scores, batch.notes["labels"][batch.examples, None], 1)
+            found = np.where(scores > -np.inf, costs * (1.0 + np.nan_to_num(scores) - truths), -np.inf).argmax(axis=1)
+        else:
+            found = (costs + scores).argmax(axis=1)
+        return Outputs(self._cells(found), costs[np.arange(len(found)), found])
+
+    def search_marginals(
+        self, batch: TrainingBatch, scores: list[Floats], loss_scale: float
+    ) -> tuple[list[Floats], float]:
+        costs = self._class_losses(batch)
+        probabilities = softmax(self._class_scores(scores[0]) + loss_scale * costs)
+        return [self._expected_cells(probabilities)], float(np.vdot(probabilities, costs))
+
+    def slack_bounds(self, batch: TrainingBatch, weights: Floats, messages: Floats) -> Floats:
+        _slacks(batch.scores(weights)[0], batch.notes["labels"], self._costs, slacks := np.empty(len(batch)))
+        return slacks
+
+    def prediction_score(self, X: Sequence[Any], Y: Sequence[Any], predicted: Any, sample_weight: Floats) -> float:
+        """Return the share of right labels."""
+        if getattr(Y, "ndim", 1) != 1:
+            raise ValueError(f"Y must have one label per example, got shape {np.shape(Y)}")
+        return share_right([[y] for y in Y], [[y_hat] for y_hat in predicted], sample_weight)
+
+    def training_marginals(self, tables: list[Floats]) -> Floats:
+        return tables[0][0]
+
+    def _cells(self, labels: Ints) -> CellVectors:
+        return CellVectors(np.arange(len(labels) + 1), pack(0, 0, labels), np.ones(len(labels)))
+
+    def _class_scores(self, scores: Floats) -> Floats:
+        return scores
+
+    def _class_losses(self, batch: TrainingBatch) -> Floats:
+        return batch.plus([np.zeros((len(batch), len(self._costs)))], batch.losses)[0]
+
+    def _expected_cells(self, probabilities: Floats) -> Floats:
+        return probabilities
 
     def _nodes(self, X: Sequence[Any]) -> Sequence[Any]:
         return as_nodes(X)
 
     def _flatten(self, Y: Sequence[Any], lengths: Ints) -> tuple[list[Any], Ints, str]:
         return Y.tolist() if isinstance(Y, np.ndarray) else list(Y), offsets(lengths), "array"
+
+
+@compiled
+def _slacks(scores: Floats, labels: Ints, costs: Floats, slacks: Floats) -> None:
+    for i in range(len(labels)):
+        row, losses, most = scores[i], costs[labels[i]], -np.inf
+        for k in range(len(row)):
+            most = row[k] + losses[k] if row[k] + losses[k] > most else most
+        slacks[i] = most - row[labels[i]]

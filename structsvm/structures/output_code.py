@@ -5,44 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from structsvm.arrays import Array, Floats, Ints, offsets
-from structsvm.core.problem import Problem
+from structsvm.arrays import Floats, Ints, offsets
+from structsvm.core.batches import Batch, Tables, TrainingBatch, Traits
+from structsvm.core.restrictions import Restrictions
 from structsvm.structures import codes
-from structsvm.structures.multiclass import Multiclass, MulticlassBackend, MulticlassProblem, as_nodes
+from structsvm.structures.labelling import NODES
+from structsvm.structures.multiclass import Multiclass
 from structsvm.weights.cells import CellVectors, pack
-from structsvm.weights.space import Block, Rows
-
-
-class OutputCodeProblem(MulticlassProblem):
-    def __init__(self, blocks: Sequence[Block], rows: Rows, labels: Ints, costs: Floats, code: Ints) -> None:
-        self._code, (classes, tasks) = code.astype(np.float64), np.nonzero(code)
-        self._rows = CellVectors(offsets(np.count_nonzero(code, axis=1)), pack(0, 0, tasks), self._code[classes, tasks])
-        super().__init__(blocks, rows, labels, costs)
-        self.marginal_shape = None  # a class is not one cell
-
-    def cells(self, labels: Ints) -> CellVectors:
-        return self._rows.take(labels)
-
-    def class_scores(self, examples: Ints, weights: Floats) -> Floats:
-        return super().class_scores(examples, weights) @ self._code.T
-
-    def gibbs(self, example: int, scores: list[Floats], loss_scale: float) -> tuple[list[Floats], float]:
-        (shares,), loss = super().gibbs(example, [scores[0] @ self._code.T], loss_scale)
-        return [shares @ self._code], loss
-
-    def fingerprint(self) -> str:
-        return self.checksum(self._costs, self._code)
-
-
-class OutputCodeBackend(MulticlassBackend):
-    def bind(self, X: Sequence[Any], Y: Sequence[Any], learn: bool = False) -> Problem:
-        structure = self.structure
-        rows, labels = structure._encode(as_nodes(X), Y, learn)
-        return OutputCodeProblem(structure.blocks(), rows, labels, structure._costs, structure.code_)
-
-    def predict(self, X: Sequence[Any], coef: Any, n_jobs: int) -> Array:
-        scores = self.column_scores(X, coef, n_jobs) @ self.structure.code_.T
-        return self.structure._label_set.array[scores.argmax(axis=1)]
+from structsvm.weights.space import Block
 
 
 class OutputCode(Multiclass):
@@ -61,7 +31,6 @@ class OutputCode(Multiclass):
         As for `Multiclass`.
     """
 
-    _backend_type = OutputCodeBackend
     cost_matrix, min_count, n_buckets = None, 1, None
 
     def __init__(
@@ -82,11 +51,34 @@ class OutputCode(Multiclass):
         self.random_state = random_state
 
     def blocks(self) -> Sequence[Block]:
-        return [Block("tasks", self._encoder.n_features, self.code_.shape[1])]
+        return [Block("tasks", self.feature_encoders_[NODES].n_features, self.code_.shape[1])]
 
     def cells(self, x: Any, y: Any) -> Iterable[Sequence[float]]:
-        row = self.code_[self._label_set.encode([y])[0]]
+        row = self.code_[self.label_set_.encode([y])[0]]
         return [(0, 0, task, row[task]) for task in np.flatnonzero(row).tolist()]
+
+    def batch_losses(self, batch: TrainingBatch) -> None:
+        return None
+
+    def batch_restrictions(self, batch: Batch, restrictions: Restrictions) -> list[Tables]:
+        restrictions.refuse(self, *restrictions.given)
+        return []
+
+    def batch_traits(self, batch: TrainingBatch) -> Traits:
+        return super().batch_traits(batch)._replace(polytope=None, signature=[self._costs, self.code_.astype(float)])
+
+    def _cells(self, labels: Ints) -> CellVectors:
+        starts, (classes, tasks) = offsets(np.count_nonzero(self.code_, axis=1)), np.nonzero(self.code_)
+        return CellVectors(starts, pack(0, 0, tasks), self.code_[classes, tasks].astype(np.float64)).take(labels)
+
+    def _class_scores(self, scores: Floats) -> Floats:
+        return scores @ self.code_.T.astype(np.float64)
+
+    def _class_losses(self, batch: TrainingBatch) -> Floats:
+        return self._costs[batch.notes["labels"][batch.examples]]
+
+    def _expected_cells(self, probabilities: Floats) -> Floats:
+        return probabilities @ self.code_
 
     def _labels_known(self, saved_code: Any = None) -> None:
         code = self.code if saved_code is None else saved_code
@@ -98,12 +90,12 @@ class OutputCode(Multiclass):
             distances - distances.diagonal()[:, None] if self.cost == "distance" else 1.0 - np.eye(len(distances))
         )
 
-    def _meaning(self) -> Any:
-        return super()._meaning(), self.code_
+    def weights_meaning(self) -> Any:
+        return super().weights_meaning(), self.code_
 
-    def _state(self) -> dict[str, Any]:
-        return super()._state() | {"code": self.code_}
+    def learned_state(self) -> dict[str, Any]:
+        return super().learned_state() | {"code": self.code_}
 
-    def _restore(self, state: dict[str, Any]) -> None:
+    def restore_learned(self, state: dict[str, Any]) -> None:
         self._restore_vocabularies(state)
         self._labels_known(state["code"])

@@ -1,89 +1,220 @@
 """What `Graph` and `MultiLabel` share: a label for each node of a network, and a table for each edge."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from structsvm.arrays import Floats, Ints, offsets
-from structsvm.core.structure import overrides
+from structsvm.arrays import Floats, Ints, gather, owners, piece_at
+from structsvm.core.batches import Batch, CellTable, Encoded, Outputs, Tables, TrainingBatch, Traits
+from structsvm.core.polytopes import Simplices
+from structsvm.core.restrictions import Restrictions
 from structsvm.inference import graph
-from structsvm.inference.network import Network
+from structsvm.inference.network import Network, Topology
+from structsvm.inference.polytope import relaxed_marginals
 from structsvm.structures.labelling import EDGES, NODES, Marginals, NodeLabelling
-from structsvm.structures.pairwise_backend import Layout
+from structsvm.structures.labels import least_loss
+from structsvm.weights.cells import CellVectors, pack, unpack
+from structsvm.weights.space import Rows
 
-_ALONE = np.zeros(1, np.int64)
+_NODES_PER_BATCH = 2048
+_TIGHTENING_SWEEPS = 2
+
+
+class Layout(NamedTuple):
+    """Networks, and where the cells of their nodes and edges are. The next two arrays list nodes, then edges."""
+
+    rows: list[Rows]
+    topology: Topology
+    item_rows: Ints  # within the example
+    first_column: Ints
+    loss_weights: Floats  # (nodes,)
+    names: Sequence[Sequence[Any]]  # of each example's nodes
+
+    def take(self, examples: Ints) -> "Layout":
+        """Return some of the networks, without their features and names."""
+        if len(examples) == self.topology.n_graphs and (np.diff(examples) == 1).all():
+            return self
+        topology, nodes, edges = self.topology.take(examples)
+        items = np.r_[nodes, len(self.loss_weights) + edges]
+        return Layout([], topology, self.item_rows[items], self.first_column[items], self.loss_weights[nodes], ())
 
 
 class Pairwise(NodeLabelling):
+    """A pairwise Markov network. With cycles, training is over the local polytope unless inference is exact."""
+
     inference: str
+    prediction_batch_size = 32
 
-    def marginals(self, x: Any, w: Floats) -> Marginals:
+    def marginals(self, x: Any, w: Any, **restrictions: Any) -> Marginals:
         """Return the marginals under `p(y) ~ exp(w . phi(x, y))`, by sum-product. A cycle makes them estimates."""
-        return Marginals(*graph.sum_product(self._network_of(x, self.part_scores(x, w))))
+        return Marginals(*graph.sum_product(self._alone(x, w, restrictions)[0]))
 
-    def max_marginals(self, x: Any, w: Floats) -> Floats:
+    def max_marginals(self, x: Any, w: Any, **restrictions: Any) -> Floats:
         """Return, for each node and label, the score of the best labelling that has it.
 
         On a cycle these are the estimates of belief propagation, unless inference is exact.
         """
-        return graph.max_marginals(self._network_of(x, self.part_scores(x, w)), self._method)
+        network, nodes = self._alone(x, w, restrictions)
+        return np.where(nodes == -np.inf, nodes, graph.max_marginals(network, self._method))
 
     def upper_bound(self, x: Any, w: Floats) -> float:
         """Return a score that no labelling of `x` exceeds."""
         method = "trws" if self._method == "loopy" else self._method
-        return float(graph.best_labels(self._network_of(x, self.part_scores(x, w)), method, _ALONE).bounds[0])
+        return float(graph.best_labels(self._alone(x, w, {})[0], method, np.zeros(1, np.int64)).bounds[0])
 
     def part_features(self, x: Any) -> Sequence[Any]:
         return [np.ones((starts[1], 1)) if matrix is None else matrix for matrix, starts in self._layout([x]).rows]
 
     def cells(self, x: Any, y: Any) -> Iterable[Sequence[float]]:
         layout = self._layout([x])
-        labels = self._truths(layout, [y], learn=False)
-        first, second = labels[layout.topology.ends].T
-        columns = layout.first_column + np.r_[labels, self._pair_columns[first * len(self._costs) + second]]
-        return [(int(item >= len(labels)), *cell) for item, cell in enumerate(zip(layout.item_rows, columns))]
+        return list(zip(*unpack(self._cells(layout, self._truths(layout, [y], learn=False)).keys)))
 
-    def loss_on(self, x: Any, y: Any, y_hat: Any) -> float:
-        if overrides(self, Pairwise, "loss"):
-            return self.loss(y, y_hat)
+    def cell_losses(self, x: Any, y: Any) -> Sequence[Any]:
         layout = self._layout([x])
-        truths, labels = (self._truths(layout, [each], learn=False) for each in (y, y_hat))
-        return float(layout.loss_weights @ self._costs[truths, labels])
-
-    def decode(self, x: Any, scores: list[Floats]) -> Any:
-        labels = self._best(self._network_of(x, scores), self._method, _ALONE).labels
-        return self._label_set.decode(labels, offsets([len(labels)]))[0]
+        return [self._node_losses(layout, self._truths(layout, [y], learn=False)), None]
 
     def loss_augmented_decode(self, x: Any, y: Any, scores: list[Floats]) -> Any:
-        """This one is always exact, as a subclass's certificate rests on it."""
-        layout = self._layout([x])
-        losses = layout.loss_weights[:, None] * self._costs[self._truths(layout, [y], learn=False)]
-        network = self._network_of(x, [scores[NODES] + losses.reshape(scores[NODES].shape), scores[EDGES]])
-        return self._label_set.decode(self._best(network, "exact", _ALONE).labels, layout.topology.node_starts)[0]
+        """Return the most violated labelling. The search is always exact, as a subclass's certificate rests on it."""
+        batch, scores = self.batch_of_one(x, scores)
+        losses = [None if table is None else CellTable(table, np.arange(len(table))) for table in self.cell_losses(x, y)]
+        return self.batch_outputs(batch, self._decoded(batch, batch.plus(scores, losses), "exact"))[0]
+
+    def batch_losses(self, batch: TrainingBatch) -> Tables:
+        losses = self._node_losses(batch.notes["layout"], batch.notes["labels"])
+        return [CellTable(losses, np.arange(len(losses)))]
+
+    def batch_restrictions(self, batch: Batch, restrictions: Restrictions) -> list[Tables]:
+        restrictions.refuse(self, "forbidden")
+        return [self._allowed(batch, restrictions, self._layout_in(batch).names)]
+
+    def batch_traits(self, batch: TrainingBatch) -> Traits:
+        layout, labels, topology = batch.notes["layout"], batch.notes["labels"], batch.notes["layout"].topology
+        traits = Traits(
+            batch_size=max(1, _NODES_PER_BATCH * len(batch) // max(len(labels), 1)),
+            sweeps_per_pass=4,
+            certificate="relaxed" if self._is_relaxed(batch) else "exact",
+            has_marginals=not topology.has_cycle.any(),
+            least_loss=least_loss(self._costs) * float(layout.loss_weights.min() if len(labels) else 0),
+            signature=[self._node_losses(layout, labels), topology.ends, self._pair_columns],
+        )
+        if self._method == "exact" and not traits.has_marginals:
+            graph.check_small_enough(topology, len(self._costs), batch.examples)
+            return traits
+        examples = [owners(starts) for starts in topology[:2]]
+        rows = np.concatenate([batch.starts(block)[each] for block, each in enumerate(examples)]) + layout.item_rows
+        places = np.concatenate(examples), rows, layout.first_column, np.r_[labels, self._pairs(topology, labels)]
+        polytope = Simplices(*places, self._costs, layout.loss_weights, topology.ends, self._pair_columns)
+        return traits._replace(polytope=polytope)
+
+    def decode_batch(self, batch: Batch, scores: list[Floats]) -> CellVectors:
+        return self._decoded(batch, scores, self._method)
+
+    def batch_outputs(self, batch: Batch, cells: CellVectors) -> Any:
+        return self.label_set_.decode(self._columns(cells), batch.starts(NODES))
+
+    def search_batch(self, batch: TrainingBatch, weights: Floats, rescaling: str) -> Outputs:
+        """Return each example's most violated vertex of the polytope, which may be fractional if that is relaxed."""
+        layout = self._layout_in(batch)
+        network = self._network(layout, batch.plus(batch.scores(weights), batch.losses))
+        labels, _, unproved = self._best(network, "trws" if self._is_relaxed(batch) else "exact", batch.examples)
+        cells = self._cells(layout, labels)
+        if unproved.any():
+            vectors = list(zip(np.split(cells.keys, cells.starts[1:-1]), np.split(cells.coefs, cells.starts[1:-1])))
+            for item in np.argwhere(unproved):
+                with graph.naming(batch.examples[item[0]]):
+                    vectors[item[0]] = self._fractional_cells(layout.take(item), *relaxed_marginals(network.take(item)))
+            cells = CellVectors.stack(vectors)
+        return Outputs(cells, batch.loss_of(cells))
+
+    def slack_bounds(self, batch: TrainingBatch, weights: Floats, messages: Floats) -> Floats:
+        network = self._network(batch.notes["layout"], batch.plus(batch.scores(weights), batch.losses))
+        return graph.bounds_from(network, messages, _TIGHTENING_SWEEPS) - network.scores(batch.notes["labels"])
+
+    def decode_marginals(self, batch: Batch, scores: list[Floats]) -> list[Floats]:
+        nodes, edges = graph.sum_product(self._network(self._layout_in(batch), scores))
+        by_column = np.zeros((len(edges), self._pair_columns[-1] + 1))
+        np.add.at(by_column.T, self._pair_columns, edges.reshape(-1, len(self._pair_columns)).T)
+        return [nodes.reshape(scores[NODES].shape), by_column.reshape(scores[EDGES].shape)]
+
+    def training_marginals(self, tables: list[Floats]) -> Marginals:
+        (nodes, edges), pairs = tables, self._pair_columns
+        if edges.shape[1] == pairs[-1] + 1 < len(pairs):  # a mixture of outputs does not tell (a, b) from (b, a)
+            edges = (edges / np.bincount(pairs))[:, pairs]
+        return super().training_marginals([nodes, edges])
 
     @property
     def _method(self) -> str:
         return self.inference
 
+    def _is_relaxed(self, batch: Batch) -> bool:
+        return batch.note("relaxed", lambda: self._method != "exact" and batch.notes["layout"].topology.has_cycle.any())
+
     def _layout(self, X: Sequence[Any], first_example: int = 0) -> Layout:
         raise NotImplementedError
 
-    def _encode_set(self, X: Sequence[Any], Y: Sequence[Any], learn: bool) -> tuple[Layout, Ints]:
-        """Return the layout and the true labels' columns. If `learn`, discover features and labels first."""
-        raise NotImplementedError
+    def _layout_in(self, batch: Batch) -> Layout:
+        return batch.note("layout", lambda: self._layout(batch.X, batch.first)).take(batch.examples)
+
+    def _encoded(self, layout: Layout, labels: Ints | None) -> Encoded:
+        truth = None if labels is None else self._cells(layout, labels)
+        return Encoded(layout.rows, truth, {"layout": layout._replace(rows=[]), "labels": labels})
 
     def _truths(self, layout: Layout, Y: Sequence[Any], learn: bool) -> Ints:
         return self._encode_labels(Y, np.diff(layout.topology.node_starts), learn)
 
-    def _outputs(self, labels: Ints, starts: Ints) -> Any:
-        return self._label_set.decode(labels, starts)
+    def _node_losses(self, layout: Layout, labels: Ints) -> Floats:
+        return (layout.loss_weights[:, None] * self._costs[labels]).reshape(-1, self.blocks()[NODES].n_columns)
+
+    def _alone(self, x: Any, w: Any, restrictions: dict[str, Any]) -> tuple[Network, Floats]:
+        batch, scores = self.batch_of_one(x, self.part_scores(x, w), **restrictions)
+        return self._network(self._layout_in(batch), scores), scores[NODES].reshape(-1, len(self._costs))
+
+    def _network(self, layout: Layout, scores: list[Floats]) -> Network:
+        """Return the networks under some scores. Minus infinity becomes a score that nothing can make up for."""
+        nodes, edges, n_labels, width = scores[NODES], scores[EDGES], len(self._costs), self._pair_columns[-1] + 1
+        if nodes.sum() + edges.sum() == -np.inf:
+            largest = sum(np.abs(table[table > -np.inf]).max(initial=0) for table in scores)
+            floor = -1e3 - 2 * largest * len(layout.item_rows)
+            nodes, edges = np.maximum(nodes, floor), np.maximum(edges, floor)
+        tables = edges.reshape(-1, width)
+        tables = tables if width == n_labels**2 else tables.take(self._pair_columns, axis=1)
+        table_of = layout.first_column[len(layout.loss_weights) :] // width if len(edges) == 1 else np.arange(len(tables))
+        return Network.build(
+            layout.topology, nodes.reshape(-1, n_labels), tables.reshape(-1, n_labels, n_labels), table_of
+        )
+
+    def _decoded(self, batch: Batch, scores: list[Floats], method: str) -> CellVectors:
+        network, nodes = self._network(layout := self._layout_in(batch), scores), scores[NODES]
+        if (allowed := nodes.reshape(network.nodes.shape) > -np.inf).all():
+            return self._cells(layout, self._best(network, method, batch.numbers).labels)
+        for node in np.flatnonzero(~allowed.any(axis=1)):
+            example, place = piece_at(layout.topology.node_starts, node)
+            raise ValueError(f"example {batch.numbers[example]}: no label is allowed at node {place}")
+        known = np.where(allowed.sum(axis=1) == 1, allowed.argmax(axis=1), -1)
+        labels = graph.best_labels(network.given(known), method, batch.numbers).labels
+        return self._cells(layout, np.where(known < 0, labels, known))
 
     def _best(self, network: Network, method: str, examples: Ints) -> graph.Labelled:
         return graph.best_labels(network, method, examples)
 
-    def _network_of(self, x: Any, scores: list[Floats]) -> Network:
-        return self._layout([x]).network(scores[NODES], scores[EDGES], self._pair_columns, shared=False)
+    def _pairs(self, topology: Topology, labels: Ints) -> Ints:
+        return labels[topology.ends] @ np.array([len(self._costs), 1])
+
+    def _cells(self, layout: Layout, labels: Ints) -> CellVectors:
+        topology, blocks = layout.topology, np.arange(len(layout.item_rows)) >= len(labels)
+        columns = layout.first_column + np.r_[labels, self._pair_columns[self._pairs(topology, labels)]]
+        pieces = np.r_[topology.node_starts[:-1], len(labels) + topology.edge_starts]
+        items, starts = gather(pieces, np.arange(2 * topology.n_graphs).reshape(2, -1).T.ravel())
+        keys = pack(blocks.astype(np.int64), layout.item_rows, columns)
+        return CellVectors(starts[::2].copy(), keys[items], np.ones(len(items)))
+
+    def _fractional_cells(self, layout: Layout, nodes: Floats, edges: Floats) -> tuple[Ints, Floats]:
+        (node, label), (edge, pair) = np.nonzero(nodes), np.nonzero(edges)
+        items, states = np.r_[node, len(nodes) + edge], np.r_[label, self._pair_columns[pair]]
+        blocks = (items >= len(nodes)).astype(np.int64)
+        keys = pack(blocks, layout.item_rows[items], layout.first_column[items] + states)
+        return keys, np.r_[nodes[node, label], edges[edge, pair]]
 
     def _labels_known(self) -> None:
         super()._labels_known()

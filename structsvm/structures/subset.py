@@ -1,73 +1,24 @@
 """One-class learning as a structure: the data set is one example, and an output picks its outliers."""
 
+from structsvm.core.restrictions import Restrictions
 from collections.abc import Iterable, Sequence
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from structsvm.arrays import Floats, Ints
+from structsvm.arrays import Floats, len_of
+from structsvm.core.batches import Batch, CellTable, Encoded, Tables, TrainingBatch, Traits
 from structsvm.core.examples import sample_weights
-from structsvm.core.parts import len_of
+from structsvm.core.parts import PartStructure
 from structsvm.core.polytopes import CappedSimplex
-from structsvm.core.problem import Outputs, Problem
-from structsvm.features.encoder import FeatureEncoder, Options
-from structsvm.interface.built_in import BuiltIn, BuiltInBackend
-from structsvm.weights.cells import CellVectors, pack
+from structsvm.features.encoder import FeatureEncoder, Features
+from structsvm.weights.cells import CellVectors, pack, unpack
 from structsvm.weights.kernels import squared_norms
-from structsvm.weights.space import Block, Rows, Space
+from structsvm.weights.space import Block
 
 
-class SubsetProblem(Problem):
-    def __init__(self, blocks: Sequence[Block], points: Rows, caps: Floats, ball: bool) -> None:
-        self._caps, self._ball, self.truth = caps, ball, CellVectors.stack([(np.empty(0, np.int64), np.empty(0))])
-        self.use(Space(blocks, [points]))
-
-    def use(self, space: Space) -> None:
-        self.space, norms = space, space.squared_norms(0)
-        self.marginal_shape = self._simplex = CappedSimplex(self._caps, 0.5 * norms * self._ball)
-        # At the optimum the best output is worth at least -|w|^2. That w is a mean of the points, and the plane's
-        # is the shortest. The offset is also the scale of rounding, so a stray far point must not set it.
-        bound = (self._simplex.best(norms if self._ball else -norms) * norms).sum()
-        self.offset = 2.0 * max(float(bound), float(np.median(norms[self._caps > 0])))
-
-    def check_costs(self, costs: Floats) -> None:
-        if costs[0] != 1:
-            raise ValueError("Subset needs C=1 and no sample_weight; to weigh the points, pass x = (points, weights)")
-
-    def search(self, examples: Ints, weights: Floats, rescaling: str) -> Outputs:
-        mass = self._simplex.best(self._simplex.losses - self.space.row_scores(weights, 0, examples)[0][:, 0])
-        rows = np.flatnonzero(mass)
-        loss = self.offset + self._simplex.losses @ mass
-        return Outputs(CellVectors.stack([(pack(0, rows, 0), -mass[rows])]), np.array([loss]))
-
-    def fingerprint(self) -> str:
-        return self.checksum(*self._simplex)
-
-
-class SubsetBackend(BuiltInBackend):
-    def bind(self, X: Sequence[Any], Y: Sequence[Any], learn: bool = False) -> Problem:
-        subset = self.structure
-        if len_of(X) != 1 or Y[0] is not None:
-            raise ValueError("Subset takes the whole data set as one example, with no truth: fit([points], [None])")
-        points, caps = subset._split(X[0])
-        if learn:
-            subset._encoder, rows = FeatureEncoder.learn([points], Options())
-        else:
-            rows = subset._encoder.encode([points])
-        return SubsetProblem(subset.blocks(), rows, caps, bool(subset.ball))
-
-    def predict(self, X: Sequence[Any], coef: Any, n_jobs: int) -> list[Floats]:
-        return [self.structure.argmax(x, coef) for x in X]
-
-    def score(self, X: Sequence[Any], Y: Sequence[Any], predicted: Any, sample_weight: Floats) -> float:
-        raise ValueError("Subset has no true output to score against: use objective, or OneClassSVM")
-
-    def marginals(self, tables: list[Floats]) -> Floats:
-        return np.abs(tables[0][:, 0])
-
-
-class Subset(BuiltIn):
+class Subset(PartStructure):
     """An output picks `nu * n` of the points, one perhaps in part, and phi is minus their mean.
 
     `x` is a (points, features) matrix, or `(matrix, weights)`. There is no true output: `y` is None, its
@@ -83,34 +34,71 @@ class Subset(BuiltIn):
         points' mean squared norm, and the problem is half that of the enclosing ball.
     """
 
-    _backend_type = SubsetBackend
-    _encoder: FeatureEncoder
+    prediction_batch_size = 1
 
     def __init__(self, nu: float = 0.1, ball: bool = False) -> None:
         self.nu = nu
         self.ball = ball
 
+    def initialize(self, X: Sequence[Any], Y: Sequence[Any]) -> None:
+        self.encode_batch(X, Y, learn=True)
+
     def blocks(self) -> Sequence[Block]:
-        return [Block("points", self._encoder.n_features, 1)]
+        return [Block("points", self.feature_encoders_[0].n_features, 1)]
 
     def part_features(self, x: Any) -> Sequence[Any]:
-        return [self._encoder.encode([self._split(x)[0]]).matrix]
+        return [self.feature_encoders_[0].encode([self._split(x)[0]]).matrix]
 
     def cells(self, x: Any, y: Any) -> Iterable[Sequence[float]]:
         return [] if y is None else [(0, row, 0, -y[row]) for row in np.flatnonzero(y).tolist()]
 
-    def loss_on(self, x: Any, y: Any, y_hat: Any) -> float:
-        return 0.0 if y_hat is None else float(self._simplex(x).losses @ y_hat)
+    def cell_losses(self, x: Any, y: Any) -> Sequence[Any]:
+        return [-0.5 * squared_norms(self.part_features(x)[0])[:, None] * bool(self.ball)]
 
-    def decode(self, x: Any, scores: list[Floats]) -> Floats:
-        return self._simplex(x).best(-scores[0][:, 0])
+    def encode_batch(self, X: Sequence[Any], Y: Any = None, *, learn: bool = False, first: int = 0) -> Encoded:
+        if Y is not None and (len_of(X) != 1 or Y[0] is not None):
+            raise ValueError("Subset takes the whole data set as one example, with no truth: fit([points], [None])")
+        points, nothing = [self._split(x)[0] for x in X], CellVectors.stack([(np.empty(0, np.int64), np.empty(0))])
+        if not learn:
+            return Encoded([self.feature_encoders_[0].encode(points, first)], nothing)
+        encoder, rows = FeatureEncoder.learn(points, Features())
+        self.feature_encoders_ = {0: encoder}
+        return Encoded([rows], nothing)
 
-    def loss_augmented_decode(self, x: Any, y: Any, scores: list[Floats]) -> Floats:
-        simplex = self._simplex(x)
-        return simplex.best(simplex.losses - scores[0][:, 0])
+    def batch_losses(self, batch: TrainingBatch) -> Tables:
+        norms = batch.space.squared_norms(0)  # under the kernel, if there is one
+        return [CellTable(-0.5 * norms[:, None] * bool(self.ball), np.arange(len(norms)))]
 
-    def _simplex(self, x: Any) -> CappedSimplex:
-        return CappedSimplex(self._split(x)[1], 0.5 * squared_norms(self.part_features(x)[0]) * bool(self.ball))
+    def batch_traits(self, batch: TrainingBatch) -> Traits:
+        norms, caps = batch.space.squared_norms(0), self._caps(batch)
+        simplex = CappedSimplex(caps, 0.0 - batch.plus([np.zeros((len(caps), 1))], batch.losses)[0][:, 0])
+        # At the optimum the best output is worth at least -|w|^2. That w is a mean of the points, and the plane's
+        # is the shortest. The offset is also the scale of rounding, so a stray far point must not set it.
+        bound = (simplex.best(norms if self.ball else -norms) * norms).sum()
+        offset = 2.0 * max(float(bound), float(np.median(norms[caps > 0])))
+        return Traits(1, 20, polytope=simplex, offset=offset, signature=simplex)
+
+    def decode_batch(self, batch: Batch, scores: list[Floats]) -> CellVectors:
+        if not len(batch):
+            return CellVectors.stack([])
+        mass = CappedSimplex(caps := self._caps(batch), caps).best(-scores[0][:, 0])
+        return CellVectors.stack([(pack(0, rows := np.flatnonzero(mass), 0), -mass[rows])])
+
+    def batch_outputs(self, batch: Batch, cells: CellVectors) -> list[Floats]:
+        return [np.bincount(unpack(cells.keys)[1], -cells.coefs, batch.starts(0)[-1])] * len(batch)
+
+    def batch_restrictions(self, batch: Batch, restrictions: Restrictions) -> list[Tables]:
+        restrictions.refuse(self, *restrictions.given)
+        return []
+
+    def prediction_score(self, X: Sequence[Any], Y: Sequence[Any], predicted: Any, sample_weight: Floats) -> float:
+        raise ValueError("Subset has no true output to score against: use objective, or OneClassSVM")
+
+    def training_marginals(self, tables: list[Floats]) -> Floats:
+        return np.abs(tables[0][:, 0])
+
+    def _caps(self, batch: Batch) -> Floats:
+        return batch.note("caps", lambda: self._split(batch.X[0])[1])
 
     def _split(self, x: Any) -> tuple[Any, Floats]:
         """Return the points and their caps."""
@@ -126,8 +114,8 @@ class Subset(BuiltIn):
         weights = sample_weights(weights, len_of(points))
         return points, np.minimum(weights / (self.nu * weights.sum()), 1.0)
 
-    def _state(self) -> dict[str, Any]:
-        return {"features": self._encoder.state()}
+    def learned_state(self) -> dict[str, Any]:
+        return {"features": self.feature_encoders_[0].state()}
 
-    def _restore(self, state: dict[str, Any]) -> None:
-        self._encoder = FeatureEncoder.from_state(state["features"])
+    def restore_learned(self, state: dict[str, Any]) -> None:
+        self.feature_encoders_ = {0: FeatureEncoder.from_state(state["features"])}

@@ -61,6 +61,14 @@ class CellVectors(NamedTuple):
             np.concatenate([coefs for _, coefs in vectors] + [np.empty(0)]),
         )
 
+    def is_well_formed(self, n_vectors: int) -> bool:
+        """Say whether these are so many vectors, in arrays that compiled code can follow."""
+        starts, keys, coefs = self
+        kinds = [(getattr(array, "dtype", None), np.shape(array)) for array in self]
+        if kinds != [(np.int64, (n_vectors + 1,)), (np.int64, (len(keys),)), (np.float64, (len(keys),))]:
+            return False
+        return bool(starts[0] == 0 and starts[-1] == len(coefs) and (starts[1:] >= starts[:-1]).all())
+
     def take(self, which: Ints) -> "CellVectors":
         positions, starts = gather(self.starts, which)
         return CellVectors(starts, self.keys[positions], self.coefs[positions])

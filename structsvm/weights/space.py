@@ -17,10 +17,14 @@ MAX_WEIGHTS = 1 << 29  # in one block; a fit holds a few copies, at 8 bytes each
 
 
 class Block(NamedTuple):
-    """A table of weights with one row per feature and one column per kind of part (a label, a pair, ...)."""
+    """A table of weights with one row per feature and one column per kind of part (a label, a pair, ...).
+
+    In a structure's `blocks()`, `n_features` may be None or `Features(...)`: the features are then learnt from
+    the training set, and may be named.
+    """
 
     name: str
-    n_features: int
+    n_features: Any
     n_columns: int
 
 
@@ -93,6 +97,10 @@ class Space:
         """Return the (rows, columns) of an example's cells in each block."""
         n_rows = self.pool.first_row[example + 1] - self.pool.first_row[example]
         return [(size, block.n_columns) for size, block in zip(n_rows.tolist(), self.blocks)]
+
+    def is_constant(self, block: int) -> bool:
+        """Say whether every row of a block is the single feature 1."""
+        return self._storages[block] == products.CONSTANT
 
     def zeros(self) -> Floats:
         return np.zeros(n_weights(self.blocks))
@@ -168,16 +176,16 @@ class Space:
     def row_scores(self, weights: Floats, block: int, examples: Ints) -> tuple[Floats, Ints]:
         """Return the (rows, columns) scores of the examples' cells in a block, and each example's offset."""
         rows, starts = gather(self.starts[block], examples)
-        return self._scores(weights, block, rows), starts
+        return self.scores_of_rows(weights, block, rows), starts
 
     def cell_scores(self, weights: Floats, example: int) -> list[Floats]:
         """Return the (rows, columns) scores of one example's cells in each block."""
         return [
-            self._scores(weights, block, np.arange(starts[example], starts[example + 1]))
+            self.scores_of_rows(weights, block, np.arange(starts[example], starts[example + 1]))
             for block, starts in enumerate(self.starts)
         ]
 
-    def _scores(self, weights: Floats, block: int, rows: Ints) -> Floats:
+    def scores_of_rows(self, weights: Floats, block: int, rows: Ints) -> Floats:
         storage = self._storages[block]
         if not len(rows):
             return np.empty((0, self.blocks[block].n_columns))
@@ -234,6 +242,8 @@ def _check_shapes(blocks: Sequence[Block], rows: Sequence[Rows]) -> None:
             )
         if not 0 <= block.n_columns <= MAX_COLUMNS:
             raise ValueError(f"block {block.name!r} has {block.n_columns} columns; the limit is {MAX_COLUMNS}")
+        if starts.dtype != np.int64 or len(starts) != len(rows[0].starts) or starts[0] or (np.diff(starts) < 0).any():
+            raise ValueError(f"block {block.name!r} needs int64 offsets that rise from 0, one more than the examples")
         if (most_rows := np.diff(starts).max(initial=0)) > MAX_ROWS:
             raise ValueError(f"an example has {most_rows} rows in {block.name!r}; the limit is {MAX_ROWS}")
         shape = (int(starts[-1]), 1) if matrix is None else matrix.shape

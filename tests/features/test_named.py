@@ -10,7 +10,7 @@ from oracles import assert_agrees, chain_phi, hamming, labellings, random_chains
 
 from structsvm import StructuredSVM, load
 from structsvm.features import named
-from structsvm.features.encoder import FeatureEncoder, OnDemand, Options
+from structsvm.features.encoder import FeatureEncoder, OnDemand, Features
 from structsvm.features.vocabulary import Buckets
 from structsvm.structures import Chain, Graph, Multiclass, MultiLabel
 
@@ -39,10 +39,10 @@ def test_what_each_row_means(at_once, monkeypatch):
     monkeypatch.setattr(named, "_NAMES_AT_ONCE", at_once)
     given, meant = map(list, zip(*MEANINGS))
     examples = [[], given[:1], given[1:5], [], given[5:], []]
-    encoder, rows = FeatureEncoder.learn(examples, Options(intercept=True))
+    encoder, rows = FeatureEncoder.learn(examples, Features(intercept=True))
     assert as_dicts(encoder, rows) == as_dicts(encoder, encoder.encode(OnDemand(list, examples))) == meant
     assert rows.starts.tolist() == [0, 0, 1, 5, 5, 12, 12] and (rows.matrix.toarray()[:, -1] == 1).all()
-    few = FeatureEncoder.learn([[{"a": 1, "e": [1]}]], Options())[0]
+    few = FeatureEncoder.learn([[{"a": 1, "e": [1]}]], Features())[0]
     assert as_dicts(few, few.encode(examples)) == [{k: row[k] for k in ("a", "e[0]") if k in row} for row in meant]
 
 
@@ -119,7 +119,7 @@ def test_numpy_strings_are_saved(tmp_path):
 def test_a_bad_row_is_named(row, message, monkeypatch):
     monkeypatch.setattr(named, "_NAMES_AT_ONCE", 2)
     with pytest.raises(ValueError, match=f"example 3, position 1: {message}"):
-        FeatureEncoder.learn([[["a"], ["b"]]] * 3 + [[["a"], row]], Options())
+        FeatureEncoder.learn([[["a"], ["b"]]] * 3 + [[["a"], row]], Features())
 
 
 @pytest.mark.parametrize(

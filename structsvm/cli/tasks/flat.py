@@ -17,7 +17,7 @@ from structsvm.estimators.multiclass import MulticlassSVM
 from structsvm.estimators.one_class import EnclosingBall, OneClassSVM
 from structsvm.estimators.output_code import OutputCodeSVM
 from structsvm.estimators.structured import StructuredSVM
-from structsvm.features.encoder import FeatureEncoder, Options
+from structsvm.features.encoder import FeatureEncoder, Features
 from structsvm.structures.multiclass import Multiclass
 
 _NAMED = ("min_count", "n_buckets")
@@ -65,7 +65,7 @@ def _inputs(kind: str, examples: Examples, args: argparse.Namespace, needs_matri
     if not isinstance(X := inputs.X(examples), list):
         refuse(args, _NAMED, "is for named features, but these are all numeric")
     elif needs_matrix:
-        inputs.spec.encoder, (X, _) = FeatureEncoder.learn([X], Options(**training.given(args, *_NAMED)))
+        inputs.spec.encoder, (X, _) = FeatureEncoder.learn([X], Features(**training.given(args, *_NAMED)))
     return inputs, X
 
 

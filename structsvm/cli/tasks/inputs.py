@@ -31,7 +31,7 @@ class Inputs:
         """Of a model that was saved from Python, only the width and perhaps the names of its inputs are known."""
         if spec.format is not None:
             return cls(spec, features)
-        encoder, names = model.structure_._encoder, vars(model).pop("feature_names_in_", None)
+        encoder, names = model.structure_.feature_encoders_[0], vars(model).pop("feature_names_in_", None)
         layouts: dict[str, dict[str, Any]] = {"crfsuite": {}, "svmlight": {}, "table": {}, "conll": {}, "conllu": {}}
         if encoder.vocabulary is None:
             layouts["svmlight"] = {"n_features": encoder.n_inputs}
@@ -73,7 +73,7 @@ class Inputs:
 
     def check(self, model: Any, examples: Examples) -> None:
         """Unseen features are ignored, so a file of the wrong kind would get labels like any other."""
-        encoder, path = model.structure_._encoder, examples.reader.path
+        encoder, path = model.structure_.feature_encoders_[0], examples.reader.path
         X = self.X(Examples(examples.reader, examples.items[:100]))
         if self.spec.kind != TAGGER and isinstance(X, np.ndarray) and X.shape[1] != encoder.n_inputs:
             cause = f"it has {X.shape[1]} columns of inputs, but the model takes {encoder.n_inputs}"

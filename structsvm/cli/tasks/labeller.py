@@ -117,7 +117,7 @@ def _features(model: Any, spec: InputSpec, args: argparse.Namespace) -> Features
     features = OwnFeatures.named(args.features)
     if spec.probe is not None:
         try:
-            same = probe_of(spec.probe["sentence"], features, model.structure_._encoder) == spec.probe
+            same = probe_of(spec.probe["sentence"], features, model.structure_.feature_encoders_[0]) == spec.probe
         except ValueError:
             same = False
         if not same:

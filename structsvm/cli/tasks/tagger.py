@@ -53,7 +53,7 @@ def train(args: argparse.Namespace) -> None:
     with examples.located():
         model = training.train(job, args)
     if spec.features == OWN and features is not None:
-        spec.probe = probe_of(examples.items[0].inputs, features, model.structure_._encoder)
+        spec.probe = probe_of(examples.items[0].inputs, features, model.structure_.feature_encoders_[0])
     training.save(model, spec, args)
 
 

@@ -1,5 +1,6 @@
-"""What a labelling may not do: forbidden transitions, and labels that are known or allowed at a node."""
+"""The transitions that a chain may not have."""
 
+from structsvm.core.batches import CellTable, Tables
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -36,10 +37,13 @@ class Forbidden(NamedTuple):
                 raise ValueError(f"forbidden transition {pair!r}: {error}") from None
         return cls(table[:-1, :-1].copy(), table[-1, :-1], table[:-1, -1])
 
-    def restrict_ends(self, nodes: Floats, starts: Ints) -> None:
-        filled = np.flatnonzero(np.diff(starts))
-        nodes[starts[filled]] += self.first
-        nodes[starts[filled + 1] - 1] += self.last
+    def masks(self, starts: Ints) -> Tables:
+        """Return the masks of the nodes and edges of some chains."""
+        filled, index = np.flatnonzero(np.diff(starts)), np.zeros(starts[-1], np.int64)
+        index[starts[filled]] += 1
+        index[starts[filled + 1] - 1] += 2
+        ends = np.array([np.zeros(len(self.first)), self.first, self.last, self.first + self.last])
+        return [CellTable(ends, index), CellTable(self.pairs.reshape(1, -1))]
 
     def check(self, columns: Ints, starts: Ints, labels: LabelSet) -> None:
         """Refuse true outputs that no prediction could equal."""
@@ -72,26 +76,3 @@ def _ill_formed(scheme: str, labels: list[Any]) -> list[tuple[Any, Any]]:
         return scheme == "BIO" or before[0] not in "BI"
 
     return [(a, b) for a in [None, *labels] for b in [None, *labels] if not legal(tags[a], tags[b])]
-
-
-def per_node(given: Any, nodes: Sequence[Any], name: str, example: int) -> list[tuple[int, Any]]:
-    """Read one example's restrictions: None, a dict by node, or an item for each node, which may be None."""
-    if given is None:
-        return []
-    if isinstance(given, Mapping):
-        places = {node: index for index, node in enumerate(nodes)}
-        for node in given.keys() - places.keys():
-            raise ValueError(f"example {example}: {name} names the node {node!r}, which it does not have")
-        return [(places[node], item) for node, item in given.items() if item is not None]
-    if not hasattr(given, "__len__") or len(given) != len(nodes):
-        raise ValueError(f"example {example}: {name} needs a dict, or an item for each of its {len(nodes)} nodes")
-    return [(index, item) for index, item in enumerate(given) if item is not None]
-
-
-def columns_of(labels: LabelSet, items: Any, name: str, example: int, node: Any) -> Ints:
-    try:
-        if isinstance(items, str) or not isinstance(items, Collection):
-            raise ValueError(f"expected a list or a set of labels, got {items!r}")
-        return labels.encode(list(items))
-    except ValueError as error:
-        raise ValueError(f"example {example}, {name} at {node!r}: {error}") from None

@@ -1,0 +1,238 @@
+"""Many examples at a time: what a structure's batch methods take and return."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from structsvm.arrays import Array, Floats, Ints, gather
+from structsvm.compiled import compiled
+from structsvm.core.polytopes import CappedSimplex, Simplices
+from structsvm.core.structure import StructureError
+from structsvm.weights.cells import CellVectors, cell_of, unpack
+from structsvm.weights.space import Block, Rows, Space, scored, split_weights
+
+Item = TypeVar("Item")
+
+
+class Encoded(NamedTuple):
+    """A data set as arrays."""
+
+    rows: list[Rows]  # of each block
+    truth: CellVectors | None = None  # of each example, if the outputs were given
+    notes: dict[str, Any] | None = None  # anything else that the structure wants at hand: see `Batch.note`
+
+
+class CellTable(NamedTuple):
+    """A value for each cell of a block, over a data set. Row r has `values[index[r]]`.
+
+    Without an index, every row has `values[0]`.
+    """
+
+    values: Floats  # (distinct rows, columns)
+    index: Ints | None = None
+
+
+Tables = Sequence[CellTable | None]  # one for each block
+
+
+class Outputs(NamedTuple):
+    """What the loss-augmented decoder found for a batch."""
+
+    cells: CellVectors
+    losses: Floats
+    bounds: Floats | None = None  # inexact decoders only: upper bounds on max_y loss + w.phi(x, y), or NaN
+
+
+class Traits(NamedTuple):
+    """What a solver may know of a structure on one training set."""
+
+    batch_size: int  # examples to decode at a time: enough to hide Python's overhead, and no more
+    sweeps_per_pass: int = 2  # about how many sweeps over the working sets cost as much as a pass of the decoder
+    slow_decoder: bool = False  # whether decoding a few examples is worth a thread
+    concurrent: bool = True  # whether several threads may decode at once
+    certificate: str = "exact"  # names the set of outputs that the decoder searches
+    rescales_slack: bool = False  # whether `search_batch` can maximise the slack-rescaled hinge
+    has_marginals: bool = False  # whether `search_marginals` is exact
+    polytope: Simplices | CappedSimplex | None = None  # of the marginals, if a solver can step on it directly
+    least_loss: float | None = None  # of a wrong output, if known
+    # A constant added to every output's loss, and no part of the objective. It keeps the true output from ever
+    # being the best, where that is no candidate.
+    offset: float = 0.0
+    # Arrays that settle the outputs and their losses, with the features, the truth and the tables. Warm starts
+    # and checkpoints compare them. With None, they compare the structure's attributes and the data.
+    signature: Sequence[Array] | None = None
+
+
+@dataclasses.dataclass
+class Batch:
+    """Some examples of a data set: those at the positions `examples` of `X`.
+
+    The scores of a block are one (rows, columns) array, in which example j has the rows from `starts(block)[j]` to
+    `starts(block)[j + 1]`. If every row is the same, the array may hold just one, as in NumPy's broadcasting.
+    """
+
+    blocks: Sequence[Block]
+    X: Sequence[Any]
+    rows: list[Rows]  # of the whole data set
+    examples: Ints
+    first: int = 0  # the number that messages give to `X[0]`
+    notes: dict[str, Any] = dataclasses.field(default_factory=dict)
+    masks: list[Tables] = dataclasses.field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self._gathered: dict[int, tuple[Ints, Ints]] = {}
+
+    def __len__(self) -> int:
+        return len(self.examples)
+
+    @property
+    def numbers(self) -> Ints:
+        """The examples' numbers, for messages."""
+        return self.first + self.examples
+
+    def note(self, name: str, make: Callable[[], Item]) -> Item:
+        """Return something about the whole data set. It is made once, unless `encode_batch` supplied it."""
+        if name not in self.notes:
+            self.notes[name] = make()
+        return self.notes[name]
+
+    def starts(self, block: int) -> Ints:
+        """Return the offsets of the examples among the batch's rows of a block."""
+        return self._gather(block)[1]
+
+    def places(self, block: int) -> Ints:
+        """Return where the batch's rows of a block are among those of the data set."""
+        return self._gather(block)[0]
+
+    def scores(self, weights: Any) -> list[Floats]:
+        """Return each block's scores, with minus infinity for the forbidden cells."""
+        scores = self._unmasked(weights)
+        for tables in self.masks:
+            scores = self.plus(scores, tables)
+        return scores
+
+    def plus(self, scores: list[Floats], tables: Tables, scale: float = 1.0) -> list[Floats]:
+        """Add tables to the batch's scores, in place where the shapes allow it."""
+        for block, table in enumerate(tables):
+            if table is not None:
+                extra = table.values[:1] if table.index is None else table.values[table.index[self.places(block)]]
+                out = scores[block] if len(extra) in (1, len(scores[block])) else None
+                scores[block] = np.add(scores[block], extra if scale == 1 else scale * extra, out=out)
+        return scores
+
+    def each(self, scores: list[Floats]) -> Iterator[list[Floats]]:
+        """Yield each example's own (rows, columns) table of every block."""
+        pieces = []
+        for block, table in enumerate(scores):
+            starts = self.starts(block).tolist()
+            table = table if len(table) == starts[-1] else table.repeat(starts[-1], axis=0)
+            pieces.append([table[first:last] for first, last in pairwise(starts)])
+        return map(list, zip(*pieces))
+
+    def totals(self, cells: CellVectors, tables: Tables) -> Floats:
+        """Return the sum of some tables over each example's cells, which must have been checked."""
+        totals = np.zeros(len(self))
+        for block, table in enumerate(tables):
+            if table is not None:
+                index = np.empty(0, np.int64) if table.index is None else table.index
+                _add_totals(cells, block, self.rows[block].starts[self.examples], index, table.values, totals)
+        return totals
+
+    def checked_cells(self, cells: Any, method: str) -> CellVectors:
+        """Return the cells that a structure's method gave, if each is within its example's tables."""
+        if not isinstance(cells, CellVectors) or not cells.is_well_formed(len(self)):
+            raise StructureError(f"{method} must give CellVectors with one vector for each of {len(self)} examples")
+        first_rows = self.note("first rows", lambda: np.column_stack([starts for _, starts in self.rows]))
+        widths = np.array([block.n_columns for block in self.blocks])
+        example, key = _first_stray(cells, self.examples, first_rows, widths)
+        if example >= 0:
+            raise StructureError(f"example {self.first + example}: {method} gave the missing cell {unpack(key)}")
+        return cells
+
+    def checked_tables(self, tables: Any, method: str) -> Tables:
+        """Return the tables that a structure's method gave, if they fit the data set. None is no table at all."""
+        if tables is not None and len(tables) > len(self.blocks):
+            raise StructureError(f"{method} must return a table or None for each of the {len(self.blocks)} blocks")
+        checked: list[CellTable | None] = [None] * len(self.blocks)
+        for index, (table, block, rows) in enumerate(zip(tables or (), self.blocks, self.rows)):
+            if table is not None:
+                values = np.ascontiguousarray(table.values, np.float64)
+                places = None if table.index is None else np.ascontiguousarray(table.index, np.int64)
+                used = np.zeros(rows.starts[-1], np.int64) if places is None else places
+                fits = values.shape[1:] == (block.n_columns,) and used.shape == (rows.starts[-1],)
+                if not fits or (len(used) and not 0 <= used.min() <= used.max() < len(values)):
+                    raise StructureError(f"{method} gave a table that does not fit block {block.name!r}")
+                checked[index] = CellTable(values, places)
+        return checked
+
+    def _gather(self, block: int) -> tuple[Ints, Ints]:
+        if block not in self._gathered:
+            self._gathered[block] = gather(self.rows[block].starts, self.examples)
+        return self._gathered[block]
+
+    def _unmasked(self, weights: Any) -> list[Floats]:
+        pairs = zip(self.rows, split_weights(self.blocks, weights))
+        return [np.array(table) if matrix is None else scored(matrix, table) for (matrix, _), table in pairs]
+
+
+@dataclasses.dataclass(kw_only=True)
+class TrainingBatch(Batch):
+    """A batch with true outputs. Its features are in `space`, which also gives `weights` their form."""
+
+    Y: Sequence[Any]
+    space: Space
+    truth: CellVectors  # of the whole data set, as are the next two
+    losses: Tables = ()
+    truth_totals: Floats | None = None  # of `losses`
+
+    def loss_of(self, cells: CellVectors) -> Floats:
+        """Return each example's loss: the sum of the loss tables over its cells, less that over the truth's."""
+        totals = self.totals(self.checked_cells(cells, "the decoder"), self.losses)
+        return totals if self.truth_totals is None else totals - self.truth_totals[self.examples]
+
+    def _unmasked(self, weights: Any) -> list[Floats]:
+        return [
+            self.space.table(weights, block).copy()
+            if self.space.is_constant(block)
+            else self.space.scores_of_rows(weights, block, self.places(block))
+            for block in range(len(self.blocks))
+        ]
+
+
+def map_batches(work: Callable[[int, int], Item], n_items: int, size: int, n_jobs: int) -> list[Item]:
+    """Return `work(first, last)` for each batch of `size` items, in order, on `n_jobs` threads."""
+    firsts = range(0, n_items, size)
+    lasts = [min(first + size, n_items) for first in firsts]
+    if n_jobs == 1 or len(firsts) < 2:
+        return list(map(work, firsts, lasts))
+    pool = ThreadPoolExecutor(n_jobs)
+    try:
+        return list(pool.map(work, firsts, lasts))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+@compiled
+def _add_totals(cells: CellVectors, wanted: int, first_rows: Ints, index: Ints, values: Floats, totals: Floats) -> None:
+    for j in range(len(totals)):
+        for k in range(cells.starts[j], cells.starts[j + 1]):
+            block, row, column = cell_of(cells.keys[k])
+            if block == wanted and cells.coefs[k] != 0.0:
+                totals[j] += cells.coefs[k] * values[index[first_rows[j] + row] if len(index) else 0, column]
+
+
+@compiled
+def _first_stray(cells: CellVectors, examples: Ints, first_rows: Ints, widths: Ints) -> tuple[int, int]:
+    """Return the example and the key of the first cell that does not exist, or -1."""
+    for j, example in enumerate(examples):
+        for key in cells.keys[cells.starts[j] : cells.starts[j + 1]]:
+            block, row, column = cell_of(key)
+            if not 0 <= block < len(widths):
+                return example, key
+            if column >= widths[block] or row >= first_rows[example + 1, block] - first_rows[example, block]:
+                return example, key
+    return -1, 0
