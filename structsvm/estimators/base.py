@@ -18,7 +18,6 @@ from structsvm.core.problem import Problem
 from structsvm.core.structure import Structure
 from structsvm.estimators import parameters
 from structsvm.estimators.kernel_choice import apply_kernel, cache_bytes, restored_weights
-from structsvm.estimators.marginals import training_marginals
 from structsvm.estimators.progress import progress
 from structsvm.interface.backend import Backend
 from structsvm.interface.built_in import backend_for
@@ -26,7 +25,7 @@ from structsvm.io.atomic import PathLike
 from structsvm.persistence.checkpoint import Checkpoint
 from structsvm.persistence.model_file import write_model
 from structsvm.persistence.structures import plain
-from structsvm.solvers import SOLVERS
+from structsvm.solvers import SOLVERS, DualMarginals, has_marginals, marginals_layout, restored_state, saved_state
 from structsvm.solvers.hard_margin import HardMarginRun
 from structsvm.solvers.run import Run, Settings, Start, total_slack
 from structsvm.weights.kernel_space import KernelSpace
@@ -167,8 +166,9 @@ class StructureEstimator(Saveable):
             checkpoint.keep(key, run, state)
         run.snapshot = lambda: None  # it holds the solver's working memory
         self._adopt(backend, run)
-        self._solver_state = (state, problem.fingerprint(), settings.rescaling)
-        self._marginals = training_marginals(backend, problem, state) if settings.rescaling == "margin" else None
+        self._solver_state = (saved := saved_state(state), problem.fingerprint(), settings.rescaling)
+        if saved and has_marginals(saved) and settings.rescaling == "margin":
+            self._marginals = DualMarginals(saved, marginals_layout(problem), backend.marginals)
         if self._warns:
             _warn_if_short(run)
 
@@ -211,9 +211,9 @@ class StructureEstimator(Saveable):
         state = state if rescaling == self.rescaling and problem.matches(fingerprint) else None
         if isinstance(self._coef, KernelWeights):
             if state is not None and isinstance(space, KernelSpace):
-                return Start(space.resumed(self._coef), state)
+                return Start(space.resumed(self._coef), restored_state(state, problem))
         elif space.linear and (coef := backend.adopt(self._backend, self._coef)) is not None:
-            return Start(space.from_coef(coef), state)
+            return Start(space.from_coef(coef), restored_state(state, problem))
         linear = space.linear and not isinstance(self._coef, KernelWeights)
         changed = "the labels or features have" if linear else "the kernel, or the data that it needs, has"
         warnings.warn(f"warm_start: {changed} changed, so the fit starts afresh", stacklevel=4)

@@ -16,9 +16,10 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from structsvm.estimators.solver_states import checked, indices, restored_state, saved_state
 from structsvm.io.atomic import PathLike, check_writable
 from structsvm.persistence.model_file import ModelFileError, read_model, write_model
+from structsvm.solvers import restored_state, saved_state
+from structsvm.solvers.array_checks import floats, indices
 from structsvm.solvers.run import Run, Start
 
 _VERSION = 1
@@ -69,7 +70,7 @@ class Checkpoint:
         try:
             entry, weights = self._entries[key], run.space.zeros()
             used = indices(entry["used"], len(weights))
-            weights[used] = checked(entry["weights"], used.shape)
+            weights[used] = floats(entry["weights"], used.shape)
             start = Start(weights, restored_state(entry["state"], run.problem))
             run.n_iter = max(0, int(entry["n_iter"]))
         except (ValueError, TypeError, KeyError, IndexError, OverflowError) as error:

@@ -13,10 +13,13 @@ Stop: when the gap between the best weights seen and the QP's dual value is with
 """
 
 import copy
+from typing import Any
 
 import numpy as np
 
 from structsvm.arrays import Floats
+from structsvm.core.problem import Problem
+from structsvm.solvers.array_checks import distributions, floats, indices
 from structsvm.solvers.run import Run, Start
 from structsvm.solvers.simplex import ascend_simplex
 from structsvm.solvers.working_sets import WorkingSets
@@ -73,6 +76,19 @@ class Planes:
         self._support = np.empty(0, np.int64)
         self._planes, self._gram = np.zeros((1, 0)), np.zeros((1, 1))
         self._losses, self._mass, self._idle = np.zeros(1), np.ones(1), np.zeros(1, np.int64)
+
+    def saved(self) -> dict[str, Any]:
+        arrays = {"support": self._support, "planes": self._planes, "losses": self._losses, "mass": self._mass}
+        return {"kind": "planes", **arrays, "idle": self._idle, "costs": self.costs}
+
+    @classmethod
+    def restored(cls, saved: dict[str, Any], problem: Problem) -> "Planes":
+        self = cls(floats(saved["costs"], (problem.space.n_examples,), 0.0))
+        self._support, self._idle = indices(saved["support"], len(problem.space.zeros())), indices(saved["idle"], 2**31)
+        self._planes = floats(saved["planes"], (len(self._idle), len(self._support)))
+        self._losses = floats(saved["losses"], self._idle.shape)
+        self._mass, self._gram = distributions(saved["mass"], self._idle.shape), self._planes @ self._planes.T
+        return self
 
     def for_costs(self, costs: Floats) -> "Planes":
         """Planes carry over to another C, but not to other sample weights."""

@@ -17,11 +17,13 @@ Stop: when the gap between the best weights seen and D is within `tol`.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from structsvm.arrays import Floats, Ints
+from structsvm.core.problem import Problem
+from structsvm.solvers.array_checks import floats, require
 from structsvm.solvers.averaging import RunningAverage
 from structsvm.solvers.run import Run, Start
 from structsvm.weights.cells import CellVectors, pack
@@ -33,22 +35,32 @@ _STRETCH = 0.35  # of the gap: most margins are tight, and a shortfall costs mor
 _NEGLIGIBLE = 1e-15
 
 
-class Gibbs(NamedTuple):
-    """One example. Each vector lists its cells in the order of their keys, and then its loss."""
+class GibbsPoint(NamedTuple):
+    """The distributions. The first three vectors list each example's cells, by key, and then its loss."""
 
     potentials: Floats
     marginals: Floats
     lag: Floats
-    rate: float
-
-
-class GibbsPoint(NamedTuple):
-    examples: list[Gibbs]
+    rates: Floats  # (examples,)
     pace: float  # from 1, it falls as 2 / passes
     costs: Floats
 
-    def average(self, example: int) -> Floats:
-        return self.examples[example].marginals + self.pace**2 * self.examples[example].lag
+    def saved(self) -> dict[str, Any]:
+        return {"kind": "gibbs", **self._asdict()}
+
+    @classmethod
+    def restored(cls, saved: dict[str, Any], problem: Problem) -> "GibbsPoint":
+        require(0 < (pace := float(saved["pace"])) <= 1, "a value out of range")
+        potentials, marginals, lag = (floats(saved[name], (_starts(problem)[-1],)) for name in cls._fields[:3])
+        rates, costs = (floats(saved[name], (problem.space.n_examples,), 0.0) for name in ("rates", "costs"))
+        return cls(potentials, marginals, lag, rates, pace, costs)
+
+    @staticmethod
+    def marginal_tables(saved: dict[str, Any], layout: dict[str, Any], example: int) -> list[Floats]:
+        first_row, n_columns = layout["first_row"][example : example + 2], layout["n_columns"]
+        mine = slice(*(first_row @ n_columns + example))
+        average = saved["marginals"][mine] + saved["pace"] ** 2 * saved["lag"][mine]
+        return _as_tables(average, list(zip(first_row[1] - first_row[0], n_columns)))
 
 
 def solve(run: Run, start: Start | None) -> GibbsPoint:
@@ -78,7 +90,13 @@ def solve(run: Run, start: Start | None) -> GibbsPoint:
             return ascent.point()
 
 
-def as_tables(vector: Floats, shapes: list[tuple[int, int]]) -> list[Floats]:
+def _starts(problem: Problem) -> Ints:
+    """Return where each example begins in the vectors of a `GibbsPoint`, and where the last one ends."""
+    n_cells = problem.space.pool.first_row @ [block.n_columns for block in problem.space.blocks]
+    return n_cells + np.arange(len(n_cells))
+
+
+def _as_tables(vector: Floats, shapes: list[tuple[int, int]]) -> list[Floats]:
     tables, first = [], 0
     for n_rows, n_columns in shapes:
         tables.append(vector[first : first + n_rows * n_columns].reshape(n_columns, n_rows).T)
@@ -97,14 +115,21 @@ class _Ascent:
         self._unit, every = 1 / (run.problem.least_loss or 1.0), np.arange(len(run.costs))
         norms = self.space.squared_norms(0)
         self._curvature = float(norms.mean()) if len(norms) else 0.0
-        resumed = start is not None and np.array_equal(start.costs, run.costs)
+        self._starts = _starts(run.problem)
+        self._slices = list(map(slice, self._starts[:-1].tolist(), self._starts[1:].tolist()))
         # Under other costs the old potentials are too sure of themselves, and a fresh start is quicker.
-        self.states = list(start.examples if start is not None and resumed else map(self._first_state, every.tolist()))
-        self.pace = start.pace if start is not None and resumed else 1.0
+        if start is not None and np.array_equal(start.costs, run.costs):
+            self.potentials, self.marginals, self.lag, self.rates = (vector.copy() for vector in start[:4])
+            self.pace = start.pace
+        else:
+            self.potentials, self.marginals, self.lag = (np.zeros(self._starts[-1]) for _ in range(3))
+            self.rates, self.pace = np.full(len(every), _FIRST_RATE * self._unit), 1.0
+            for example in every.tolist():
+                self._initialize(example)
         self._latest, self._lag = self.space.combine(every, run.problem.truth, run.costs), self.space.zeros()
         for some in np.array_split(every, 1 + len(every) // 32):
-            for weights, field in ((self._latest, "marginals"), (self._lag, "lag")):
-                vectors = CellVectors.stack([(self._keys(i), getattr(self.states[i], field)[:-1]) for i in some])
+            for weights, vector in ((self._latest, self.marginals), (self._lag, self.lag)):
+                vectors = CellVectors.stack([(self._keys(i), vector[self._slices[i]][:-1]) for i in some])
                 weights -= self.space.combine(some, vectors, run.costs[some])
 
     def weights(self) -> Floats:
@@ -112,27 +137,27 @@ class _Ascent:
 
     def keep_better(self) -> float:
         """Let the latest point replace the average if its dual value is higher, and return the higher one."""
-        loss, lag = self.costs @ np.array([(each.marginals[-1], each.lag[-1]) for each in self.states])
+        loss, lag = self.costs @ np.column_stack([each[self._starts[1:] - 1] for each in (self.marginals, self.lag)])
         latest = loss - 0.5 * self.space.squared_norm(self._latest)
         average = loss + self.pace**2 * lag - 0.5 * self.space.squared_norm(self.weights())
         if latest > average:
-            self.states = [each._replace(lag=np.zeros_like(each.lag)) for each in self.states]
-            self._lag = self.space.zeros()
+            self.lag[:], self._lag[:] = 0.0, 0.0
         return float(max(latest, average))
 
     def point(self) -> GibbsPoint:
-        return GibbsPoint(list(self.states), self.pace, self.costs)
+        return GibbsPoint(self.potentials, self.marginals, self.lag, self.rates, self.pace, self.costs)
 
     def step(self, example: int) -> None:
-        old, cost, keys, alone = self.states[example], self.costs[example], self._keys(example), np.array([example])
+        mine, cost, keys, alone = self._slices[example], self.costs[example], self._keys(example), np.array([example])
         share = self.pace / self._n_examples
         self.pace = pace = self.pace * (math.sqrt(share**2 + 4) - share) / 2
         scores = zip(self.space.cell_scores(self._latest, example), self.space.cell_scores(self._lag, example))
-        gradient, rate, lagging = _as_vector([latest + pace**2 * lag for latest, lag in scores], 1.0), old.rate, None
+        gradient = _as_vector([latest + pace**2 * lag for latest, lag in scores], 1.0)
+        rate, lagging = self.rates.item(example), None
         for _, tables, weights in self.space.focus_on_examples(self._latest, alone):
             for _ in range(_TRIES):
-                marginals = self._marginals(example, potentials := old.potentials + rate / pace * gradient)
-                change = marginals - old.marginals
+                marginals = self._marginals(example, potentials := self.potentials[mine] + rate / pace * gradient)
+                change = marginals - self.marginals[mine]
                 moved = np.flatnonzero(np.abs(change[:-1]) > _NEGLIGIBLE)
                 inner_cells(tables, example, keys[moved], change[moved], self._zeros, products := np.empty(len(moved)))
                 if change @ gradient >= pace * cost * (change[moved] @ products) - 100 * _NEGLIGIBLE:
@@ -140,23 +165,24 @@ class _Ascent:
                     lagging, rate = change * (pace - 1) / pace**2, min(rate * _GROWTH, _MOST_RATE * self._unit)
                     break
                 rate = max(rate / 2, _NEGLIGIBLE)
+        self.rates[example] = rate
         if lagging is None:
-            self.states[example] = old._replace(rate=rate)
             return
-        self.states[example] = Gibbs(potentials, marginals, old.lag + lagging, rate)
+        self.potentials[mine], self.marginals[mine] = potentials, marginals
+        self.lag[mine] += lagging
         for _, tables, weights in self.space.focus_on_examples(self._lag, alone):
             add_cells(tables, example, keys[moved], lagging[moved], -cost, weights)
 
-    def _first_state(self, example: int) -> Gibbs:
-        """The more a part's mass moves w, the less starts on wrong ones: a wild first step takes long to undo."""
+    def _initialize(self, example: int) -> None:
+        """Set the first distribution. The more its mass moves w, the less is wrong: a wild step is slow to undo."""
         scale = _FIRST_SCALE - math.log(max(1.0, self.costs[example] * self._curvature * self._unit))
-        potentials = np.append(np.zeros(len(self._keys(example))), scale * self._unit)
-        return Gibbs(potentials, self._marginals(example, potentials), 0 * potentials, _FIRST_RATE * self._unit)
+        potentials = self.potentials[mine := self._slices[example]]
+        potentials[-1] = scale * self._unit
+        self.marginals[mine] = self._marginals(example, potentials)
 
     def _marginals(self, example: int, potentials: Floats) -> Floats:
-        return _as_vector(
-            *self.problem.gibbs(example, as_tables(potentials, self.space.shapes(example)), potentials[-1])
-        )
+        tables = _as_tables(potentials, self.space.shapes(example))
+        return _as_vector(*self.problem.gibbs(example, tables, potentials[-1]))
 
     def _keys(self, example: int) -> Ints:
         shapes = enumerate(self.space.shapes(example))

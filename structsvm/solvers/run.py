@@ -80,7 +80,7 @@ class Run:
         self.history: list[dict[str, float]] = []
         #: Why the run ended: "tol", "max_iter", "max_time", "callback" or "inexact".
         self.stopped: str | None = None
-        #: Returns the solver's state as it stands, for a later warm start.
+        #: Returns the solver's state as it stands. The next step may change its arrays.
         self.snapshot: Callable[[], Any] = lambda: None
         #: Gets an entry like those of `history` for each pass before the first certificate.
         self.show_early: Callable[[dict[str, float]], None] | None = None

@@ -5,15 +5,16 @@ Example i spreads a mass of `costs[i] = C * s_i` over its constraints, and
     w = - sum_j mass_j * vector_j            D = sum_j mass_j * loss_j - 1/2 |w|^2
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from structsvm.arrays import Floats, Ints, offsets
-from structsvm.core.problem import Constraints
+from structsvm.core.problem import Constraints, Problem
 from structsvm.solvers import working_set_storage as storage
+from structsvm.solvers.array_checks import floats, indices, require
 from structsvm.solvers.working_set_storage import AT, EMPTY_SIZE, N_CONSTRAINTS, N_ENTRIES, SIZE, Heap, Scratch
-from structsvm.weights.cells import CellVectors
+from structsvm.weights.cells import CellVectors, unpack
 from structsvm.weights.space import Space
 
 # Words of records to visit in one compiled call, which Ctrl-C cannot interrupt.
@@ -27,6 +28,42 @@ class DualPoint(NamedTuple):
     constraints: Constraints
     masses: Floats
     costs: Floats
+
+    def saved(self) -> dict[str, Any]:
+        examples, vectors, losses, _ = self.constraints
+        arrays = {"examples": examples, "losses": losses, "masses": self.masses, "costs": self.costs}
+        return {"kind": "mixtures", **arrays, **vectors._asdict()}
+
+    @classmethod
+    def restored(cls, saved: dict[str, Any], problem: Problem) -> "DualPoint":
+        space, costs = problem.space, floats(saved["costs"], (problem.space.n_examples,), 0.0)
+        examples, keys = indices(saved["examples"], space.n_examples), indices(saved["keys"], 1 << 63)
+        starts = indices(saved["starts"], len(keys) + 1)
+        require(len(starts) == len(examples) + 1 and (starts[0], starts[-1]) == (0, len(keys)), "a wrong shape")
+        require((np.diff(starts) >= 0).all() and (np.diff(examples) >= 0).all(), "indices out of order")
+        require(np.isin(np.flatnonzero(np.diff(keys) <= 0) + 1, starts).all(), "indices out of order")
+        blocks, rows, columns = unpack(keys)
+        indices(blocks, len(space.blocks))
+        n_rows = np.diff(space.pool.first_row, axis=0)[np.repeat(examples, np.diff(starts)), blocks]
+        n_columns = np.array([block.n_columns for block in space.blocks])[blocks]
+        require(((rows < n_rows) & (columns < n_columns)).all() and costs[examples].all(), "an index out of range")
+        vectors = CellVectors(starts, keys, floats(saved["coefs"], keys.shape))
+        losses, masses = floats(saved["losses"], examples.shape), floats(saved["masses"], examples.shape, 0.0)
+        return cls(Constraints(examples, vectors, losses), masses, costs)
+
+    @staticmethod
+    def marginal_tables(saved: dict[str, Any], layout: dict[str, Any], example: int) -> list[Floats]:
+        """Return the truth plus the weighted constraints, each of which is an output less the truth."""
+        mine = np.arange(*np.searchsorted(saved["examples"], [example, example + 1]))
+        n_rows = layout["first_row"][example + 1] - layout["first_row"][example]
+        tables = [np.zeros(shape) for shape in zip(n_rows, layout["n_columns"])]
+        vectors = CellVectors(saved["starts"], saved["keys"], saved["coefs"]).take(mine)
+        away = vectors.scaled(saved["masses"][mine] / saved["costs"][example])
+        for _, keys, coefs in (CellVectors(**layout["truth"]).take(np.array([example])), away):
+            blocks, rows, columns = unpack(keys)
+            for block, table in enumerate(tables):
+                np.add.at(table, (rows[blocks == block], columns[blocks == block]), coefs[blocks == block])
+        return [np.where(np.abs(table) < 1e-14, 0.0, table) for table in tables]
 
 
 class WorkingSets:

@@ -12,12 +12,14 @@ The multipliers are messages: whatever they are, they bound every example's max 
 of the edges' mass is feasible, and gives D. Stop: when the gap between the two is within `tol`.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from structsvm.arrays import Floats, Ints
 from structsvm.core.polytopes import Simplices
+from structsvm.core.problem import Problem
+from structsvm.solvers.array_checks import distributions, floats
 from structsvm.solvers.averaging import RunningAverage
 from structsvm.solvers.marginal_dual import local_polytope_steps as steps
 from structsvm.solvers.marginal_dual.local_polytope_steps import EDGES, NODES, Iterate, Scratch
@@ -38,6 +40,25 @@ class PolytopePoint(NamedTuple):
     edges: Floats
     messages: Floats
     costs: Floats
+
+    def saved(self) -> dict[str, Any]:
+        return {"kind": "tied", **self._asdict()}
+
+    @classmethod
+    def restored(cls, saved: dict[str, Any], problem: Problem) -> "PolytopePoint":
+        if not isinstance(shape := problem.marginal_shape, Simplices):
+            raise ValueError("its state is another solver's")
+        n_nodes, n_edges, n_states = len(shape.loss_weights), len(shape.ends), len(shape.losses)
+        nodes = distributions(saved["nodes"], (n_nodes, n_states))
+        edges = distributions(saved["edges"], (n_edges, n_states**2))
+        messages = floats(saved["messages"], (n_edges, 2, n_states))
+        return cls(nodes, edges, messages, floats(saved["costs"], (problem.space.n_examples,), 0.0))
+
+    @staticmethod
+    def marginal_tables(saved: dict[str, Any], layout: dict[str, Any], example: int) -> list[Floats]:
+        """Return the (nodes, states) and (edges, states * states) masses."""
+        owned = zip((saved["nodes"], saved["edges"]), np.split(layout["owners"], [len(saved["nodes"])]))
+        return [mass[slice(*np.searchsorted(owners, [example, example + 1]))].copy() for mass, owners in owned]
 
 
 def solve(run: Run, start: Start | None) -> PolytopePoint:

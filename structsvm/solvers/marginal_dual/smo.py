@@ -9,13 +9,15 @@ all the changes to w at once.
 Stop: when the gap between the best weights seen and the dual value is within `tol`.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from structsvm.arrays import Array, Floats, Ints
 from structsvm.compiled import compiled
 from structsvm.core.polytopes import CappedSimplex
+from structsvm.core.problem import Problem
+from structsvm.solvers.array_checks import SLIP, distributions, require
 from structsvm.solvers.run import Run, Start
 
 _SIDE = 384  # rows on each side of a step
@@ -25,6 +27,21 @@ _SAMPLE = 128
 
 class CappedPoint(NamedTuple):
     mass: Floats  # of the weights returned, unless those are 0
+
+    def saved(self) -> dict[str, Any]:
+        return {"kind": "capped", **self._asdict()}
+
+    @classmethod
+    def restored(cls, saved: dict[str, Any], problem: Problem) -> "CappedPoint":
+        if not isinstance(simplex := problem.marginal_shape, CappedSimplex):
+            raise ValueError("its state is another solver's")
+        mass = distributions(saved["mass"], simplex.caps.shape)
+        require((mass <= simplex.caps * (1 + SLIP)).all(), "a value out of range")
+        return cls(mass)
+
+    @staticmethod
+    def marginal_tables(saved: dict[str, Any], layout: dict[str, Any], example: int) -> list[Floats]:
+        return [-saved["mass"][:, None]]
 
 
 def solve(run: Run, start: Start | None) -> CappedPoint:
