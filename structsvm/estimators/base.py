@@ -30,6 +30,7 @@ from structsvm.solvers.hard_margin import HardMarginRun
 from structsvm.solvers.run import Run, Settings, Start, total_slack
 from structsvm.weights.kernel_space import KernelSpace
 from structsvm.weights.kernels import KernelWeights
+from structsvm.weights.penalty import penalty_from_norm
 
 CERTIFICATE = ("primal_", "dual_", "gap_", "certificate_", "converged_", "n_iter_", "history_")
 
@@ -183,8 +184,8 @@ class StructureEstimator(Saveable):
     def _value(self, squared_norm: float, slack: float, C: float | None = None) -> float:
         """Return the primal objective. `C` is what `slack` has yet to be multiplied by."""
         if math.inf == self.C:
-            return 0.5 * squared_norm if slack <= 1e-9 * max(1.0, squared_norm) else math.inf
-        return float(0.5 * squared_norm + (C or self.C) * slack)
+            return penalty_from_norm(squared_norm) if slack <= 1e-9 * max(1.0, squared_norm) else math.inf
+        return float(penalty_from_norm(squared_norm) + (C or self.C) * slack)
 
     def _costs(self, sample_weight: Any, n_examples: int) -> Floats:
         """With C = inf, a weight only says whether its example counts."""

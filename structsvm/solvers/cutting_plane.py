@@ -23,6 +23,7 @@ from structsvm.solvers.array_checks import distributions, floats, indices
 from structsvm.solvers.run import Run, Start
 from structsvm.solvers.simplex import ascend_simplex
 from structsvm.solvers.working_sets import WorkingSets
+from structsvm.weights.penalty import dual_value, penalty
 from structsvm.weights.space import Space
 
 CACHE_PATIENCE = 50  # planes for which an unused constraint stays in the cache
@@ -50,7 +51,7 @@ def solve(run: Run, start: Start | None, cache: WorkingSets | None = None) -> "P
         least = np.inf
         for _ in range(_MAX_CACHED_PLANES):
             plane, loss = cache.most_violated(run.examples, point)
-            value = 0.5 * space.squared_norm(point) + loss + float(plane @ point)
+            value = penalty(space, point) + loss + float(plane @ point)
             if value < least:
                 best, least = point, value
             planes.add(plane, loss)
@@ -119,7 +120,7 @@ class Planes:
         ascend_simplex(self._gram.ravel(), len(self._mass), self._mass, gradient, _MAX_QP_STEPS, 0.0, accuracy)
         self._idle = np.where(self._mass > 0, 0, self._idle + 1)
         self._solution = -self._mass @ self._planes
-        self.dual = float(self._losses @ self._mass - 0.5 * self._solution @ self._solution)
+        self.dual = dual_value(self._losses @ self._mass, self._solution @ self._solution)
 
     def weights(self, space: Space) -> Floats:
         weights = space.zeros()

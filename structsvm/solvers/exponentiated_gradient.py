@@ -27,6 +27,7 @@ from structsvm.solvers.array_checks import floats, require
 from structsvm.solvers.averaging import RunningAverage
 from structsvm.solvers.run import Run, Start
 from structsvm.weights.cells import CellVectors, pack
+from structsvm.weights.penalty import dual_value
 from structsvm.weights.products import add_cells, inner_cells
 
 _FIRST_SCALE = -3.0  # of the least loss: the start leans toward the true output
@@ -138,11 +139,11 @@ class _Ascent:
     def keep_better(self) -> float:
         """Let the latest point replace the average if its dual value is higher, and return the higher one."""
         loss, lag = self.costs @ np.column_stack([each[self._starts[1:] - 1] for each in (self.marginals, self.lag)])
-        latest = loss - 0.5 * self.space.squared_norm(self._latest)
-        average = loss + self.pace**2 * lag - 0.5 * self.space.squared_norm(self.weights())
+        latest = dual_value(loss, self.space.squared_norm(self._latest))
+        average = dual_value(loss + self.pace**2 * lag, self.space.squared_norm(self.weights()))
         if latest > average:
             self.lag[:], self._lag[:] = 0.0, 0.0
-        return float(max(latest, average))
+        return max(latest, average)
 
     def point(self) -> GibbsPoint:
         return GibbsPoint(self.potentials, self.marginals, self.lag, self.rates, self.pace, self.costs)

@@ -18,6 +18,7 @@ import numpy as np
 
 from structsvm.arrays import Floats
 from structsvm.solvers.run import Run, Start, Value
+from structsvm.weights.penalty import penalty_from_norm
 
 _FIRST_C, _GROWTH = 1e2, 1e1  # the first is for features of length 1 and a least loss of 1
 _LEAST_MARGIN = 1e-6  # as a share of the features' length: rounding hides a smaller one
@@ -84,5 +85,5 @@ class HardMarginRun(Run):
         self._squared_norm = max(self._squared_norm, squared_norm)
         if squared_norm:  # zero weights fail every example alike, and would blame the first
             self._nearest = min(self._nearest, (share, int(np.argmax(value.slacks))))
-        if share < 1 - 1e-9 and (primal := 0.5 * squared_norm / (1 - share) ** 2) < self.primal:
+        if share < 1 - 1e-9 and (primal := penalty_from_norm(squared_norm) / (1 - share) ** 2) < self.primal:
             self.weights, self.primal, self._scale = weights / (1 - share), primal, primal

@@ -27,6 +27,7 @@ from structsvm.solvers.averaging import RunningAverage
 from structsvm.solvers.marginal_dual import local_polytope, mixtures
 from structsvm.solvers.run import Run, Settings, Start, Value
 from structsvm.solvers.working_sets import WorkingSets
+from structsvm.weights.penalty import dual_value, penalty
 from structsvm.weights.space import Space
 
 _FIRST_PACE, _LEAST_PACE, _ADJUST, _BALANCE = 0.1, 1e-3, 1.1, 0.3
@@ -36,7 +37,7 @@ _MOST_SWEEPS = 4  # in a round: more would only fit the share to a w that the ot
 class Report(NamedTuple):
     """A share's terms of the objective. Those of several shares add up."""
 
-    slack: Floats  # the `found`, `bound` and `scale` of a `Value`, less the norm
+    slack: Floats  # the `found`, `bound` and `scale` of a `Value`, less the penalty
     loss: float
     vectors: list[Floats]
 
@@ -96,7 +97,7 @@ class Partition:
 
     def _slack(self, weights: Floats, value: Value | None) -> Floats:
         assert value is not None
-        return (np.array(value[:3]) - 0.5 * self._space.squared_norm(weights)) / self._multiple
+        return (np.array(value[:3]) - penalty(self._space, weights)) / self._multiple
 
 
 class Exchange(Protocol):
@@ -149,7 +150,7 @@ class PartitionedRun(Run):
             step, lag = pace / (1 + pace) * (target - weights), 0.5 * self.space.squared_norm(target - weights)
             weights, ahead = weights + step, weights + 2 * step
             average.add(weights)
-            dual = max(dual, sum(report.loss for report in reports) - 0.5 * self.space.squared_norm(feasible))
+            dual = max(dual, dual_value(sum(report.loss for report in reports), self.space.squared_norm(feasible)))
             if self.primal < math.inf:
                 lagging = lag > _BALANCE * (self.estimate - dual)
                 pace = min(pace * _ADJUST, 1.0) if lagging else max(pace / _ADJUST, _LEAST_PACE)
@@ -174,5 +175,5 @@ class PartitionedRun(Run):
         return sum(map(self.space.padded, vectors[1:]), self.space.padded(vectors[0]))
 
     def _offer_sum(self, weights: Floats, reports: list[Report]) -> float:
-        found, bound, scale = sum(report.slack for report in reports) + np.full(3, self.space.squared_norm(weights) / 2)
+        found, bound, scale = sum(report.slack for report in reports) + np.full(3, penalty(self.space, weights))
         return self._offer(weights, Value(float(found), float(bound), float(scale), np.empty(0)))

@@ -19,6 +19,7 @@ import numpy as np
 from structsvm.arrays import Floats, Ints
 from structsvm.core.problem import Constraints, Problem
 from structsvm.core.structure import StructureError
+from structsvm.weights.penalty import penalty
 
 # A difference below this share of the problem's scale is rounding, and counts as no gap.
 _ROUNDING = 1e-12
@@ -151,7 +152,7 @@ class Run:
         """Return the objective; None if the time runs out."""
         self.n_iter += visit is not None
         order = self.examples if visit is None else self.rng.permutation(self.examples)
-        found = bound = 0.5 * self.space.squared_norm(weights)
+        found = bound = penalty(self.space, weights)
         scale, every_slack = found, np.zeros(len(self.costs))
         for constraints, slacks in self._separate(order, weights):
             costs = self.costs[constraints.examples]
@@ -172,7 +173,7 @@ class Run:
 
     def value_by_messages(self, weights: Floats, messages: Floats) -> Value:
         slacks = np.maximum(self.problem.slack_bounds(weights, messages), 0.0) * (self.costs > 0)
-        bound = 0.5 * self.space.squared_norm(weights) + float(self.costs @ slacks)
+        bound = penalty(self.space, weights) + float(self.costs @ slacks)
         return Value(bound, bound, bound + float(self.costs.sum()), slacks)
 
     def _offer(self, weights: Floats, value: Value) -> float:
@@ -276,7 +277,7 @@ class Run:
 
 
 def total_slack(problem: Problem, costs: Floats, weights: Floats, rescaling: str, n_jobs: int) -> float:
-    """Return P(weights) less the norm term, or the upper bound on that which an inexact decoder gives."""
+    """Return P(weights) less the penalty, or the upper bound on that which an inexact decoder gives."""
     run = Run(problem, costs, Settings(rescaling=rescaling, n_jobs=n_jobs))
     run.certify(weights)
-    return run.bracket[1] - 0.5 * problem.space.squared_norm(weights)
+    return run.bracket[1] - penalty(problem.space, weights)

@@ -15,6 +15,7 @@ from structsvm.solvers import working_set_storage as storage
 from structsvm.solvers.array_checks import floats, indices, require
 from structsvm.solvers.working_set_storage import AT, EMPTY_SIZE, N_CONSTRAINTS, N_ENTRIES, SIZE, Heap, Scratch
 from structsvm.weights.cells import CellVectors, unpack
+from structsvm.weights.penalty import dual_value
 from structsvm.weights.space import Space
 
 # Words of records to visit in one compiled call, which Ctrl-C cannot interrupt.
@@ -134,7 +135,7 @@ class WorkingSets:
         return storage.expected_loss(self._heap)
 
     def dual(self) -> float:
-        return self.expected_loss() - 0.5 * self.space.squared_norm(self.weights)
+        return dual_value(self.expected_loss(), self.space.squared_norm(self.weights))
 
     def refresh(self) -> DualPoint:
         """Rebuild the weights from the masses, free of the rounding of many updates. Return the point."""

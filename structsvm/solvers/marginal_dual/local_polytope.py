@@ -25,6 +25,7 @@ from structsvm.solvers.marginal_dual import local_polytope_steps as steps
 from structsvm.solvers.marginal_dual.local_polytope_steps import EDGES, NODES, Iterate, Scratch
 from structsvm.solvers.run import Run, Start
 from structsvm.weights.cells import CellVectors, pack
+from structsvm.weights.penalty import dual_value
 
 _PENALTY = 1.5  # as a multiple of a typical loss
 _STIFF = 10.0  # a curvature beyond which the penalty grows too
@@ -133,7 +134,7 @@ class Ascent:
 
     def dual(self) -> float:
         loss, weights = self.feasible(self.weights.copy())
-        return loss - 0.5 * self.space.squared_norm(weights)
+        return dual_value(loss, self.space.squared_norm(weights))
 
     def feasible(self, weights: Floats) -> tuple[float, Floats]:
         """Return the expected loss, and `weights` with the change that repairing the edges makes."""

@@ -19,6 +19,7 @@ from structsvm.core.polytopes import CappedSimplex
 from structsvm.core.problem import Problem
 from structsvm.solvers.array_checks import SLIP, distributions, require
 from structsvm.solvers.run import Run, Start
+from structsvm.weights.penalty import dual_value
 
 _SIDE = 384  # rows on each side of a step
 _RATIO = 0.05  # a step ends once it has cut the worst violation among its rows to this share
@@ -74,7 +75,7 @@ def solve(run: Run, start: Start | None) -> CappedPoint:
             mass[rows] = moved
         run.certify(latest := weights.copy(), lambda _: None)
         best = mass.copy() if run.weights is latest or run.weights is origin else best
-        dual = float(simplex.losses @ mass) - 0.5 * space.squared_norm(weights) + run.problem.offset
+        dual = dual_value(simplex.losses @ mass, space.squared_norm(weights)) + run.problem.offset
         if run.report(dual):
             run.finish(None, dual)
             return CappedPoint(best)
