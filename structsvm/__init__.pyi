@@ -15,6 +15,7 @@ from .estimators.one_class import OneClassSVM as OneClassSVM
 from .estimators.output_code import OutputCodeSVM as OutputCodeSVM
 from .estimators.parser import MaxMarginParser as MaxMarginParser
 from .estimators.structured import StructuredSVM as StructuredSVM
+from .persistence.checkpoint import Checkpoint as Checkpoint
 from .persistence.loading import load as load
 from .weights.space import Block as Block
 

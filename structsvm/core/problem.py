@@ -57,7 +57,7 @@ class Problem(ABC):
     sweeps_per_pass = 20
     #: The marginals' polytope, if a solver can step on it directly.
     marginal_shape: Simplices | CappedSimplex | None = None
-    #: The least loss of a wrong output, if that is known to be positive.
+    #: The least loss of a wrong output: 0 if some mistake is free, and None if unknown.
     least_loss: float | None = None
     #: A constant in every wrong output's loss that is no part of the objective. It keeps the true output
     #: from ever being the best, where that is no candidate.
@@ -74,6 +74,21 @@ class Problem(ABC):
     def matches(self, fingerprint: Any) -> bool:
         """Say whether the dual solution of an earlier problem, with this fingerprint, is one of this problem."""
         return fingerprint is not None and fingerprint == self.fingerprint()
+
+    def checkpoint_name(self) -> str:
+        """Return a name for the data that is the same in every process."""
+        fingerprint = self.fingerprint()
+        if (name := fingerprint[0] if isinstance(fingerprint, tuple) else fingerprint) is None:
+            raise ValueError("this structure cannot have a checkpoint, as nothing would show that its data is the same")
+        return f"{name.split(' ', 1)[-1]} | {self.certificate}"
+
+    def learned_columns(self) -> list[Any] | None:
+        """Return the names of the joint features met so far, if they have names."""
+        return None
+
+    def restore_columns(self, names: list[Any]) -> None:
+        """Give the names of `learned_columns` their columns again."""
+        raise ValueError("its joint features have names, and these have none")
 
     def use(self, space: Space) -> None:
         """Take another space over the same rows: one with a kernel."""

@@ -111,6 +111,13 @@ class PlainProblem(ExamplewiseProblem):
         columns, values = self.features.index(self.structure.joint_feature(self.X[example], y))
         return pack(0, 0, columns), values
 
+    def learned_columns(self) -> list[Any] | None:
+        return self.features.state()["names"]
+
+    def restore_columns(self, names: list[Any]) -> None:
+        if self.features.index(dict.fromkeys(names, 0.0))[0].tolist() != list(range(len(names))):
+            raise ValueError("its joint features are in another order")
+
     def decoder_weights(self, weights: Floats) -> Any:
         return self.features.present(weights)
 

@@ -1,4 +1,4 @@
-"""Carrying long fits across a kill.
+"""Checkpoints: files from which an interrupted fit resumes.
 
 Training may be several fits: a path of C values, a parser's taggers, or the tasks of a code. A checkpoint has an
 entry for each that has begun, under a key that names its problem. To resume, the whole training runs again, and
@@ -7,6 +7,7 @@ each fit starts from its entry: one that had finished takes a single pass.
 
 import contextlib
 import ctypes
+import dataclasses
 import os
 import threading
 import time
@@ -17,32 +18,42 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from structsvm.io.atomic import PathLike, check_writable
-from structsvm.persistence.model_file import ModelFileError, read_model, write_model
+from structsvm.persistence.model_file import ModelFileError, is_saveable, read_model, write_model
 from structsvm.solvers import restored_state, saved_state
 from structsvm.solvers.array_checks import floats, indices
 from structsvm.solvers.run import Run, Start
+from structsvm.weights.kernel_space import KernelSpace
+from structsvm.weights.space import Space
 
 _VERSION = 1
 _ADVICE = "To start afresh, delete it or name another file"
 
 
 class Checkpoint:
-    """Within `with Checkpoint(...)`, every fit in the process is kept in the file, at most `every` seconds apart.
+    """A file that keeps fits as they go: `with Checkpoint("fit.state"): model.fit(X, Y)`.
 
-    `identity` names the data and settings, as plain values. An existing file is resumed if it has the same.
+    Every fit in the process is saved after a pass, once `every` seconds have gone by, and when it ends. If the file
+    exists, the fits resume from it, and a file for other data is refused. `identity` is a dict of plain values
+    that the file must match as well.
     """
 
     #: Process-wide, because estimators make inner estimators and fit them on other threads.
     current: ClassVar["Checkpoint | None"] = None
 
-    def __init__(self, path: PathLike, every: float, identity: Mapping[str, Any]) -> None:
+    def __init__(self, path: PathLike, every: float = 60, identity: Mapping[str, Any] | None = None) -> None:
+        if isinstance(every, bool) or not isinstance(every, int | float | np.number) or not every >= 0:
+            raise ValueError(f"every must be a number of seconds, at least 0; got {every!r}")
+        if not isinstance(identity, Mapping | None) or not is_saveable(identity):
+            raise ValueError(f"identity must be a dict of numbers, strings and plain containers; got {identity!r}")
         check_writable(path)
-        self.path, self._every, self._identity = path, every, dict(identity)
-        self._entries: dict[str, Any] = self._read() if os.path.exists(path) else {}
-        self._unconfirmed, self._unsaved = bool(self._entries), False
-        self._saved_at, self._lock, self._thread = time.monotonic(), threading.Lock(), threading.current_thread()
+        self.path, self._every, self._identity = path, every, dict(identity or {})
 
     def __enter__(self) -> Self:
+        if Checkpoint.current is not None:
+            raise RuntimeError(f"checkpoints cannot be nested: {Checkpoint.current.path} already keeps every fit")
+        self._entries: dict[str, Any] = self._read() if os.path.exists(self.path) else {}
+        self._unconfirmed, self._unsaved = bool(self._entries), False
+        self._saved_at, self._lock, self._thread = time.monotonic(), threading.Lock(), threading.current_thread()
         Checkpoint.current = self
         return self
 
@@ -54,21 +65,28 @@ class Checkpoint:
     @staticmethod
     def key(run: Run, solver: str) -> str:
         """Name a run's problem. Call this before it starts, as the hard margin changes its costs."""
-        if (fingerprint := run.problem.fingerprint()) is None:
-            raise ValueError("this structure cannot have a checkpoint, as nothing would show that its data is the same")
-        kernel = getattr(run.space, "kernel", "linear")
-        return f"{fingerprint} {zlib.crc32(run.costs.tobytes())} {kernel} {solver} {run.settings.rescaling}"
+        if not is_saveable(run.problem.learned_columns()):
+            raise ValueError("a checkpoint needs the names of joint features to be strings, numbers or tuples of them")
+        name, _, more = run.problem.checkpoint_name().partition(" | ")
+        costs = zlib.crc32(run.costs.tobytes())
+        return f"{name} {costs} {_kernel_name(run.space)} {solver} {run.settings.rescaling} | {more}"
 
     def resume(self, key: str, run: Run) -> Start | None:
         """Return the run's saved start, if it has one, and count its earlier passes."""
-        if key not in self._entries:
+        with self._lock:  # the keys of version 0.1 start with a class's name, and end before the bar
+            for stored in list(self._entries):
+                if stored.partition(" ")[2] == key.partition(" | ")[0]:
+                    self._entries.setdefault(key, self._entries.pop(stored))
+        if (entry := self._entries.get(key)) is None:
             # Only on one thread do fits begin in a fixed order, so that the first must be known.
             if self._unconfirmed and threading.current_thread() is self._thread:
                 raise ValueError(f"{self.path} is a checkpoint for other data or features. {_ADVICE}")
             return None
         self._unconfirmed = False
         try:
-            entry, weights = self._entries[key], run.space.zeros()
+            if "columns" in entry:
+                run.problem.restore_columns(entry["columns"])
+            weights = run.space.zeros()
             used = indices(entry["used"], len(weights))
             weights[used] = floats(entry["weights"], used.shape)
             start = Start(weights, restored_state(entry["state"], run.problem))
@@ -88,6 +106,8 @@ class Checkpoint:
         """Note where a run stands. The weights of named features are mostly zeros, which are left out."""
         used = np.flatnonzero(run.weights)
         entry = {"n_iter": run.n_iter, "used": used, "weights": run.weights[used], "state": saved_state(state)}
+        if (columns := run.problem.learned_columns()) is not None:
+            entry["columns"] = columns
         with self._lock:
             self._entries[key], self._unsaved = entry, True
             if self._is_due():
@@ -107,13 +127,23 @@ class Checkpoint:
         identity, fits = content.get("identity"), content.get("fits")
         if content["checkpoint"] != _VERSION or not isinstance(identity, dict) or not isinstance(fits, dict):
             raise ModelFileError(f"{self.path} is damaged, or comes from another version of structsvm. {_ADVICE}")
-        for name, value in self._identity.items():
-            if repr(identity.get(name)) != repr(value):
+        for name in self._identity or identity:
+            if repr(identity.get(name)) != repr(self._identity.get(name)):
                 raise ValueError(f"{self.path} is a checkpoint of another fit: they differ in {name}. {_ADVICE}")
         return fits
 
 
+def _kernel_name(space: Space) -> str:
+    """Return a name that is the same in every process. A function is known by its name and a few of its values."""
+    if not isinstance(space, KernelSpace):
+        return "linear"
+    if callable(kind := space.kernel.kind):
+        gram = space.gram(space.points.ids[:: 1 + len(space.points.ids) // 32])
+        kind = f"{getattr(kind, '__qualname__', type(kind).__qualname__)} {zlib.crc32(gram.tobytes())}"
+    return repr(dataclasses.replace(space.kernel, kind=kind))
+
+
 def _release_freed_memory() -> None:
-    """glibc keeps freed arrays of a few megabytes, which the solver's larger ones cannot reuse."""
+    """Hand back the freed arrays of a few megabytes that glibc keeps, and that larger ones cannot reuse."""
     with contextlib.suppress(OSError, AttributeError, TypeError):
         ctypes.CDLL(None).malloc_trim(0)

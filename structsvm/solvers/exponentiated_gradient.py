@@ -93,7 +93,7 @@ def solve(run: Run, start: Start | None) -> GibbsPoint:
 
 def _starts(problem: Problem) -> Ints:
     """Return where each example begins in the vectors of a `GibbsPoint`, and where the last one ends."""
-    n_cells = problem.space.pool.first_row @ [block.n_columns for block in problem.space.blocks]
+    n_cells: Any = problem.space.pool.first_row @ [block.n_columns for block in problem.space.blocks]
     return n_cells + np.arange(len(n_cells))
 
 

@@ -53,6 +53,7 @@ class Value(NamedTuple):
     bound: float  # from above
     scale: float
     slacks: Floats  # of every example
+    losses: Floats | float = math.inf  # of the outputs that have those slacks, if they were decoded
 
 
 class Run:
@@ -153,10 +154,10 @@ class Run:
         self.n_iter += visit is not None
         order = self.examples if visit is None else self.rng.permutation(self.examples)
         found = bound = penalty(self.space, weights)
-        scale, every_slack = found, np.zeros(len(self.costs))
+        scale, (every_slack, every_loss) = found, np.zeros((2, len(self.costs)))
         for constraints, slacks in self._separate(order, weights):
             costs = self.costs[constraints.examples]
-            every_slack[constraints.examples] = slacks
+            every_slack[constraints.examples], every_loss[constraints.examples] = slacks, constraints.losses
             found += float(costs @ slacks)
             bound += float(costs @ (slacks if constraints.bounds is None else np.maximum(constraints.bounds, slacks)))
             scale += float(costs @ constraints.losses)
@@ -165,7 +166,7 @@ class Run:
                 if self.history and self.out_of_time():
                     self.n_iter -= 1
                     return None
-        return Value(found, bound, scale, every_slack)
+        return Value(found, bound, scale, every_slack, every_loss)
 
     def certify_by_messages(self, weights: Floats, messages: Floats) -> float:
         """Like `certify`, for tied simplices, whose multipliers bound each max."""

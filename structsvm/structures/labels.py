@@ -91,9 +91,9 @@ class LabelSet:
         return {"labels": self.labels, "container": self.container}
 
 
-def least_loss(costs: Floats) -> float | None:
-    """Return the least cost of a mistake; None if one is free."""
-    return float(np.min(costs[~np.eye(len(costs), dtype=bool)], initial=costs.max() or 1.0)) or None
+def least_loss(costs: Floats) -> float:
+    """Return the least cost of a mistake."""
+    return float(np.min(costs[~np.eye(len(costs), dtype=bool)], initial=costs.max() or 1.0))
 
 
 def flatten(Y: Sequence[Any], lengths: Ints) -> tuple[list[Any], Ints, str]:

@@ -64,9 +64,7 @@ class PairwiseProblem(Problem):
         self._losses = layout.loss_weights[:, None] * structure._costs[labels]
         self.batch_size = max(1, _NODES_PER_BATCH * topology.n_graphs // max(len(labels), 1))
         self.truth, self.has_marginals = self._cells(layout, labels), not topology.has_cycle.any()
-        self.least_loss = (least_loss(structure._costs) or 0) * (
-            layout.loss_weights.min() if len(labels) else 0
-        ) or None
+        self.least_loss = least_loss(structure._costs) * (layout.loss_weights.min() if len(labels) else 0.0)
         if structure._method == "exact" and not self.has_marginals:
             graph.check_small_enough(topology, len(structure._costs), np.arange(topology.n_graphs))
             return

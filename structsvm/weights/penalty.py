@@ -12,6 +12,6 @@ def penalty_from_norm(squared_norm: float) -> float:
     return 0.5 * squared_norm
 
 
-def dual_value(expected_loss: float, squared_norm: float) -> float:
+def dual_value(expected_loss: float | Floats, squared_norm: float | Floats) -> float:
     """Return D, given `sum_i C s_i E[loss]` and the squared norm of the dual point's weights."""
     return float(expected_loss - 0.5 * squared_norm)

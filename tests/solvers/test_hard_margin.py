@@ -6,11 +6,11 @@ import pytest
 from oracles import assert_agrees, chain_phi, hamming, labellings, random_chains
 from sklearn.datasets import load_iris
 from sklearn.metrics.pairwise import rbf_kernel
-from toys import Classes, random_classes
+from toys import Classes, Named, Pairs, TwoBlocks, random_classes
 
 from structsvm import MulticlassSVM, OutputCodeSVM, StructuredSVM, load
 from structsvm.solvers import SOLVERS
-from structsvm.structures import Chain
+from structsvm.structures import Chain, Subset
 
 every_solver = pytest.mark.parametrize("solver", SOLVERS)
 
@@ -102,8 +102,108 @@ def test_noise_is_refused_within_a_few_passes(solver):
         MulticlassSVM(math.inf, solver=solver).fit(rng.normal(size=(1000, 3)), rng.integers(3, size=1000))
 
 
-def test_the_least_loss_must_be_known_and_positive():
-    free_mistake = MulticlassSVM(math.inf, cost_matrix=[[0, 0, 1], [1, 0, 1], [1, 1, 0]])
-    for model in (free_mistake, StructuredSVM(Classes(), math.inf)):
-        with pytest.raises(ValueError, match="C=inf needs"):
-            model.fit(*random_classes(0))
+COSTS = np.array([[0, 0.05, 3], [2, 0, 1], [0.5, 4, 0]])
+
+
+class Costly(Classes):
+    def __init__(self, costs=COSTS):
+        self.costs = costs
+
+    def loss(self, y, y_hat):
+        return self.costs[y, y_hat]
+
+
+class Uneven(TwoBlocks):
+    def loss(self, y, y_hat):
+        return float(np.not_equal(y, y_hat) @ [0.02, 1, 3])
+
+
+class Approximate(Classes):
+    exact = False
+
+
+def uneven_data():
+    rng = np.random.default_rng(0)
+    X = list(rng.normal(size=(5, 3, 3)))
+    return X, [tuple((x @ [1, -2, 0.5] > 0).astype(int).tolist()) for x in X]
+
+
+def assert_is_the_hard_optimum(model, X, Y, phi):
+    structure = model.structure
+    rows = [(phi(x, y) - phi(x, z), structure.loss(y, z)) for x, y in zip(X, Y) for z in structure.candidates(x)]
+    differences, losses = map(np.array, zip(*rows))
+    margins, w = losses if model.rescaling == "margin" else np.sign(losses), cp.Variable(differences.shape[1])
+    optimum = cp.Problem(cp.Minimize(cp.sum_squares(w) / 2), [differences @ w >= margins]).solve(solver="CLARABEL")
+    assert_agrees(model, optimum, w.value)
+    assert (differences @ model.coef_ >= margins - 1e-10).all()
+    assert model.objective(X, Y) == pytest.approx(model.primal_) == model.coef_ @ model.coef_ / 2
+
+
+EVERY_WAY = [*((solver, "margin") for solver in SOLVERS), ("n_slack", "slack"), ("cutting_plane", "slack")]
+BY_DECODER = [way for way in EVERY_WAY if way[0] != "exponentiated_gradient"]
+
+
+@pytest.mark.parametrize("solver, rescaling", EVERY_WAY)
+def test_a_users_parts(solver, rescaling):
+    (X, Y), tol = uneven_data(), 2e-2 if solver == "exponentiated_gradient" else 1e-5
+    model = StructuredSVM(Uneven(), math.inf, solver=solver, rescaling=rescaling, tol=tol, random_state=0)
+    assert_is_the_hard_optimum(model.fit(X, Y), X, Y, Uneven.phi)
+
+
+@pytest.mark.parametrize("tol", [0.5, 1e-6])
+@pytest.mark.parametrize("solver, rescaling", BY_DECODER)
+def test_a_users_whole_vectors(solver, rescaling, tol):
+    X, y = clusters()
+    model = StructuredSVM(Costly(), math.inf, solver=solver, rescaling=rescaling, tol=tol).fit(X, y)
+    assert_is_the_hard_optimum(model, X, y, Costly().joint_feature)
+
+
+@pytest.mark.parametrize("solver", ["marginal_dual", "n_slack", "cutting_plane"])
+def test_named_features_that_turn_up_during_the_fit(solver):
+    X, y = (each[np.arange(15) % 3 < 2] for each in clusters())
+    named, plain = (StructuredSVM(each, math.inf, solver=solver, tol=1e-6).fit(X, y) for each in (Named(), Classes()))
+    assert named.converged_ and named.primal_ == pytest.approx(plain.primal_, rel=1e-5)
+
+
+@pytest.mark.parametrize("rescaling", ["margin", "slack"])
+@pytest.mark.parametrize("length, loss", [(1e-7, 1), (1e7, 1), (1, 1e-8), (1, 1e8)])
+def test_unknown_losses_at_any_scale(length, loss, rescaling):
+    (X, y), options = clusters(), {"C": math.inf, "solver": "n_slack", "rescaling": rescaling, "tol": 1e-5}
+    scaled, plain = StructuredSVM(Costly(loss * COSTS), **options), StructuredSVM(Costly(), **options)
+    unit = (loss if rescaling == "margin" else 1) / length
+    assert scaled.fit(length * X, y).primal_ / unit**2 == pytest.approx(plain.fit(X, y).primal_, rel=1e-4)
+
+
+@pytest.mark.parametrize("loss", [1, 1e-8])
+def test_slack_rescaling_with_known_losses(loss):
+    X, y = clusters()
+    options = {"cost_matrix": loss * COSTS, "solver": "n_slack", "rescaling": "slack", "tol": 1e-6}
+    assert_agrees(MulticlassSVM(math.inf, **options).fit(X, y), hard_optimum(X[:, None], y[:, None]))
+
+
+def test_a_free_mistake_that_nobody_declared_still_binds():
+    (X, y), structure = clusters(), Costly(np.array([[0, 0, 1], [1, 0, 1], [1, 1, 0]]))
+    model = StructuredSVM(structure, math.inf, solver="n_slack", tol=1e-6).fit(X, y)
+    assert_is_the_hard_optimum(model, X, y, structure.joint_feature)
+
+
+@every_solver
+def test_a_users_parts_that_do_not_separate(solver):
+    x = np.eye(4, 3)
+    with pytest.raises(ValueError, match=r"does not separate.* after \d\d? passes"):
+        StructuredSVM(Pairs(), math.inf, solver=solver).fit([x, x], [(0, 1), (2, 3)])
+
+
+@pytest.mark.parametrize("solver, rescaling", BY_DECODER)
+def test_a_users_whole_vectors_that_do_not_separate(solver, rescaling):
+    with pytest.raises(ValueError, match=r"does not separate.* after \d\d? passes"):
+        StructuredSVM(Costly(), math.inf, solver=solver, rescaling=rescaling).fit(*random_classes(0, 30))
+
+
+def test_each_refusal_names_its_cause():
+    with pytest.raises(ValueError, match=r"^C=inf needs a positive loss"):
+        MulticlassSVM(math.inf, cost_matrix=[[0, 0, 1], [1, 0, 1], [1, 1, 0]]).fit(*clusters())
+    with pytest.raises(ValueError, match=r"^C=inf needs an exact decoder"):
+        StructuredSVM(Approximate(), math.inf).fit(*clusters())
+    with pytest.raises(ValueError, match=r"^C=inf needs a true output"):
+        StructuredSVM(Subset(), math.inf).fit([clusters()[0]], [None])

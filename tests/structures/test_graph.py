@@ -365,7 +365,7 @@ def test_the_hard_margin_needs_exact_inference():
     X, Y = random_graphs(0, ["star", "clique"], n_features=20)
     optimum = solve_dual([written_graph(x, y) for x, y in zip(X, Y)], 100, relaxed=False)[0]
     assert_agrees(fit(X, Y, Graph(inference="exact"), C=np.inf, tol=0.1), optimum)
-    with pytest.raises(ValueError, match="with exact inference"):
+    with pytest.raises(ValueError, match="C=inf needs exact inference"):
         fit(X, Y, C=np.inf)
 
 
