@@ -19,6 +19,7 @@ import numpy as np
 from structsvm.arrays import Floats, Ints
 from structsvm.core.problem import Constraints, Problem
 from structsvm.core.structure import StructureError
+from structsvm.weights.penalty import penalty
 
 # A difference below this share of the problem's scale is rounding, and counts as no gap.
 _ROUNDING = 1e-12
@@ -52,6 +53,7 @@ class Value(NamedTuple):
     bound: float  # from above
     scale: float
     slacks: Floats  # of every example
+    losses: Floats | float = math.inf  # of the outputs that have those slacks, if they were decoded
 
 
 class Run:
@@ -80,7 +82,7 @@ class Run:
         self.history: list[dict[str, float]] = []
         #: Why the run ended: "tol", "max_iter", "max_time", "callback" or "inexact".
         self.stopped: str | None = None
-        #: Returns the solver's state as it stands, for a later warm start.
+        #: Returns the solver's state as it stands. The next step may change its arrays.
         self.snapshot: Callable[[], Any] = lambda: None
         #: Gets an entry like those of `history` for each pass before the first certificate.
         self.show_early: Callable[[dict[str, float]], None] | None = None
@@ -151,11 +153,11 @@ class Run:
         """Return the objective; None if the time runs out."""
         self.n_iter += visit is not None
         order = self.examples if visit is None else self.rng.permutation(self.examples)
-        found = bound = 0.5 * self.space.squared_norm(weights)
-        scale, every_slack = found, np.zeros(len(self.costs))
+        found = bound = penalty(self.space, weights)
+        scale, (every_slack, every_loss) = found, np.zeros((2, len(self.costs)))
         for constraints, slacks in self._separate(order, weights):
             costs = self.costs[constraints.examples]
-            every_slack[constraints.examples] = slacks
+            every_slack[constraints.examples], every_loss[constraints.examples] = slacks, constraints.losses
             found += float(costs @ slacks)
             bound += float(costs @ (slacks if constraints.bounds is None else np.maximum(constraints.bounds, slacks)))
             scale += float(costs @ constraints.losses)
@@ -164,7 +166,7 @@ class Run:
                 if self.history and self.out_of_time():
                     self.n_iter -= 1
                     return None
-        return Value(found, bound, scale, every_slack)
+        return Value(found, bound, scale, every_slack, every_loss)
 
     def certify_by_messages(self, weights: Floats, messages: Floats) -> float:
         """Like `certify`, for tied simplices, whose multipliers bound each max."""
@@ -172,7 +174,7 @@ class Run:
 
     def value_by_messages(self, weights: Floats, messages: Floats) -> Value:
         slacks = np.maximum(self.problem.slack_bounds(weights, messages), 0.0) * (self.costs > 0)
-        bound = 0.5 * self.space.squared_norm(weights) + float(self.costs @ slacks)
+        bound = penalty(self.space, weights) + float(self.costs @ slacks)
         return Value(bound, bound, bound + float(self.costs.sum()), slacks)
 
     def _offer(self, weights: Floats, value: Value) -> float:
@@ -276,7 +278,7 @@ class Run:
 
 
 def total_slack(problem: Problem, costs: Floats, weights: Floats, rescaling: str, n_jobs: int) -> float:
-    """Return P(weights) less the norm term, or the upper bound on that which an inexact decoder gives."""
+    """Return P(weights) less the penalty, or the upper bound on that which an inexact decoder gives."""
     run = Run(problem, costs, Settings(rescaling=rescaling, n_jobs=n_jobs))
     run.certify(weights)
-    return run.bracket[1] - 0.5 * problem.space.squared_norm(weights)
+    return run.bracket[1] - penalty(problem.space, weights)

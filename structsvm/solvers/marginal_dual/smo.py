@@ -9,14 +9,17 @@ all the changes to w at once.
 Stop: when the gap between the best weights seen and the dual value is within `tol`.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from structsvm.arrays import Array, Floats, Ints
 from structsvm.compiled import compiled
 from structsvm.core.polytopes import CappedSimplex
+from structsvm.core.problem import Problem
+from structsvm.solvers.array_checks import SLIP, distributions, require
 from structsvm.solvers.run import Run, Start
+from structsvm.weights.penalty import dual_value
 
 _SIDE = 384  # rows on each side of a step
 _RATIO = 0.05  # a step ends once it has cut the worst violation among its rows to this share
@@ -25,6 +28,21 @@ _SAMPLE = 128
 
 class CappedPoint(NamedTuple):
     mass: Floats  # of the weights returned, unless those are 0
+
+    def saved(self) -> dict[str, Any]:
+        return {"kind": "capped", **self._asdict()}
+
+    @classmethod
+    def restored(cls, saved: dict[str, Any], problem: Problem) -> "CappedPoint":
+        if not isinstance(simplex := problem.marginal_shape, CappedSimplex):
+            raise ValueError("its state is another solver's")
+        mass = distributions(saved["mass"], simplex.caps.shape)
+        require((mass <= simplex.caps * (1 + SLIP)).all(), "a value out of range")
+        return cls(mass)
+
+    @staticmethod
+    def marginal_tables(saved: dict[str, Any], layout: dict[str, Any], example: int) -> list[Floats]:
+        return [-saved["mass"][:, None]]
 
 
 def solve(run: Run, start: Start | None) -> CappedPoint:
@@ -57,7 +75,7 @@ def solve(run: Run, start: Start | None) -> CappedPoint:
             mass[rows] = moved
         run.certify(latest := weights.copy(), lambda _: None)
         best = mass.copy() if run.weights is latest or run.weights is origin else best
-        dual = float(simplex.losses @ mass) - 0.5 * space.squared_norm(weights) + run.problem.offset
+        dual = dual_value(simplex.losses @ mass, space.squared_norm(weights)) + run.problem.offset
         if run.report(dual):
             run.finish(None, dual)
             return CappedPoint(best)
