@@ -11,9 +11,9 @@ from distributed import Client
 
 from benchmarks.harness import bracket
 from structsvm import StructuredSVM
+from structsvm.core.problem import Problem
 from structsvm.datasets import load_ocr
 from structsvm.distributed import fit
-from structsvm.interface.built_in import backend_for
 from structsvm.solvers.partitions import Partition, PartitionedRun, RemoteProblem
 from structsvm.solvers.run import Settings
 from structsvm.structures import Chain
@@ -46,10 +46,10 @@ def traffic(model):
 
 
 def rounds_in_process(train, n_partitions):
-    (backend := backend_for(Chain())).learn(train.X, train.Y)
+    (chain := Chain()).initialize(train.X, train.Y)
     shares = [
         Partition(
-            backend.bind([train.X[i] for i in some], [train.Y[i] for i in some]),
+            Problem(chain, [train.X[i] for i in some], [train.Y[i] for i in some]),
             np.full(len(some), 0.1),
             Settings(seed=some[0]),
         )

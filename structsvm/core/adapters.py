@@ -42,11 +42,20 @@ def adapted(structure: Structure, features: JointFeatures | None = None) -> Part
     return structure if batched else OneByOne(structure)
 
 
+def unwrapped(own: PartStructure) -> Any:
+    """Undo `adapted`."""
+    return own.structure if isinstance(own, Adapter) else own
+
+
+def joint_features(own: PartStructure) -> JointFeatures | None:
+    return own.features if isinstance(own, WholeVectors) else None
+
+
 def carried_weights(old: PartStructure, coef: Floats, new: PartStructure) -> Floats | None:
     """Return the weights of an earlier fit as a start for a new one; None if they do not line up."""
-    if isinstance(old, WholeVectors) and isinstance(new, WholeVectors):
-        if old.features.columns is not None and new.features.columns is not None:
-            return new.features.dense(*new.features.index(dict(zip(old.features.columns, coef.tolist()))))
+    before, now = joint_features(old), joint_features(new)
+    if before and now and before.columns is not None and now.columns is not None:
+        return now.dense(*now.index(dict(zip(before.columns, coef.tolist()))))
     shapes = [[tuple(block[1:]) for block in each.sized_blocks()] for each in (old, new)]
     return coef if shapes[0] == shapes[1] and equal(old.weights_meaning(), new.weights_meaning()) else None
 
@@ -118,7 +127,7 @@ class Adapter(PartStructure):
 class OneByOne(Adapter):
     """Runs a `PartStructure` through its `decode`. Scoring and the solver's work are still done by the batch."""
 
-    _search = staticmethod(search_each)  # type: ignore[assignment]
+    _search = staticmethod(search_each)
 
     def sized_blocks(self) -> list[Block]:
         return self.structure.sized_blocks()
@@ -148,7 +157,9 @@ class OneByOne(Adapter):
     ) -> tuple[list[Floats], float]:
         (example,), shapes = batch.examples.tolist(), [table.shape for table in scores]
         with about_example(example):
-            tables, loss = self.structure.loss_augmented_marginals(batch.X[example], batch.Y[example], scores, loss_scale)
+            tables, loss = self.structure.loss_augmented_marginals(
+                batch.X[example], batch.Y[example], scores, loss_scale
+            )
             tables = [np.asarray(table, np.float64) for table in tables]
             if [table.shape for table in tables] != shapes or not np.isfinite(loss + sum(map(np.sum, tables))):
                 raise StructureError(

@@ -27,13 +27,13 @@ class Encoded(NamedTuple):
 
 
 class CellTable(NamedTuple):
-    """A value for each cell of a block, over a data set. Row r has `values[index[r]]`.
+    """A value for each cell of a block, over a data set. Row r has `values[which[r]]`.
 
-    Without an index, every row has `values[0]`.
+    Without `which`, every row has `values[0]`.
     """
 
     values: Floats  # (distinct rows, columns)
-    index: Ints | None = None
+    which: Ints | None = None
 
 
 Tables = Sequence[CellTable | None]  # one for each block
@@ -119,7 +119,7 @@ class Batch:
         """Add tables to the batch's scores, in place where the shapes allow it."""
         for block, table in enumerate(tables):
             if table is not None:
-                extra = table.values[:1] if table.index is None else table.values[table.index[self.places(block)]]
+                extra = table.values[:1] if table.which is None else table.values[table.which[self.places(block)]]
                 out = scores[block] if len(extra) in (1, len(scores[block])) else None
                 scores[block] = np.add(scores[block], extra if scale == 1 else scale * extra, out=out)
         return scores
@@ -138,7 +138,7 @@ class Batch:
         totals = np.zeros(len(self))
         for block, table in enumerate(tables):
             if table is not None:
-                index = np.empty(0, np.int64) if table.index is None else table.index
+                index = np.empty(0, np.int64) if table.which is None else table.which
                 _add_totals(cells, block, self.rows[block].starts[self.examples], index, table.values, totals)
         return totals
 
@@ -161,7 +161,7 @@ class Batch:
         for index, (table, block, rows) in enumerate(zip(tables or (), self.blocks, self.rows)):
             if table is not None:
                 values = np.ascontiguousarray(table.values, np.float64)
-                places = None if table.index is None else np.ascontiguousarray(table.index, np.int64)
+                places = None if table.which is None else np.ascontiguousarray(table.which, np.int64)
                 used = np.zeros(rows.starts[-1], np.int64) if places is None else places
                 fits = values.shape[1:] == (block.n_columns,) and used.shape == (rows.starts[-1],)
                 if not fits or (len(used) and not 0 <= used.min() <= used.max() < len(values)):

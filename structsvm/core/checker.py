@@ -11,7 +11,6 @@ import numpy as np
 from structsvm.arrays import Floats
 from structsvm.core.adapters import adapted
 from structsvm.core.dynamic_program import DynamicProgram
-from structsvm.features.encoder import Features
 from structsvm.core.examples import paired_examples
 from structsvm.core.parts import PartStructure
 from structsvm.core.structure import (
@@ -24,6 +23,7 @@ from structsvm.core.structure import (
     overrides,
 )
 from structsvm.core.whole_vectors import JointFeatures
+from structsvm.features.encoder import Features
 
 _MAX_CANDIDATES = 500
 # Small weights let the loss decide, large ones the score.

@@ -67,9 +67,7 @@ class DynamicProgram(PartStructure):
 
     def decode_batch(self, batch: Batch, scores: list[Floats]) -> CellVectors:
         used, which = np.unique(self._keys(batch)[1][batch.examples], return_inverse=True)
-        first_rows = [
-            batch.starts(b)[:-1] * (len(table) == batch.starts(b)[-1]) for b, table in enumerate(scores)
-        ]
+        first_rows = [batch.starts(b)[:-1] * (len(table) == batch.starts(b)[-1]) for b, table in enumerate(scores)]
         graphs = [self._graph(batch, key) for key in used.tolist()]
         for block, table in enumerate(scores):  # where all rows are the same, all examples read the same few
             if len(table) != batch.starts(block)[-1]:
@@ -98,7 +96,7 @@ class DynamicProgram(PartStructure):
         return hypergraph.count(self._only_graph(batch), scores)
 
     def check_recurrence(self, x: Any, y: Any, rng: np.random.Generator) -> None:
-        """Raise `StructureError` if the truth has no derivation, an output has two, or `cells` does not undo `output`."""
+        """Raise `StructureError` unless each output has one derivation, whose cells are those of `cells`."""
         batch, masks = self.batch_of_one(x, [np.zeros(shape) for shape in self.part_shapes(x)])
         graph, shapes = self._only_graph(batch), [mask.shape for mask in masks]
 
@@ -142,7 +140,9 @@ class DynamicProgram(PartStructure):
                     raise StructureError(f"size(x) must be hashable, as a number or a tuple is; got {size!r}")
                 return firsts.setdefault((size, tuple(zip(n_rows, widths))), example)
 
-            like = for_each(first_like, numbers, range(len(numbers)), inputs_of(batch.X), row_counts(batch.rows).tolist())
+            like = for_each(
+                first_like, numbers, range(len(numbers)), inputs_of(batch.X), row_counts(batch.rows).tolist()
+            )
             return list(firsts.items()), np.searchsorted(list(firsts.values()), like)
 
         return batch.note("sizes", find)

@@ -44,7 +44,7 @@ def learnt_features(blocks: Sequence[Block]) -> dict[int, Features]:
     """Check a structure's blocks. Return those whose features are learnt from the training set."""
     for block in blocks:
         learnt = isinstance(block, Block) and isinstance(block.n_features, Features | None)
-        if not isinstance(block, Block) or not all(isinstance(n, Integral) and n > 0 for n in block[1 + learnt :]):
+        if not isinstance(block, Block) or not all(isinstance(n, Integral) and int(n) > 0 for n in block[1 + learnt :]):
             raise StructureError(f"expected Block(name, n_features, n_columns) with positive sizes: {block!r}")
     return {index: size or Features() for index, (_, size, _) in enumerate(blocks) if not isinstance(size, Integral)}
 

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from structsvm.arrays import Floats
-from structsvm.arrays import len_of
+from structsvm.arrays import Floats, len_of
 from structsvm.features.encoder import OnDemand
 from structsvm.features.named import from_pandas
 

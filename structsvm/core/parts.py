@@ -1,9 +1,9 @@
 """The contract: a structure whose score is a sum over cells."""
 
-from numbers import Integral
 import functools
 from collections.abc import Iterable, Sequence
 from itertools import chain, pairwise
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -304,7 +304,7 @@ class PartStructure(Structure):
         wrapped = [None if each is None else [each] for each in (known, allowed)]
         batch = Batch(self.sized_blocks(), [x], rows, np.zeros(1, np.int64))
         scores = [np.array(table, np.float64, order="C") for table in scores]
-        for tables in self.masked(batch, Restrictions(*wrapped, forbidden)).masks:
+        for tables in self.masked(batch, Restrictions(wrapped[0], wrapped[1], forbidden)).masks:
             scores = batch.plus(scores, tables)
         return batch, scores
 

@@ -1,9 +1,7 @@
 """A structure bound to a data set: all that a solver sees."""
 
 import dataclasses
-import hashlib
 import math
-import pickle
 import zlib
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -12,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from structsvm.arrays import Array, Floats, Ints
-from structsvm.core.adapters import Adapter, WholeVectors
+from structsvm.core.adapters import Adapter, WholeVectors, joint_features, unwrapped
 from structsvm.core.batches import Outputs, TrainingBatch
 from structsvm.core.encoding import stacked_tables
 from structsvm.core.parameters import attributes_of, digest, quick_digest
@@ -66,15 +64,15 @@ class Problem:
                 raise StructureError(f"example {example}: the true output has a forbidden cell")
 
         traits = structure.batch_traits(whole)
-        if depth(structure, "cell_losses", "forbidden_cells") < depth(structure, "batch_traits"):
-            if not isinstance(traits.polytope, CappedSimplex):  # a base class stated these for its own tables
-                traits = traits._replace(polytope=None, least_loss=None)
+        new_tables = depth(structure, "cell_losses", "forbidden_cells") < depth(structure, "batch_traits")
+        if new_tables and not isinstance(traits.polytope, CappedSimplex):  # a base class stated these for its own
+            traits = traits._replace(polytope=None, least_loss=None)
         if traits.polytope is not None and not traits.polytope.fit(self.space):
             raise StructureError("batch_traits gave a polytope that does not fit the blocks")
         self.batch_size, self.sweeps_per_pass, self.slow_decoder, self.concurrent = traits[:4]
         self.certificate, self.rescales_slack, self.has_marginals = traits[4:7]
         self.marginal_shape, self.least_loss, self.offset, self._signature = traits[7:]
-        self._inner = structure.structure if isinstance(structure, Adapter) else structure
+        self._inner = unwrapped(structure)
         if self._signature is None:
             self._digests = digest((type(self._inner).__qualname__, attributes_of(self._inner))), quick_digest((X, Y))
         self._own_search = overrides(structure, PartStructure, "search_batch")
@@ -90,7 +88,9 @@ class Problem:
                 batch.checked_cells(cells, "search_batch")
             losses = np.ascontiguousarray(losses, np.float64).reshape(len(examples))
             for j in np.flatnonzero(~((losses >= -1e-9) & (losses < np.inf))):
-                raise StructureError(f"example {examples[j]}: an output has the loss {losses[j]}; it must be at least 0")
+                raise StructureError(
+                    f"example {examples[j]}: an output has the loss {losses[j]}; it must be at least 0"
+                )
             bounds = np.full(len(examples), np.nan) if bounds is None and not self.exact else bounds
         return Outputs(cells, losses + self.offset, bounds)
 
@@ -124,7 +124,7 @@ class Problem:
             name = type(self._inner).__name__
             raise ValueError(f"{name} needs C=1 and no sample_weight; to weigh the points, pass x = (points, weights)")
 
-    def fingerprint(self) -> tuple[str | None, dict[int, Any]]:
+    def fingerprint(self) -> Any:
         """Return a value that changes when the outputs, features or losses do."""
         witnesses = self.structure.witnesses() if isinstance(self.structure, Adapter) else {}
         if self._signature is not None:
@@ -153,11 +153,11 @@ class Problem:
         """Return the names of the joint features that have been met, if they are named."""
         return self.structure.features.state()["names"] if isinstance(self.structure, WholeVectors) else None
 
-    def restore_columns(self, names: list[Any] | None) -> None:
+    def restore_columns(self, names: list[Any]) -> None:
         """Give named joint features the columns that they had in an earlier run."""
-        if isinstance(self.structure, WholeVectors) and names is not None:
-            if self.structure.features.index(dict.fromkeys(names, 1.0))[0].tolist() != list(range(len(names))):
-                raise ValueError("its joint features have other names")
+        features = joint_features(self.structure)
+        if features is None or features.index(dict.fromkeys(names, 1.0))[0].tolist() != list(range(len(names))):
+            raise ValueError("its joint features have other names")
 
     def _batch(self, examples: Ints) -> TrainingBatch:
         return dataclasses.replace(self._whole, examples=examples)
@@ -195,7 +195,9 @@ def _training_set(
     if space.n_examples != len(Y) or truth is None:
         raise StructureError(f"encode_batch must give the rows and the truth of all {len(Y)} examples")
     rows = [Rows(None, starts) for starts in space.starts]  # the space has its own copy of the features
-    whole = TrainingBatch(blocks, X, rows, np.arange(len(Y)), 0, notes or {}, Y=Y, space=with_kernel(space), truth=truth)
+    whole = TrainingBatch(
+        blocks, X, rows, np.arange(len(Y)), 0, notes or {}, Y=Y, space=with_kernel(space), truth=truth
+    )
     whole.checked_cells(truth, "encode_batch")
     return whole
 

@@ -1,4 +1,4 @@
-"""A data set as one share per worker, and calls on all the shares at once."""
+"""A data set as one partition per worker, and calls on all the partitions at once."""
 
 import contextlib
 import warnings
@@ -26,23 +26,25 @@ class Cluster:
         groups = np.array_split(np.arange(len(partitions)), min(len(workers), len(partitions)))
         joined = [dask.delayed(_joined, pure=False)(*(partitions[index] for index in group)) for group in groups]
         with quietly():
-            shares = [client.compute(each, workers=[at], allow_other_workers=True) for each, at in zip(joined, workers)]
-        sizes = self.gather(len, shares)
+            partitions = [
+                client.compute(each, workers=[at], allow_other_workers=True) for each, at in zip(joined, workers)
+            ]
+        sizes = self.gather(len, partitions)
         if not any(sizes):
             raise ValueError("the data set is empty: the bag needs at least one example")
-        #: The examples of each share that has any.
-        self.shares = [share for share, size in zip(shares, sizes) if size]
+        #: The examples of each partition that has any.
+        self.partitions = [partition for partition, size in zip(partitions, sizes) if size]
         self.sizes: list[int] = [size for size in sizes if size]
-        #: The place of each share's first example in the whole set.
+        #: The place of each partition's first example in the whole set.
         self.firsts: list[int] = offsets(self.sizes)[:-1].tolist()
 
     def put(self, value: Any) -> Any:
-        """Send a value once, for every share to use."""
+        """Send a value once, for every partition to use."""
         with quietly():
             return self.client.submit(_Box(value).open, pure=False)
 
     def map(self, function: Callable[..., Any], held: Sequence[Any], *arguments: Any) -> list[Any]:
-        """Start `function(value, *arguments)` where each value is held. A list of arguments has one per share."""
+        """Start `function(value, *arguments)` where each value is held. A list of arguments has one per partition."""
         holders = self.client.who_has(list(held))
         return [
             self.client.submit(

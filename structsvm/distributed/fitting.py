@@ -30,7 +30,7 @@ def fit(model: Model, bag: Any, client: Client | None = None) -> Model:
         check_distributable(model)
         cluster = Cluster(client or get_client(), bag)
         with model._all_or_nothing():
-            train(model, structure, cluster, cluster.map(as_examples, cluster.shares, cluster.firsts))
+            train(model, structure, cluster, cluster.map(as_examples, cluster.partitions, cluster.firsts))
             if isinstance(model, MulticlassSVM):
                 model.n_features_in_ = model.structure_.feature_encoders_[0].n_inputs
                 model.__dict__.pop("feature_names_in_", None)
@@ -50,7 +50,7 @@ def fit(model: Model, bag: Any, client: Client | None = None) -> Model:
 def predict(model: Any, bag: Any, client: Client | None = None) -> Any:
     """Return a bag with the output for each input of a bag. The outputs stay on the workers until they are read."""
     bag, client, light = checked_bag(bag), client or get_client(), copy.copy(model)
-    for name in ("_solver_state", "_marginals", "_true_tags", "_jackknifed"):
+    for name in ("_solver_state", "_marginals_layout", "_true_tags", "_jackknifed"):
         vars(light).pop(name, None)
     light.callback = None
     with quietly():

@@ -8,11 +8,12 @@ from nltk import Tree
 from structsvm.distributed.cluster import Cluster
 from structsvm.distributed.training import train
 from structsvm.distributed.worker import Examples, as_examples, numbered_from
+from structsvm.estimators.jackknife import FOLDS, folds_of, tagging_model
 from structsvm.estimators.parser import MaxMarginParser
 from structsvm.estimators.progress import note
 from structsvm.features.encoder import OnDemand
 from structsvm.parsing.sentences import Sentence, sentences_of
-from structsvm.parsing.tagger import FOLDS, Tagger, folds_of, tagging_model
+from structsvm.parsing.tagger import Tagger
 from structsvm.parsing.tagger_features import word_features
 from structsvm.structures.chain import Chain
 
@@ -20,7 +21,7 @@ from structsvm.structures.chain import Chain
 def train_parser(model: MaxMarginParser, cluster: Cluster) -> None:
     structure = model._structure()
     structure._check_parameters()
-    examples = cluster.map(_treebank, cluster.shares, cluster.firsts)
+    examples = cluster.map(_treebank, cluster.partitions, cluster.firsts)
     model._tagger = model._true_tags = model._jackknifed = None
     if model.features == "default":
         model._tagger = _tagger(model, cluster, examples, None)
@@ -30,7 +31,7 @@ def train_parser(model: MaxMarginParser, cluster: Cluster) -> None:
 
 
 def _tagger(parser: MaxMarginParser, cluster: Cluster, examples: list[Any], fold: int | None) -> Tagger:
-    """A fold is a run of sentences from every share."""
+    """A fold is a run of sentences from every partition."""
     settings, held_out = parser._settings(), fold if max(cluster.sizes) > 1 else None
     model = tagging_model(Chain(), settings.seed, settings.n_jobs)
     train(model, model.structure, cluster, cluster.map(_tagging, examples, held_out))
@@ -38,7 +39,9 @@ def _tagger(parser: MaxMarginParser, cluster: Cluster, examples: list[Any], fold
         note(
             f"tagger{'' if fold is None else f' without fold {fold + 1}'}: {model.n_iter_} rounds, gap {model.gap_:.2%}"
         )
-    return Tagger(model.structure_.feature_encoders_[0], model.structure_.labels_, *model.structure_.tables(model.coef_))
+    return Tagger(
+        model.structure_.feature_encoders_[0], model.structure_.labels_, *model.structure_.tables(model.coef_)
+    )
 
 
 def _treebank(items: list[Any], first: int) -> Examples:

@@ -1,4 +1,4 @@
-"""What runs on a worker: one share of the examples, bound to the structure."""
+"""What runs on a worker: one partition of the examples, bound to the structure."""
 
 import contextlib
 import copy
@@ -10,14 +10,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from structsvm.arrays import Floats
+from structsvm.core.adapters import adapted, joint_features
+from structsvm.core.encoding import features_by_block, learnt_features
 from structsvm.core.examples import sample_weights
-from structsvm.core.structure import Structure, overrides
+from structsvm.core.problem import Problem
+from structsvm.core.structure import Structure
 from structsvm.distributed.packed_weights import Packed, pack, unpack
-from structsvm.interface.built_in import BuiltIn, backend_for
+from structsvm.features.encoder import FeatureEncoder
 from structsvm.solvers.partitions import Partition
 from structsvm.solvers.run import Settings
 
-_LIVE: dict[tuple[str, int], "_Live"] = {}  # by fit and first example
+_LIVE: dict[tuple[str, int], Any] = {}  # by fit and first example
 
 
 class Examples(NamedTuple):
@@ -31,7 +34,7 @@ def as_examples(items: list[Any], first: int) -> Examples:
     for index, item in enumerate(items, first):
         if type(item) not in (tuple, list) or len(item) not in (2, 3):
             raise ValueError(f"example {index}: the bag must hold (x, y) or (x, y, weight), got {type(item).__name__}")
-    with numbered_from(first):  # one share may have no weight at all
+    with numbered_from(first):  # one partition may have no weight at all
         weights = sample_weights([*(item[2] if len(item) == 3 else 1.0 for item in items), 1.0], len(items) + 1)[:-1]
     return Examples([item[0] for item in items], [item[1] for item in items], weights, first)
 
@@ -46,64 +49,65 @@ def numbered_from(first: int) -> Iterator[None]:
         raise ValueError(f"counting from example {first} of the bag as 0, {error}") from error
 
 
-def surveys(structure: Structure) -> bool:
-    """Say whether the structure's own `_survey` stands for its `initialize`."""
-    return isinstance(structure, BuiltIn) and not overrides(structure, BuiltIn, "initialize")
-
-
 def has_positions(examples: Examples) -> bool:
-    """Say whether any sequence has a label. Anything that is no sequence is left for the survey to refuse."""
+    """Say whether any sequence has a label. Anything that is no sequence is left for the structure to refuse."""
     return any(not isinstance(y, Sized) or len(y) for y in examples.Y)
 
 
-def survey(examples: Examples, structure: Any) -> Any:
-    structure = copy.deepcopy(structure)
+def summarise(examples: Examples, structure: Any) -> Any:
     with numbered_from(examples.first):
-        if surveys(structure):
-            return structure._survey(examples.X, examples.Y)
-        structure.initialize(examples.X, examples.Y)
+        return copy.deepcopy(structure).summarise_partition(examples.X, examples.Y)
+
+
+def initialised(examples: Examples, structure: Structure) -> Structure:
+    with numbered_from(examples.first):
+        (structure := copy.deepcopy(structure)).initialize(examples.X, examples.Y)
     return structure
 
 
-class Shard:
-    """Dask's handle on a share's solver. A copy, moved or spilled to disk, finds the solver if it is in the same
-    process, and otherwise starts a new one."""
+def summarise_features(examples: Examples, structure: Any) -> dict[int, Any]:
+    """Return a summary of each block whose features are learnt."""
+    with numbered_from(examples.first):
+        features, learnt = features_by_block(structure, examples.X), learnt_features(structure.blocks())
+        return {block: FeatureEncoder.summarise(features[block], options)[0] for block, options in learnt.items()}
 
-    def __init__(self, examples: Examples, structure: Structure, C: float, settings: Settings, fit: str) -> None:
-        self._recipe, self._fit = (examples, structure, C, settings), fit
+
+@dataclasses.dataclass(eq=False, repr=False)
+class PartitionHandle:
+    """Dask's handle on a partition's solver.
+
+    A copy, moved or spilled to disk, finds the solver if it is in the same process, and otherwise starts a new one.
+    """
+
+    examples: Examples
+    structure: Structure
+    C: float
+    settings: Settings
+    fit: str
 
     def describe(self) -> dict[str, Any]:
-        live = self._live()
-        facts = {name: getattr(live.problem, name) for name in ("certificate", "exact", "rescales_slack")}
-        return facts | {
-            "weight": self._recipe[0].weights.sum(),
-            "form": pack(live.problem.space.zeros(), live.features),
-        }
+        problem, features, *_ = self._live()
+        facts = {name: getattr(problem, name) for name in ("certificate", "exact", "rescales_slack")}
+        return facts | {"weight": self.examples.weights.sum(), "form": pack(problem.space.zeros(), features)}
 
     def call(self, method: str, arguments: list[Packed | float]) -> Any:
-        live = self._live()
-        with live.lock, numbered_from(self._recipe[0].first):
-            report = getattr(live.share, method)(
-                *(unpack(each, live.features) if isinstance(each, Packed) else each for each in arguments)
-            )
-            return report._replace(vectors=[pack(vector, live.features) for vector in report.vectors])
+        _, features, partition, lock = self._live()
+        with lock, numbered_from(self.examples.first):
+            given = (unpack(each, features) if isinstance(each, Packed) else each for each in arguments)
+            report = getattr(partition, method)(*given)
+            return report._replace(vectors=[pack(vector, features) for vector in report.vectors])
 
-    def _live(self) -> "_Live":
-        key = self._fit, self._recipe[0].first
-        if key not in _LIVE:
-            _LIVE[key] = _Live(*self._recipe)
-        return _LIVE[key]
+    def _live(self) -> tuple[Problem, Any, Partition, threading.Lock]:
+        X, Y, weights, first = self.examples
+        if (self.fit, first) not in _LIVE:
+            with numbered_from(first):
+                problem = Problem(own := adapted(copy.deepcopy(self.structure)), X, Y)
+            settings = dataclasses.replace(self.settings, seed=self.settings.seed + first, max_time=np.inf)
+            partition = Partition(problem, self.C * weights, settings)
+            _LIVE[self.fit, first] = problem, joint_features(own), partition, threading.Lock()
+        return _LIVE[self.fit, first]
 
 
 def release(fit: str) -> None:
     for key in [key for key in list(_LIVE) if key[0] == fit]:
         _LIVE.pop(key, None)
-
-
-class _Live:
-    def __init__(self, examples: Examples, structure: Structure, C: float, settings: Settings) -> None:
-        with numbered_from(examples.first):
-            self.problem = backend_for(copy.deepcopy(structure)).bind(examples.X, examples.Y)
-        self.features, self.lock = getattr(self.problem, "features", None), threading.Lock()
-        own = dataclasses.replace(settings, seed=settings.seed + examples.first, max_time=np.inf)
-        self.share = Partition(self.problem, C * examples.weights, own)

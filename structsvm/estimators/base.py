@@ -2,9 +2,11 @@
 
 import contextlib
 import copy
+import functools
 import math
 import warnings
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,26 +15,27 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from structsvm.arrays import Floats, Ints
+from structsvm.core.adapters import WholeVectors, adapted, carried_weights, joint_features, unwrapped
 from structsvm.core.examples import sample_weights
+from structsvm.core.parts import PartStructure
 from structsvm.core.problem import Problem
 from structsvm.core.structure import Structure
+from structsvm.core.whole_vectors import JointFeatures
 from structsvm.estimators import parameters
-from structsvm.estimators.kernel_choice import apply_kernel, cache_bytes, restored_weights
+from structsvm.estimators.kernel_choice import cache_bytes, kernel_space, restored_weights, weights_state
 from structsvm.estimators.progress import progress
-from structsvm.interface.backend import Backend
-from structsvm.interface.built_in import backend_for
 from structsvm.io.atomic import PathLike
 from structsvm.persistence.checkpoint import Checkpoint
+from structsvm.persistence.loading import CERTIFICATE
 from structsvm.persistence.model_file import write_model
-from structsvm.persistence.structures import plain
+from structsvm.persistence.structures import plain, restore_structure, structure_state
 from structsvm.solvers import SOLVERS, DualMarginals, has_marginals, marginals_layout, restored_state, saved_state
 from structsvm.solvers.hard_margin import HardMarginRun
 from structsvm.solvers.run import Run, Settings, Start, total_slack
 from structsvm.weights.kernel_space import KernelSpace
 from structsvm.weights.kernels import KernelWeights
 from structsvm.weights.penalty import penalty_from_norm
-
-CERTIFICATE = ("primal_", "dual_", "gap_", "certificate_", "converged_", "n_iter_", "history_")
+from structsvm.weights.space import Space
 
 
 class Saveable(BaseEstimator):
@@ -81,29 +84,44 @@ class Saveable(BaseEstimator):
             raise
 
 
-class StructureEstimator(Saveable):
+@dataclass(kw_only=True, eq=False, repr=False)
+class Stopping:
+    """The parameters that every estimator has."""
+
+    tol: float = 1e-2
+    max_iter: int = 1000
+    max_time: float | None = None
+    n_jobs: int | None = None
+    verbose: bool = False
+    random_state: Any = 0
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Solving:
+    """The parameters of an estimator that is one fit by any solver."""
+
+    solver: str = "marginal_dual"
+    warm_start: bool = False
+    callback: Callable[[Any], Any] | None = None
+
+
+class StructureEstimator(Stopping, Saveable):
     """An estimator that trains one structure with one of the solvers."""
 
     C: Any
     solver: Any
     rescaling: Any = "margin"
-    tol: Any
-    max_iter: Any
-    max_time: Any
     warm_start: Any
     callback: Any
-    n_jobs: Any
-    verbose: Any
-    random_state: Any
     kernel: Any = "linear"
-    cache_size: Any
 
-    _backend: Backend
+    _fitted: Any  # the fit's own copy of the structure
+    _joint_features: JointFeatures | None = None  # if the structure gives whole vectors
     _coef: Any  # a flat vector, or `KernelWeights`
     _warns = True
-    _marginals: Any = None
-    # The solver's last state, and the fingerprint and rescaling of the problem that it belongs to.
+    # The solver's last state as plain data, and the fingerprint and rescaling of the problem that it belongs to.
     _solver_state: tuple[Any, Any, Any] = (None, None, None)
+    _marginals_layout: Any = None
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_coef" in vars(self)
@@ -112,18 +130,18 @@ class StructureEstimator(Saveable):
     def structure_(self) -> Any:
         """The fit's own copy of the structure, initialised from the training set."""
         check_is_fitted(self)
-        return self._backend.structure
+        return self._fitted
 
     @property
     def marginals_(self) -> Any:
         """For each training example, the marginals of its parts at the dual solution."""
         check_is_fitted(self)
-        if self._marginals is None:
+        if self._marginals_layout is None:
             raise AttributeError(
                 "marginals_ comes from a fit with margin rescaling by a solver other than 'cutting_plane', "
                 "and is not kept in a model file"
             )
-        return self._marginals
+        return DualMarginals(self._solver_state[0], self._marginals_layout, self._adapted().training_marginals)
 
     @property
     def support_(self) -> Ints:
@@ -132,6 +150,12 @@ class StructureEstimator(Saveable):
         if not isinstance(self._coef, KernelWeights):
             raise AttributeError("support_ needs a kernel: a linear model keeps only its weights")
         return self._coef.expansion.support.ids
+
+    def _adapted(self) -> PartStructure:
+        return adapted(self.structure_, self._joint_features)
+
+    def _n_threads(self) -> int:
+        return parameters.n_threads(self.n_jobs)
 
     def _linear_coef(self, name: str = "coef_") -> Floats:
         check_is_fitted(self)
@@ -147,16 +171,15 @@ class StructureEstimator(Saveable):
     def _fit(self, structure: Structure, X: Any, Y: Any, sample_weight: Any) -> None:
         solve = SOLVERS[parameters.one_of("solver", self.solver, SOLVERS)]
         costs = self._costs(sample_weight, len(Y))
-        settings, backend = self._settings(), backend_for(_own_copy(structure))
-        problem = backend.learn(X, Y)
-        apply_kernel(self, backend, problem, costs)
-        start, kind = self._start(backend, problem), HardMarginRun if math.inf == self.C else Run
+        settings, own = self._settings(), adapted(_own_copy(structure))
+        problem = Problem(own, X, Y, learn=True, with_kernel=functools.partial(kernel_space, self, own, costs))
+        start, kind = self._start(own, problem), HardMarginRun if math.inf == self.C else Run
         with progress(settings.tol) if self.verbose else contextlib.nullcontext() as show:
 
             def after_pass(run: Run) -> Any:
                 if checkpoint is not None:
                     checkpoint.after_pass(key, run)
-                return self._after_pass(backend, show, run)
+                return self._after_pass(own, show, run)
 
             run, checkpoint = kind(problem, costs, settings, after_pass), Checkpoint.current
             if checkpoint is not None:
@@ -166,19 +189,22 @@ class StructureEstimator(Saveable):
         if checkpoint is not None:
             checkpoint.keep(key, run, state)
         run.snapshot = lambda: None  # it holds the solver's working memory
-        self._adopt(backend, run)
+        self._take_result(own, run)
         self._solver_state = (saved := saved_state(state), problem.fingerprint(), settings.rescaling)
-        if saved and has_marginals(saved) and settings.rescaling == "margin":
-            self._marginals = DualMarginals(saved, marginals_layout(problem), backend.marginals)
+        if has_marginals(saved) and settings.rescaling == "margin":
+            self._marginals_layout = marginals_layout(problem)
         if self._warns:
             _warn_if_short(run)
 
     def _objective(self, X: Any, Y: Any, sample_weight: Any) -> float:
-        costs, problem = self._costs(sample_weight, len(Y)), self._backend.bind(X, Y)
-        if isinstance(self._coef, KernelWeights):
-            problem.use(KernelSpace(problem.space, self._coef.expansion.kernel, cache_bytes(self)))
-        weights, n_jobs = problem.space.from_coef(self._coef), parameters.n_threads(self.n_jobs)
-        slack = total_slack(problem, costs, weights, self.rescaling, n_jobs)
+        def with_kernel(space: Space) -> Space:
+            linear = not isinstance(self._coef, KernelWeights)
+            return space if linear else KernelSpace(space, self._coef.expansion.kernel, cache_bytes(self))
+
+        costs = self._costs(sample_weight, len(Y))
+        # Names that training never saw get columns in a copy, and weigh 0.
+        problem = Problem(adapted(self._fitted, copy.deepcopy(self._joint_features)), X, Y, with_kernel=with_kernel)
+        slack = total_slack(problem, costs, problem.space.from_coef(self._coef), self.rescaling, self._n_threads())
         return self._value(self._squared_norm(), slack, C=1.0)
 
     def _value(self, squared_norm: float, slack: float, C: float | None = None) -> float:
@@ -201,11 +227,11 @@ class StructureEstimator(Saveable):
             max_iter=parameters.whole("max_iter", self.max_iter),
             max_time=parameters.positive("max_time", max_time, allow_inf=True),
             rescaling=parameters.one_of("rescaling", self.rescaling, ("margin", "slack")),
-            n_jobs=parameters.n_threads(self.n_jobs),
+            n_jobs=self._n_threads(),
             seed=parameters.seed(self.random_state),
         )
 
-    def _start(self, backend: Backend, problem: Problem) -> Start | None:
+    def _start(self, own: PartStructure, problem: Problem) -> Start | None:
         if not parameters.flag("warm_start", self.warm_start) or not self.__sklearn_is_fitted__():
             return None
         (state, fingerprint, rescaling), space = self._solver_state, problem.space
@@ -213,33 +239,46 @@ class StructureEstimator(Saveable):
         if isinstance(self._coef, KernelWeights):
             if state is not None and isinstance(space, KernelSpace):
                 return Start(space.resumed(self._coef), restored_state(state, problem))
-        elif space.linear and (coef := backend.adopt(self._backend, self._coef)) is not None:
+        elif space.linear and (coef := carried_weights(self._adapted(), self._coef, own)) is not None:
             return Start(space.from_coef(coef), restored_state(state, problem))
         linear = space.linear and not isinstance(self._coef, KernelWeights)
         changed = "the labels or features have" if linear else "the kernel, or the data that it needs, has"
         warnings.warn(f"warm_start: {changed} changed, so the fit starts afresh", stacklevel=4)
         return None
 
-    def _after_pass(self, backend: Backend, show: Callable[[Any], None] | None, run: Run) -> Any:
+    def _after_pass(self, own: PartStructure, show: Callable[[Any], None] | None, run: Run) -> Any:
         if show is not None:
             show(run.history[-1])
         if self.callback is None:
             return False
         so_far = copy.copy(self)
-        so_far._adopt(backend, run)
+        so_far._take_result(own, run)
         return self.callback(so_far)
 
-    def _adopt(self, backend: Backend, run: Run) -> None:
+    def _take_result(self, own: PartStructure, run: Run) -> None:
         """Become the model that a run has found so far."""
-        self._backend, self._coef = backend, run.space.to_coef(run.weights)
+        self._fitted, self._coef = unwrapped(own), run.space.to_coef(run.weights)
+        self._joint_features = joint_features(own)
         (self.dual_, self.primal_), self.gap_ = run.bracket, run.gap
         self.certificate_, self.converged_ = run.problem.certificate, run.converged
         self.n_iter_, self.history_ = run.n_iter, list(run.history)
-        self._marginals, self._solver_state = None, (None, None, None)
+        self._marginals_layout, self._solver_state = None, (None, None, None)
 
-    def _weights_from(self, backend: Backend, coef: Any, supplied: dict[str, Any] | None = None) -> None:
-        """Take weights from a model file."""
-        self._backend, self._coef = backend, restored_weights(coef, backend, (supplied or {}).get("kernel"))
+    def _state(self) -> dict[str, Any]:
+        structure = structure_state(self._fitted, getattr(self, "structure", self._fitted))
+        return {"structure": structure, "coef": weights_state(self._coef)}
+
+    def _restore_weights(self, state: dict[str, Any], supplied: dict[str, Any], kind: type = Structure) -> Structure:
+        """Undo this class's `_state`. Return the structure as it was before the fit."""
+        original, self._fitted = restore_structure(state["structure"], supplied.get("structure"))
+        if not issubclass(type(self._fitted), kind):
+            raise ValueError(f"its structure is not {kind.__name__}")
+        if isinstance(adapted(self._fitted), WholeVectors):
+            self._joint_features = JointFeatures(**state["backend"])
+        self._coef = restored_weights(
+            state["coef"], adapted(self._fitted, self._joint_features), supplied.get("kernel")
+        )
+        return original
 
 
 def _own_copy(structure: Structure) -> Structure:

@@ -1,6 +1,8 @@
 """From an estimator's kernel parameters to a space, and a kernel's weights in a model file."""
 
 import math
+from collections.abc import Callable
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
@@ -8,14 +10,25 @@ import numpy as np
 from scipy import sparse
 
 from structsvm.arrays import Floats, Matrix
-from structsvm.core.problem import Problem
+from structsvm.core.adapters import WholeVectors, unwrapped
+from structsvm.core.parts import PartStructure
 from structsvm.estimators import parameters
-from structsvm.interface.backend import Backend
 from structsvm.weights.kernel_space import KernelSpace
 from structsvm.weights.kernels import Expansion, Kernel, KernelWeights, squared_norms
-from structsvm.weights.space import Block, n_weights
+from structsvm.weights.space import Space, n_weights
 
 _KINDS = ("linear", "poly", "rbf", "precomputed")
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class WithKernel:
+    """The parameters of an estimator's kernel."""
+
+    kernel: str | Callable[[Any, Any], Any] = "linear"
+    degree: int = 3
+    gamma: float | str = "scale"
+    coef0: float = 0.0
+    cache_size: float = 512
 
 
 def is_linear(estimator: Any) -> bool:
@@ -25,16 +38,25 @@ def is_linear(estimator: Any) -> bool:
     return kind == "linear"
 
 
-def apply_kernel(estimator: Any, backend: Backend, problem: Problem, costs: Floats) -> None:
-    """Put the estimator's kernel, unless it is linear, on the problem's first block."""
+def kernel_space(estimator: Any, own: PartStructure, costs: Floats, space: Space) -> Space:
+    """Return the space with the estimator's kernel, unless that is linear, on its first block."""
     if is_linear(estimator):
-        return
-    intercept, space = backend.intercept_under_kernel(), problem.space
+        return space
+    structure = unwrapped(own)
+    if isinstance(own, WholeVectors):
+        raise ValueError(
+            f"a kernel needs the features of nodes or parts, which {type(structure).__name__} does not give: "
+            "use a structure of labels, or write a PartStructure"
+        )
+    if not own.exact:
+        raise ValueError("a kernel needs an exact decoder, as loss_augmented_bound takes explicit weights")
+    encoder = getattr(structure, "feature_encoders_", {}).get(0)
+    intercept = encoder is not None and encoder.intercept
     matrix, weights = space.matrix(0), np.repeat(costs, np.diff(space.starts[0]))
     kernel = chosen_kernel(estimator, matrix[:, :-1] if intercept else matrix, weights, intercept)
     with_kernel = KernelSpace(space, kernel, cache_bytes(estimator))
     kernel.check(with_kernel.points)
-    problem.use(with_kernel)
+    return with_kernel
 
 
 def chosen_kernel(estimator: Any, matrix: Matrix, weights: Floats, intercept: bool) -> Kernel:
@@ -77,11 +99,11 @@ def weights_state(coef: Any) -> Any:
     return vars(coef) | {"expansion": coef.expansion.state()} if isinstance(coef, KernelWeights) else coef
 
 
-def restored_weights(state: Any, backend: Backend, function: Any) -> Any:
+def restored_weights(state: Any, own: PartStructure, function: Any) -> Any:
     """Undo `weights_state`. `function` is the kernel that was handed to `load`, if any."""
+    blocks = own.sized_blocks()
     if not isinstance(state, dict):
-        return _checked_vector(state, backend.n_weights())
-    blocks: list[Block] = backend.structure.blocks()
+        return _checked_vector(state, n_weights(blocks))
     expansion = Expansion.from_state(state["expansion"], function, blocks[0][1:])
     return KernelWeights(expansion, _checked_vector(state["rest"], n_weights(blocks[1:])), float(state["squared_norm"]))
 

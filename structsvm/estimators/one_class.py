@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,15 +12,12 @@ from sklearn.base import OutlierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from structsvm.arrays import Floats, Ints, Matrix
+from structsvm.core.batches import map_batches
 from structsvm.core.examples import sample_weights
-from structsvm.estimators import parameters
-from structsvm.estimators.base import StructureEstimator
-from structsvm.estimators.flat import FlatInput
-from structsvm.estimators.kernel_choice import chosen_kernel, is_linear, weights_state
+from structsvm.core.parts import PartStructure
+from structsvm.estimators.flat import FlatEstimator
+from structsvm.estimators.kernel_choice import chosen_kernel, is_linear
 from structsvm.features.numeric import stack_matrices
-from structsvm.interface.backend import Backend
-from structsvm.interface.built_in import backend_for, map_batches
-from structsvm.persistence.structures import restore_structure, structure_state
 from structsvm.solvers.run import Run
 from structsvm.structures.subset import Subset
 from structsvm.weights.kernels import KernelWeights, squared_norms
@@ -34,39 +32,18 @@ _NEAR = 1e-7
 _LEARNED = ("_support", "support_vectors_", "dual_coef_", "offset_", "_level", "_origin", "_diagonal")
 
 
-class SubsetEstimator(OutlierMixin, FlatInput, StructureEstimator):
+@dataclass(eq=False, repr=False)
+class SubsetEstimator(OutlierMixin, FlatEstimator):
+    """What the plane and the ball share."""
+
+    nu: float = 0.1
+    _: KW_ONLY
+    kernel: str | Callable[[Any, Any], Any] = "rbf"
+    tol: float = 1e-4
+
     C, solver, warm_start, callback = 1.0, "marginal_dual", False, None
     _ball: ClassVar[bool]
-    _not_saved = ()
-
-    def __init__(
-        self,
-        nu: float = 0.1,
-        *,
-        kernel: str | Callable[[Any, Any], Any] = "rbf",
-        degree: int = 3,
-        gamma: float | str = "scale",
-        coef0: float = 0.0,
-        cache_size: float = 512,
-        tol: float = 1e-4,
-        max_iter: int = 1000,
-        max_time: float | None = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-        random_state: Any = 0,
-    ) -> None:
-        self.nu = nu
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.cache_size = cache_size
-        self.tol = tol
-        self.max_iter = max_iter
-        self.max_time = max_time
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.random_state = random_state
+    _not_saved, _structure_type = (), Subset
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Train on a dense or sparse (points, features) matrix. `y` is ignored."""
@@ -86,8 +63,8 @@ class SubsetEstimator(OutlierMixin, FlatInput, StructureEstimator):
                 trainer.gamma = chosen_kernel(self, X, weights, False).gamma
             trainer._fit(Subset(self.nu, self._ball), [(self._shifted(X), weights)], [None], None)
             self.__dict__.update(trainer.__dict__ | {"gamma": self.gamma})
-            self._support = np.flatnonzero(self._marginals[0])
-            self.dual_coef_: Floats = self._marginals[0][self._support]
+            self._support = np.flatnonzero(mass := self.marginals_[0])
+            self.dual_coef_: Floats = mass[self._support]
             self.support_vectors_ = np.empty((0, 0)) if self.kernel == "precomputed" else X[self._support]
             self._set_boundary(X, weights)
         return self
@@ -134,21 +111,21 @@ class SubsetEstimator(OutlierMixin, FlatInput, StructureEstimator):
         passed = np.searchsorted(weights[order].cumsum(), self.nu * weights.sum() * (1 + 1e-13), "right")
         return int(order[min(passed, len(order) - 1)])
 
-    def _adopt(self, backend: Backend, run: Run) -> None:
-        super()._adopt(backend, run)
+    def _take_result(self, own: PartStructure, run: Run) -> None:
+        super()._take_result(own, run)
         self._products = run.space.row_scores(run.weights, 0, np.zeros(1, np.int64))[0][:, 0]
 
     def _as_scores(self, products: Floats, norms: Any) -> Floats:
         return np.minimum(2 * products - norms - self._squared_norm(), 0.0) if self._ball else products
 
     def _scores(self, X: Matrix) -> Floats:
-        (table,) = split_weights(self._backend.structure.blocks(), self._coef)
+        (table,) = split_weights(self._fitted.blocks(), self._coef)
 
         def score(first: int, last: int) -> Floats:
             points = self._shifted(X[first:last])
             return self._as_scores((points @ table)[:, 0], self._squared_norms(points) if self._ball else None)
 
-        return np.concatenate(map_batches(score, X.shape[0], _BATCH, parameters.n_threads(self.n_jobs)))
+        return np.concatenate(map_batches(score, X.shape[0], _BATCH, self._n_threads()))
 
     def _shifted(self, X: Matrix) -> Matrix:
         if self._origin is None:
@@ -162,14 +139,10 @@ class SubsetEstimator(OutlierMixin, FlatInput, StructureEstimator):
         return self._diagonal if kernel.kind == "precomputed" else kernel.diagonal(kernel.points(points))
 
     def _state(self) -> dict[str, Any]:
-        structure, learned = structure_state(self.structure_, self.structure_), {n: getattr(self, n) for n in _LEARNED}
-        return {"input": self._input_state(), "structure": structure, "coef": weights_state(self._coef)} | learned
+        return super()._state() | {name: getattr(self, name) for name in _LEARNED}
 
     def _restore(self, state: dict[str, Any], supplied: dict[str, Any]) -> None:
-        self._restore_input(state["input"])
-        self._weights_from(backend_for(restore_structure(state["structure"], None)[1]), state["coef"], supplied)
-        if not isinstance(self._backend.structure, Subset):
-            raise ValueError("its structure is not Subset")
+        super()._restore(state, supplied)
         self.__dict__.update({name: state[name] for name in _LEARNED})
 
 
@@ -214,6 +187,7 @@ class OneClassSVM(SubsetEstimator):
         return self._linear_coef()
 
 
+@dataclass(eq=False, repr=False)
 class EnclosingBall(SubsetEstimator):
     """The smallest ball around most points (Tax and Duin, Machine Learning 2004).
 
@@ -230,33 +204,10 @@ class EnclosingBall(SubsetEstimator):
         allowance for rounding.
     """
 
-    _ball = True
+    _: KW_ONLY
+    kernel: str | Callable[[Any, Any], Any] = "linear"
 
-    def __init__(
-        self,
-        nu: float = 0.1,
-        *,
-        kernel: str | Callable[[Any, Any], Any] = "linear",
-        degree: int = 3,
-        gamma: float | str = "scale",
-        coef0: float = 0.0,
-        cache_size: float = 512,
-        tol: float = 1e-4,
-        max_iter: int = 1000,
-        max_time: float | None = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-        random_state: Any = 0,
-    ) -> None:
-        kernels: dict[str, Any] = {
-            "kernel": kernel,
-            "degree": degree,
-            "gamma": gamma,
-            "coef0": coef0,
-            "cache_size": cache_size,
-        }
-        limits: dict[str, Any] = {"tol": tol, "max_iter": max_iter, "max_time": max_time}
-        super().__init__(nu, **kernels, **limits, n_jobs=n_jobs, verbose=verbose, random_state=random_state)
+    _ball = True
 
     @property
     def center_(self) -> Floats:

@@ -3,27 +3,25 @@
 import time
 import warnings
 from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.multiclass import check_classification_targets
 
 from structsvm.arrays import Array, Floats, Ints, Matrix
+from structsvm.core.batches import map_batches
 from structsvm.core.examples import sample_weights
 from structsvm.estimators import parameters
-from structsvm.estimators.base import StructureEstimator
 from structsvm.estimators.decoding import Decoding
-from structsvm.estimators.flat import FlatInput
-from structsvm.estimators.kernel_choice import chosen_kernel, is_linear, weights_state
+from structsvm.estimators.flat import FlatClassifier
+from structsvm.estimators.kernel_choice import chosen_kernel, is_linear
 from structsvm.estimators.multiclass import MulticlassSVM
 from structsvm.estimators.progress import note
-from structsvm.interface.built_in import backend_for, map_batches
-from structsvm.persistence.structures import restore_structure, structure_state
 from structsvm.solvers import SOLVERS
 from structsvm.structures.codes import min_distance
-from structsvm.structures.output_code import OutputCode, OutputCodeBackend
+from structsvm.structures.output_code import OutputCode
 from structsvm.weights.kernels import Expansion, KernelWeights
 
 _SHARED = ("fit_intercept", "kernel", "degree", "gamma", "coef0", "solver", "tol", "max_iter")
@@ -33,7 +31,8 @@ class _Task(MulticlassSVM):
     _warns = False  # the whole model warns once
 
 
-class OutputCodeSVM(ClassifierMixin, FlatInput, StructureEstimator):
+@dataclass(eq=False, repr=False)
+class OutputCodeSVM(FlatClassifier):
     """Classify through a code matrix, which has a row per class and a column per binary task.
 
     Parameters
@@ -41,7 +40,8 @@ class OutputCodeSVM(ClassifierMixin, FlatInput, StructureEstimator):
     code, n_tasks, cost
         As for `OutputCode`. The rows of a matrix follow `classes_`; `cost` is for joint training.
     decoding : {"hinge", "vote", "margin", "logistic", "exponential"} or callable
-        A loss of an array of margins. The class of least `sum_j loss(code[y, j] * f_j(x))` wins.
+        A loss of an array of margins. The class of least `sum_j loss(code[y, j] * f_j(x))` wins, and
+        `decision_function` is minus that sum.
     joint : bool
         If False, each task is a binary SVM at `C`, and the certificate is for the sum of their objectives.
         If True, they train together as the `OutputCode` structure, for "margin" decoding.
@@ -61,51 +61,17 @@ class OutputCodeSVM(ClassifierMixin, FlatInput, StructureEstimator):
         With the linear kernel only.
     """
 
-    _backend: OutputCodeBackend
-    warm_start, callback = False, None
+    code: Any = "one_vs_all"
+    decoding: str | Callable[[Floats], Floats] = "hinge"
+    joint: bool = False
+    _: KW_ONLY
+    C: float = 1.0
+    n_tasks: int | None = None
+    cost: str = "zero_one"
+    fit_intercept: bool = True
+    solver: str = "marginal_dual"
 
-    def __init__(
-        self,
-        code: Any = "one_vs_all",
-        decoding: str | Callable[[Floats], Floats] = "hinge",
-        joint: bool = False,
-        *,
-        C: float = 1.0,
-        n_tasks: int | None = None,
-        cost: str = "zero_one",
-        fit_intercept: bool = True,
-        kernel: str | Callable[[Any, Any], Any] = "linear",
-        degree: int = 3,
-        gamma: float | str = "scale",
-        coef0: float = 0.0,
-        cache_size: float = 512,
-        solver: str = "marginal_dual",
-        tol: float = 1e-2,
-        max_iter: int = 1000,
-        max_time: float | None = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-        random_state: Any = 0,
-    ) -> None:
-        self.code = code
-        self.decoding = decoding
-        self.joint = joint
-        self.C = C
-        self.n_tasks = n_tasks
-        self.cost = cost
-        self.fit_intercept = fit_intercept
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.cache_size = cache_size
-        self.solver = solver
-        self.tol = tol
-        self.max_iter = max_iter
-        self.max_time = max_time
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.random_state = random_state
+    warm_start, callback, _structure_type = False, None, OutputCode
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train on a dense or sparse (examples, features) matrix."""
@@ -125,10 +91,6 @@ class OutputCodeSVM(ClassifierMixin, FlatInput, StructureEstimator):
         return self
 
     @property
-    def classes_(self) -> Array:
-        return self.structure_.label_set_.array
-
-    @property
     def code_(self) -> Ints:
         return self.structure_.code_
 
@@ -136,23 +98,9 @@ class OutputCodeSVM(ClassifierMixin, FlatInput, StructureEstimator):
     def min_distance_(self) -> float:
         return min_distance(self.code_)
 
-    @property
-    def coef_(self) -> Floats:
-        return self._task_weights()[:, : self.n_features_in_]
-
-    @property
-    def intercept_(self) -> Floats:
-        return self._task_weights()[:, self.n_features_in_ :].sum(axis=1)
-
     def task_scores(self, X: Any) -> Floats:
         """Return the (examples, tasks) outputs of the binary tasks."""
-        X = self._test_data(X)
-        return self._backend.column_scores(X, self._coef, parameters.n_threads(self.n_jobs))
-
-    def decision_function(self, X: Any) -> Floats:
-        """Return minus each class's total loss; with two classes, the second's less the first's."""
-        scores = self._class_scores(X)
-        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+        return super()._class_scores(X)
 
     def predict(self, X: Any) -> Array:
         best = self._class_scores(X).argmax(axis=1)
@@ -171,11 +119,8 @@ class OutputCodeSVM(ClassifierMixin, FlatInput, StructureEstimator):
         return -Decoding(self.decoding).class_losses(self.task_scores(X), self.code_)
 
     def _margins(self, X: Matrix, y: Array) -> Floats:
-        outputs = self._backend.column_scores(X, self._coef, parameters.n_threads(self.n_jobs))
+        outputs = self._fitted.column_scores(X, self._coef, self._n_threads())
         return outputs * self.code_[self.structure_.label_set_.encode(list(y))]
-
-    def _task_weights(self) -> Floats:
-        return self._linear_coef().reshape(-1, self.code_.shape[1]).T
 
     def _fit_separately(self, structure: OutputCode, X: Matrix, y: Any, weights: Floats) -> None:
         """The binary SVM at C is two classes at C / 2, whose weights are half of its own, and opposite."""
@@ -212,7 +157,7 @@ class OutputCodeSVM(ClassifierMixin, FlatInput, StructureEstimator):
                 table[:, task] = model._coef.reshape(-1, 2) @ [-1, 1]
             else:
                 table[rows[model.support_], task] = model._coef.expansion.coefs @ [-1, 1]
-        self._backend, self._coef, self._marginals = OutputCodeBackend(structure), table.ravel(), None
+        self._fitted, self._coef, self._marginals_layout = structure, table.ravel(), None
         models = [model for _, model in tasks.values()]
         if kernel is not None:
             support = np.flatnonzero(table.any(axis=1))
@@ -237,13 +182,8 @@ class OutputCodeSVM(ClassifierMixin, FlatInput, StructureEstimator):
             )
 
     def _state(self) -> dict[str, Any]:
-        structure = structure_state(self.structure_, self.structure_)
-        reports = {"task_losses": self.task_losses_, "error_bound": self.error_bound_}
-        return {"input": self._input_state(), "structure": structure, "coef": weights_state(self._coef)} | reports
+        return super()._state() | {"task_losses": self.task_losses_, "error_bound": self.error_bound_}
 
     def _restore(self, state: dict[str, Any], supplied: dict[str, Any]) -> None:
-        self._restore_input(state["input"])
-        self._weights_from(backend_for(restore_structure(state["structure"], None)[1]), state["coef"], supplied)
-        if not isinstance(self._backend, OutputCodeBackend):
-            raise ValueError("its structure is not OutputCode")
+        super()._restore(state, supplied)
         self.task_losses_, self.error_bound_ = state["task_losses"], state["error_bound"]

@@ -1,30 +1,41 @@
 """`MaxMarginParser`: from a treebank to a parser of raw sentences."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 from nltk import Tree
 from sklearn.utils.validation import check_is_fitted
 
+from structsvm.core.batches import map_batches
 from structsvm.core.examples import as_examples, paired_examples, sample_weights
+from structsvm.core.restrictions import Restrictions
 from structsvm.core.structure import CodeNeededError
 from structsvm.estimators import parameters
-from structsvm.estimators.base import StructureEstimator
-from structsvm.interface.built_in import backend_for, map_batches
+from structsvm.estimators.base import Solving, StructureEstimator
+from structsvm.estimators.jackknife import train_tagger
 from structsvm.io.collector import collector_paused
 from structsvm.metrics.brackets import BracketScores
 from structsvm.parsing.cnf import Bracket
-from structsvm.parsing.evaluation import ParseBackend, bracket_scores
+from structsvm.parsing.evaluation import bracket_scores
 from structsvm.parsing.sentences import Sentence, as_sentences, sentences_of
 from structsvm.parsing.structure import FUNCTIONS, Parse
 from structsvm.parsing.tagger import Tagger
-from structsvm.persistence.structures import restore_structure, structure_state
 from structsvm.solvers import SOLVERS
 
 _PRESETS = {"default": "tagged", "lexical": "lexical", "basic": "basic"}
 
 
-class MaxMarginParser(StructureEstimator):
+class _Parser(StructureEstimator):
+    _not_saved = ("callback", "grammar", *FUNCTIONS)
+    _tagger: Tagger | None = None
+    # The training sentences, with the treebank's tags and with those of taggers that did not train on them.
+    _true_tags: list[Sentence] | None = None
+    _jackknifed: list[Sentence] | None = None
+
+
+@dataclass(eq=False, repr=False)
+class MaxMarginParser(Solving, _Parser):
     """A constituency parser: the `Parse` structure, with a tagger in front of it.
 
     Parameters
@@ -38,53 +49,17 @@ class MaxMarginParser(StructureEstimator):
     The other parameters, and the attributes of the certificate, are those of `StructuredSVM`.
     """
 
-    _not_saved = ("callback", "grammar", *FUNCTIONS)
-    _backend: ParseBackend
-    _tagger: Tagger | None = None
-    # The training sentences, with the treebank's tags and with those of taggers that did not train on them.
-    _true_tags: list[Sentence] | None = None
-    _jackknifed: list[Sentence] | None = None
-
-    def __init__(
-        self,
-        features: str = "default",
-        *,
-        C: float = 0.02,
-        tol: float = 0.2,
-        grammar: Any = None,
-        markov_order: int = 0,
-        parent_annotation: bool = False,
-        prune: bool = True,
-        span_features: Callable[..., Any] | None = None,
-        rule_features: Callable[..., Any] | None = None,
-        span_loss: Callable[..., float] | None = None,
-        solver: str = "marginal_dual",
-        max_iter: int = 1000,
-        max_time: float | None = None,
-        warm_start: bool = False,
-        callback: Callable[[Any], Any] | None = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-        random_state: Any = 0,
-    ) -> None:
-        self.features = features
-        self.C = C
-        self.tol = tol
-        self.grammar = grammar
-        self.markov_order = markov_order
-        self.parent_annotation = parent_annotation
-        self.prune = prune
-        self.span_features = span_features
-        self.rule_features = rule_features
-        self.span_loss = span_loss
-        self.solver = solver
-        self.max_iter = max_iter
-        self.max_time = max_time
-        self.warm_start = warm_start
-        self.callback = callback
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.random_state = random_state
+    features: str = "default"
+    _: KW_ONLY
+    C: float = 0.02
+    tol: float = 0.2
+    grammar: Any = None
+    markov_order: int = 0
+    parent_annotation: bool = False
+    prune: bool = True
+    span_features: Callable[..., Any] | None = None
+    rule_features: Callable[..., Any] | None = None
+    span_loss: Callable[..., float] | None = None
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Train on trees: `fit(trees)`, or `fit(sentences, trees)`. Traces and function tags are removed.
@@ -105,7 +80,7 @@ class MaxMarginParser(StructureEstimator):
                 self._tagger = self._jackknifed = self._true_tags = None
             elif (tagged := sentences_of(trees)) != self._true_tags or not self.warm_start:
                 self._true_tags = tagged
-                self._tagger, self._jackknifed = Tagger.train(tagged, settings.seed, settings.n_jobs, self.verbose)
+                self._tagger, self._jackknifed = train_tagger(tagged, settings.seed, settings.n_jobs, self.verbose)
             self._fit(structure, self._jackknifed or [Sentence(each.words) for each in sentences], trees, sample_weight)
         return self
 
@@ -120,10 +95,9 @@ class MaxMarginParser(StructureEstimator):
         A sentence that the grammar cannot parse gets a flat tree with `tree.fallback` set, and a
         `FallbackWarning` counts them.
         """
-        check_is_fitted(self)
-        tag = None if self._tagger is None else self._tagged
+        structure, X = self.structure_, as_examples(X, "X")
         with collector_paused():
-            return self._backend.predict(as_examples(X, "X"), self._coef, parameters.n_threads(self.n_jobs), tag)
+            return structure.predict_all(X, self._coef, self._n_threads(), Restrictions(), self._tagged)
 
     def k_best(
         self, sentence: Sequence[Any], k: int, required: Iterable[Bracket] = (), forbidden: Iterable[Bracket] = ()
@@ -144,7 +118,8 @@ class MaxMarginParser(StructureEstimator):
         """Return the bracket F1, from 0 to 1. A sentence that EVALB would leave out counts against recall."""
         check_is_fitted(self)
         sentences, trees = _treebank(X, y)
-        return self._backend.score(sentences, trees, self.predict(sentences), sample_weights(sample_weight, len(trees)))
+        weights = sample_weights(sample_weight, len(trees))
+        return self._fitted.prediction_score(sentences, trees, self.predict(sentences), weights)
 
     def objective(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the primal objective on some trees. The training set keeps its jackknifed tags, until saved."""
@@ -155,7 +130,7 @@ class MaxMarginParser(StructureEstimator):
         return self._objective(self._jackknifed if trained_on else self._tagged(words), trees, sample_weight)
 
     def _structure(self) -> Parse:
-        options: dict[str, Any] = {name: getattr(self, name) for name in Parse._get_param_names()}
+        options: dict[str, Any] = {name: getattr(self, name) for name in Parse().get_params()}
         options["features"] = _PRESETS[parameters.one_of("features", self.features, _PRESETS)]
         return Parse(**options)
 
@@ -169,22 +144,18 @@ class MaxMarginParser(StructureEstimator):
         return [next(tagged) if each.tags is None else each for each in sentences]
 
     def _state(self) -> dict[str, Any]:
-        structure = structure_state(self.structure_, self.structure_)
-        return {"structure": structure, "tagger": self._tagger and self._tagger.state(), "coef": self._coef}
+        return super()._state() | {"tagger": self._tagger and self._tagger.state()}
 
     def _restore(self, state: dict[str, Any], supplied: dict[str, Any]) -> None:
         functions: dict[str, Any] = {name: supplied.get(name) for name in FUNCTIONS}
         try:
-            _, fitted = restore_structure(state["structure"], Parse(**functions))
+            fitted: Any = self._restore_weights(state, {"structure": Parse(**functions)}, Parse)
         except CodeNeededError as error:
             raise CodeNeededError(str(error).replace("structure=Parse(", "").replace("))", ")")) from None
-        if not isinstance(fitted, Parse):
-            raise ValueError("its structure is not Parse")
         self.set_params(grammar=fitted.grammar, **{name: getattr(fitted, name) for name in FUNCTIONS})
         self._tagger = None if state["tagger"] is None else Tagger.from_state(state["tagger"])
         if (self._tagger is None) == (fitted.features == "tagged"):
             raise ValueError(f"its tagger does not go with {fitted.features!r} features")
-        self._weights_from(backend_for(fitted), state["coef"])
 
 
 def _treebank(X: Any, y: Any) -> tuple[list[Sentence], list[Tree]]:

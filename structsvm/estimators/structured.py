@@ -1,22 +1,21 @@
 """`StructuredSVM`: any structure, any solver."""
 
-from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 from sklearn.utils.validation import check_is_fitted
 
-from structsvm.arrays import Floats
-from structsvm.core.examples import as_examples, paired_examples, sample_weights
 from structsvm.arrays import len_of
+from structsvm.core.examples import as_examples, paired_examples, sample_weights
+from structsvm.core.restrictions import Restrictions
 from structsvm.core.structure import Structure
 from structsvm.estimators import parameters
-from structsvm.estimators.base import StructureEstimator
-from structsvm.estimators.kernel_choice import weights_state
-from structsvm.interface.built_in import backend_for
-from structsvm.persistence.structures import restore_structure, structure_state
+from structsvm.estimators.base import Solving, StructureEstimator
+from structsvm.estimators.kernel_choice import WithKernel
 
 
-class StructuredSVM(StructureEstimator):
+@dataclass(eq=False, repr=False)
+class StructuredSVM(WithKernel, Solving, StructureEstimator):
     """Learn weights for a structure, and prove how near the optimum they are.
 
         minimise  1/2 |w|^2 + C sum_i s_i max_y [ loss(y_i, y) + w . phi(x_i, y) - w . phi(x_i, y_i) ]
@@ -48,7 +47,7 @@ class StructuredSVM(StructureEstimator):
     callback : callable, optional
         Called after each certified pass with a copy of the model as it stands. Return True to stop.
     n_jobs : int, optional
-        Threads for decoding the built-in structures. The result does not depend on it.
+        Threads for decoding. The result does not depend on it.
     verbose : bool
         Show progress on standard error.
     random_state : int, generator or None
@@ -72,46 +71,12 @@ class StructuredSVM(StructureEstimator):
         The `iteration`, `seconds`, `primal`, `dual` and `gap` after each certified pass.
     """
 
-    _not_saved = ("callback", "structure")
+    structure: Structure
+    C: float = 1.0
+    _: KW_ONLY
+    rescaling: str = "margin"
 
-    def __init__(
-        self,
-        structure: Structure,
-        C: float = 1.0,
-        *,
-        kernel: str | Callable[[Any, Any], Any] = "linear",
-        degree: int = 3,
-        gamma: float | str = "scale",
-        coef0: float = 0.0,
-        cache_size: float = 512,
-        solver: str = "marginal_dual",
-        tol: float = 1e-2,
-        rescaling: str = "margin",
-        max_iter: int = 1000,
-        max_time: float | None = None,
-        warm_start: bool = False,
-        callback: Callable[[Any], Any] | None = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-        random_state: Any = 0,
-    ) -> None:
-        self.structure = structure
-        self.C = C
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.cache_size = cache_size
-        self.solver = solver
-        self.tol = tol
-        self.rescaling = rescaling
-        self.max_iter = max_iter
-        self.max_time = max_time
-        self.warm_start = warm_start
-        self.callback = callback
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.random_state = random_state
+    _not_saved = ("callback", "structure")
 
     def fit(self, X: Any, Y: Any, sample_weight: Any = None) -> Self:
         """Train on one input and one output per example."""
@@ -123,64 +88,64 @@ class StructuredSVM(StructureEstimator):
     @property
     def coef_(self) -> Any:
         coef = self._linear_coef()
-        return self._backend.present(coef)
+        return coef if self._joint_features is None else self._joint_features.as_given(coef)
 
     def predict(self, X: Any, *, known: Any = None, allowed: Any = None, forbidden: Any = None) -> Any:
         """Return the best output for each input.
 
-        `known` (chains and networks) has an item per example: None, a dict from nodes to their labels, or a
-        label or None for each node. `allowed` (chains) is the same with a set of labels in place of each.
-        `forbidden` (chains) adds transitions to those that `Chain(forbidden=...)` rules out.
+        `known` has an item per example: None, a dict from nodes to their labels, or a label or None for each
+        node. `allowed` is the same with a set of labels in place of each. For a chain, `forbidden` adds
+        transitions to those that `Chain(forbidden=...)` rules out.
+
+        In your own structure, a node is a row of block 0 and its labels are the columns, and `forbidden` lists
+        `(block, column)` pairs.
         """
-        check_is_fitted(self)
-        X, given = as_examples(X, "X"), {"known": known, "allowed": allowed, "forbidden": forbidden}
-        given = {name: value for name, value in given.items() if value is not None}
-        for name in given:
-            if name not in self._backend.restrictions:
-                raise ValueError(f"{type(self.structure_).__name__} cannot predict with {name}=...")
-            if name != "forbidden":
-                given[name] = as_examples(given[name], name)
-                if len(given[name]) != len_of(X):
-                    raise ValueError(f"X has {len_of(X)} examples, but {name} has {len(given[name])}")
-        return self._backend.predict(X, self._coef, parameters.n_threads(self.n_jobs), **given)
+        own, X, given = self._adapted(), as_examples(X, "X"), {"known": known, "allowed": allowed}
+        given = {name: as_examples(items, name) for name, items in given.items() if items is not None}
+        for name, items in given.items():
+            if len(items) != len_of(X):
+                raise ValueError(f"X has {len_of(X)} examples, but {name} has {len(items)}")
+        return own.predict_all(X, self._coef, self._n_threads(), Restrictions(forbidden=forbidden, **given))
 
-    def k_best(self, x: Any, k: int) -> list[tuple[Any, float]]:
-        """For one chain or sentence, return up to `k` outputs with their scores, best first."""
-        return self._structure_method("k_best")(x, self._coef, parameters.whole("k", k))
+    def k_best(self, x: Any, k: int, **restrictions: Any) -> list[tuple[Any, float]]:
+        """For one input, return up to `k` outputs with their scores, best first.
 
-    def max_marginals(self, x: Any) -> Floats:
-        """For one chain or network, return the score of the best output with each label at each node."""
-        return self._structure_method("max_marginals")(x, self._coef)
+        This and the next two methods take the restrictions of `predict`, for the one input.
+        """
+        return self._ask("k_best", x, parameters.whole("k", k), **restrictions)
 
-    def predict_marginals(self, x: Any) -> Any:
-        """For one chain or network, return the `nodes` and `edges` marginals under `p(y) ~ exp(score)`."""
-        return self._structure_method("marginals")(x, self._coef)
+    def max_marginals(self, x: Any, **restrictions: Any) -> Any:
+        """For one input, return the score of the best output that has each label at each node, or each cell."""
+        return self._ask("max_marginals", x, **restrictions)
+
+    def predict_marginals(self, x: Any, **restrictions: Any) -> Any:
+        """For one input, return the marginals under `p(y) ~ exp(score)`.
+
+        A chain or a network has those of its `nodes` and `edges`, and your own structure a table per block.
+        """
+        return self._ask("marginals", x, **restrictions)
 
     def score(self, X: Any, Y: Any, sample_weight: Any = None) -> float:
         """Return the share of right labels, or for your own structure minus the mean loss."""
         X, Y = paired_examples(X, Y)
         predicted = self.predict(X)
-        return self._backend.score(X, Y, predicted, sample_weights(sample_weight, len(Y)))
+        return self._fitted.prediction_score(X, Y, predicted, sample_weights(sample_weight, len(Y)))
 
     def objective(self, X: Any, Y: Any, sample_weight: Any = None) -> float:
         """Return the primal objective of the weights on a data set."""
         check_is_fitted(self)
         return self._objective(*paired_examples(X, Y), sample_weight)
 
-    def _structure_method(self, name: str) -> Any:
-        if not hasattr(self.structure_, name):
-            raise ValueError(f"{type(self.structure_).__name__} has no {name}")
-        return getattr(self.structure_, name)
+    def _ask(self, method: str, x: Any, *arguments: Any, **restrictions: Any) -> Any:
+        if not hasattr(self.structure_, method):
+            raise ValueError(f"{type(self._fitted).__name__} has no {method}: write it as a PartStructure")
+        if self._joint_features is None:
+            return getattr(self._fitted, method)(x, self._coef, *arguments, **restrictions)
+        Restrictions(**restrictions).refuse(self._fitted, *restrictions)
+        return getattr(self._fitted, method)(x, self.coef_, *arguments)
 
     def _state(self) -> dict[str, Any]:
-        return {
-            "structure": structure_state(self._backend.structure, self.structure),
-            "backend": self._backend.state(),
-            "coef": weights_state(self._coef),
-        }
+        return super()._state() | {"backend": {} if self._joint_features is None else self._joint_features.state()}
 
     def _restore(self, state: dict[str, Any], supplied: dict[str, Any]) -> None:
-        self.structure, fitted = restore_structure(state["structure"], supplied.pop("structure", None))
-        backend = backend_for(fitted)
-        backend.restore(state["backend"])
-        self._weights_from(backend, state["coef"], supplied)
+        self.structure = self._restore_weights(state, supplied)

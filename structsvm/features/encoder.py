@@ -86,7 +86,9 @@ class FeatureEncoder:
             return cls.from_state(summaries[0] | {"intercept": options.intercept})
         every = Vocabulary()
         columns = np.concatenate([every.columns(each["names"], learn=True) for each in summaries])
-        kept = _frequent(np.bincount(columns, np.concatenate([each["counts"] for each in summaries])), options.min_count)
+        kept = _frequent(
+            np.bincount(columns, np.concatenate([each["counts"] for each in summaries])), options.min_count
+        )
         return cls(bool(options.intercept), len(kept), Vocabulary([every.names[column] for column in kept.tolist()]))
 
     @property

@@ -1,6 +1,5 @@
 """Parsing with a grammar in Chomsky normal form (Taskar, Klein, Collins, Koller and Manning, EMNLP 2004)."""
 
-from structsvm.core.restrictions import Restrictions
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -8,11 +7,10 @@ import numpy as np
 from nltk import Tree
 
 from structsvm.arrays import Floats, Ints
-from structsvm.core.structure import CodeNeededError
-from structsvm.inference.cky import Chart, best_derivation
-from structsvm.inference.forest import k_best
 from structsvm.core.batches import Encoded
-from structsvm.parsing.search import ChartSearch
+from structsvm.core.restrictions import Restrictions
+from structsvm.core.structure import CodeNeededError
+from structsvm.inference.forest import k_best
 from structsvm.parsing.candidates import CandidateFilter
 from structsvm.parsing.cnf import CNF, Bracket, with_lexical_rules
 from structsvm.parsing.evaluation import bracket_scores
@@ -21,8 +19,8 @@ from structsvm.parsing.induced import InducedCNF
 from structsvm.parsing.loss import Loss, SpanLoss
 from structsvm.parsing.presets import PRESETS
 from structsvm.parsing.scoring import Scoring
+from structsvm.parsing.search import ChartSearch
 from structsvm.parsing.sentences import Sentence, as_sentence, as_sentences, cleaned, each_tree
-from structsvm.parsing.word_shapes import penn_spelling
 from structsvm.weights.cells import unpack
 from structsvm.weights.space import Block
 
@@ -85,7 +83,13 @@ class Parse(ChartSearch):
         self.span_loss = span_loss
 
     def k_best(
-        self, x: Any, w: Floats, k: int, required: Iterable[Bracket] = (), forbidden: Iterable[Bracket] = (), **others: Any
+        self,
+        x: Any,
+        w: Floats,
+        k: int,
+        required: Iterable[Bracket] = (),
+        forbidden: Iterable[Bracket] = (),
+        **others: Any,
     ) -> list[tuple[Tree, float]]:
         """Return up to `k` trees with their scores, best first; none if the brackets cannot be met.
 
@@ -118,7 +122,9 @@ class Parse(ChartSearch):
 
     def loss_augmented_decode(self, x: Any, y: Any, scores: list[Floats]) -> Any:
         sentence, truth = as_sentence(x), self._derivation(y)
-        found = self._most_violated(self._filter.of(sentence, truth), Loss(self._scoring, truth, self.span_loss), scores)
+        found = self._most_violated(
+            self._filter.of(sentence, truth), Loss(self._scoring, truth, self.span_loss), scores
+        )
         return y if found is None else self._cnf.tree(found, sentence.words)
 
     def marginals(self, x: Any, w: Any, **restrictions: Any) -> dict[str, Floats]:
@@ -131,7 +137,9 @@ class Parse(ChartSearch):
     def encode_batch(self, X: Sequence[Any], Y: Any = None, *, learn: bool = False, first: int = 0) -> Encoded:
         sentences = as_sentences(X)
         if Y is None:
-            return Encoded(self._featuriser.rows(self._checked(sentences, first), first), None, {"sentences": sentences})
+            return Encoded(
+                self._featuriser.rows(self._checked(sentences, first), first), None, {"sentences": sentences}
+            )
         derivations = self._learn(sentences, Y) if learn else self._derivations(self._checked(sentences), Y)
         notes = {
             "sentences": sentences,

@@ -5,17 +5,24 @@ import inspect
 from collections.abc import KeysView, ValuesView
 from typing import Any
 
+import numpy as np
+
 from structsvm import structures
+from structsvm.core.parameters import attributes_of, digest, is_internal
 from structsvm.core.structure import CodeNeededError, Structure
-from structsvm.interface.backend import attributes_of, digest
-from structsvm.interface.built_in import BuiltIn
 from structsvm.persistence.model_file import is_saveable
+
+# Structures written before these methods existed may have attributes of the same names.
+_NEWER_METHODS = ("output", "k_best", "marginals", "max_marginals")
+_MEANING = ("joint_feature", "blocks", "part_features", "cells", "encode_batch", "recurrence")
 
 
 def plain(value: Any) -> Any:
     """Return a parameter that is a pandas object or a view of a dict as an array or a list."""
     if hasattr(value, "to_numpy"):
-        return value.to_numpy()
+        value = value.to_numpy()
+    if isinstance(value, np.ndarray) and value.dtype == object and value.ndim > 1:
+        return value.tolist()
     return list(value) if isinstance(value, KeysView | ValuesView) else value
 
 
@@ -26,25 +33,27 @@ def structure_state(fitted: Structure, original: Structure) -> dict[str, Any]:
     only if the fit did not change it.
     """
     kind = type(fitted)
-    if (
-        isinstance(fitted, BuiltIn)
-        and kind.__name__ in structures.__all__
-        and getattr(structures, kind.__name__) is kind
-    ):
-        params = {name: plain(value) for name, value in fitted._saved_params().items()}
-        return {"built_in": kind.__name__, "params": params, "learned": fitted._state()}
-    before, attributes, nested = attributes_of(original), {}, {}
+    if _built_in(kind.__name__) is kind:
+        params = getattr(fitted, "saved_params", lambda: fitted.get_params(deep=False))()
+        params = {name: plain(value) for name, value in params.items()}
+        return {"built_in": kind.__name__, "params": params, "learned": fitted.learned_state()}
+    before, learned, attributes, nested = attributes_of(original), fitted.learned_state(), {}, {}
     for name, value in attributes_of(fitted).items():
         if isinstance(value, Structure):
             nested[name] = structure_state(value, before.get(name, value))
         elif is_saveable(value):
             attributes[name] = value
-        elif isinstance(fitted, BuiltIn) and type(value).__module__.startswith("structsvm."):
+        elif learned is not None and is_internal(value):
             continue  # `learned` has it
         elif name not in before or not _unchanged(value, before[name]):
             attributes[name] = value  # writing it raises the error that names it
-    learned = fitted._state() if isinstance(fitted, BuiltIn) else None
     return {"class": kind.__name__, "learned": learned, "attributes": attributes, "nested": nested}
+
+
+def _built_in(name: str) -> Any:
+    """Return the built-in structure of this name, or None."""
+    found = getattr(structures, name) if name in structures.__all__ else None
+    return found if isinstance(found, type) and issubclass(found, Structure) else None
 
 
 def _unchanged(value: Any, before: Any) -> bool:
@@ -62,23 +71,34 @@ def _unchanged(value: Any, before: Any) -> bool:
 def restore_structure(state: dict[str, Any], supplied: Structure | None) -> tuple[Structure, Structure]:
     """Return the structure as it was before the fit, and as it was after."""
     if "built_in" in state:
-        if state["built_in"] not in structures.__all__ or not state["built_in"][0].isupper():
+        if (kind := _built_in(state["built_in"])) is None:
             raise ValueError(f"unknown structure {state['built_in']!r}")
-        original = getattr(structures, state["built_in"])._from_saved_params(state["params"], supplied)
+        if supplied is not None:
+            _check_class(supplied, kind.__name__)
+        original = getattr(kind, "from_saved_params", lambda params, _: kind(**params))(state["params"], supplied)
     elif not isinstance(supplied, Structure):
         name = state["class"]
         raise CodeNeededError(f"it was trained with your own structure: call load(path, structure={name}(...))")
     else:
-        original = supplied
+        _check_class(original := supplied, state["class"])
     fitted = copy.deepcopy(original)
     attributes = dict(state.get("attributes", {}))
     for name, inner in state.get("nested", {}).items():
         attributes[name] = restore_structure(inner, getattr(fitted, name, None))[1]
     for name, value in attributes.items():
         member = getattr(type(fitted), name, None)
-        if name.startswith("__") or callable(member) or isinstance(member, property):
+        if name.startswith("__") or (callable(member) and name not in _NEWER_METHODS) or isinstance(member, property):
             raise ValueError(f"attribute {name!r} would replace a method")
         object.__setattr__(fitted, name, value)
     if state["learned"] is not None:
-        fitted._restore(state["learned"])
+        fitted.restore_learned(state["learned"])
     return original, fitted
+
+
+def _check_class(supplied: Any, name: str) -> None:
+    """Refuse any class but the saved one, or a subclass that leaves the weights their meaning."""
+    names = [kind.__name__ for kind in type(supplied).__mro__]
+    if name not in names or any(
+        set(vars(kind)) & set(_MEANING) for kind in type(supplied).__mro__[: names.index(name)]
+    ):
+        raise CodeNeededError(f"it was trained with the structure {name}, and the one given is {names[0]}")

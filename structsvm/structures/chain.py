@@ -121,7 +121,9 @@ class Chain(NodeLabelling):
         labels, best = max_product(scores[NODES], self._transitions(batch, scores), starts := batch.starts(NODES))
         for j in np.flatnonzero(best == -np.inf).tolist():
             blocked = np.flatnonzero(np.isinf(scores[NODES][starts[j] : starts[j + 1]]).all(axis=1))
-            cause = f"no label is allowed at position {blocked[0]}" if len(blocked) else "each has a forbidden transition"
+            cause = (
+                f"no label is allowed at position {blocked[0]}" if len(blocked) else "each has a forbidden transition"
+            )
             raise ValueError(f"example {batch.numbers[j]}: no labelling is feasible, as {cause}")
         return self._cells(labels, starts)
 

@@ -1,12 +1,12 @@
 """Markov networks on any graph (Taskar, Guestrin and Koller, NIPS 2003)."""
 
-from structsvm.core.batches import Encoded
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from structsvm.arrays import Floats, Ints, offsets
+from structsvm.core.batches import Encoded
 from structsvm.features.encoder import FeatureEncoder, Features
 from structsvm.inference.network import Topology
 from structsvm.structures.graph_inputs import GraphInput, as_graph
@@ -113,7 +113,9 @@ class Graph(Pairwise):
     def summarise_partition(self, X: Sequence[Any], Y: Sequence[Any]) -> Any:
         graphs = [as_graph(x, self.directed, index) for index, x in enumerate(X)]
         features = [each.edge_features for each in graphs if len(each.edges) and each.edge_features is not None]
-        return super().summarise_partition(X, Y) | {"edges": FeatureEncoder.summarise(features, Features())[0] if features else None}
+        return super().summarise_partition(X, Y) | {
+            "edges": FeatureEncoder.summarise(features, Features())[0] if features else None
+        }
 
     def initialize_from_summaries(self, summaries: Sequence[Any]) -> None:
         featured = [each["edges"] for each in summaries if each["edges"]]

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from structsvm.arrays import Floats, Ints
-from structsvm.arrays import len_of
+from structsvm.arrays import Floats, Ints, len_of
 
 
 class GraphInput(NamedTuple):

@@ -1,17 +1,17 @@
 """What the structures that give a label to each node have in common."""
 
-from structsvm.weights.cells import CellVectors, unpack
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from structsvm.arrays import Floats, Ints
-from structsvm.features.encoder import FeatureEncoder, Features
 from structsvm.core.batches import Batch, CellTable, Tables, TrainingBatch
 from structsvm.core.parts import PartStructure
 from structsvm.core.restrictions import Restrictions
+from structsvm.features.encoder import FeatureEncoder, Features
 from structsvm.structures.labels import LabelSet, flatten, share_right
+from structsvm.weights.cells import CellVectors, unpack
 from structsvm.weights.space import Block, Rows
 
 NODES, EDGES = range(2)

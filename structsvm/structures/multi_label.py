@@ -8,15 +8,15 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.special import entr
 
 from structsvm.arrays import Floats, Ints
+from structsvm.core.batches import Batch, Encoded
 from structsvm.features.encoder import FeatureEncoder
 from structsvm.inference import graph
 from structsvm.inference.network import Network, Topology
 from structsvm.structures.graph_inputs import as_graph
+from structsvm.structures.labelling import NODES
 from structsvm.structures.labels import LabelSet
 from structsvm.structures.multiclass import as_nodes
-from structsvm.structures.labelling import NODES
 from structsvm.structures.pairwise import Layout, Pairwise
-from structsvm.core.batches import Batch, Encoded
 from structsvm.weights.cells import CellVectors
 from structsvm.weights.space import Block, Rows, split_weights
 
@@ -63,7 +63,10 @@ class MultiLabel(Pairwise):
         return nodes[:, 1::2] - nodes[:, ::2] if isinstance(nodes, np.ndarray) else nodes, edges.reshape(-1, 2, 2)
 
     def blocks(self) -> Sequence[Block]:
-        return [Block("labels", self.feature_encoders_[NODES].n_features, 2 * self.n_labels_), Block("edges", 1, 4 * len(self.edges_))]
+        return [
+            Block("labels", self.feature_encoders_[NODES].n_features, 2 * self.n_labels_),
+            Block("edges", 1, 4 * len(self.edges_)),
+        ]
 
     @property
     def _method(self) -> str:

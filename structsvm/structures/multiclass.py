@@ -1,13 +1,13 @@
 """Multiclass classification (Crammer and Singer, JMLR 2001): a structure with one node."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 
-from structsvm.arrays import Array, Floats, Ints, len_of, offsets
+from structsvm.arrays import Floats, Ints, len_of, offsets
 from structsvm.compiled import compiled
 from structsvm.core.batches import Batch, Encoded, Outputs, Tables, TrainingBatch, Traits, map_batches
 from structsvm.core.polytopes import Simplices
@@ -15,7 +15,7 @@ from structsvm.core.restrictions import Restrictions
 from structsvm.features.encoder import RowPerExample
 from structsvm.structures.labelling import NODES, Labelling
 from structsvm.structures.labels import least_loss, share_right
-from structsvm.weights.cells import CellVectors, pack, unpack
+from structsvm.weights.cells import CellVectors, pack
 from structsvm.weights.space import Block
 
 
@@ -97,7 +97,14 @@ class Multiclass(Labelling):
     def batch_traits(self, batch: TrainingBatch) -> Traits:
         examples, labels, no_edges = batch.examples, batch.notes["labels"], np.empty((0, 2), np.int64)
         polytope = Simplices(
-            examples, examples, np.zeros_like(labels), labels, self._costs, np.ones(len(labels)), no_edges, no_edges.ravel()
+            examples,
+            examples,
+            np.zeros_like(labels),
+            labels,
+            self._costs,
+            np.ones(len(labels)),
+            no_edges,
+            no_edges.ravel(),
         )
         traits = super().batch_traits(batch)
         return traits._replace(polytope=polytope, least_loss=least_loss(self._costs), signature=[self._costs])

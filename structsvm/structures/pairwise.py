@@ -77,7 +77,9 @@ class Pairwise(NodeLabelling):
     def loss_augmented_decode(self, x: Any, y: Any, scores: list[Floats]) -> Any:
         """Return the most violated labelling. The search is always exact, as a subclass's certificate rests on it."""
         batch, scores = self.batch_of_one(x, scores)
-        losses = [None if table is None else CellTable(table, np.arange(len(table))) for table in self.cell_losses(x, y)]
+        losses = [
+            None if table is None else CellTable(table, np.arange(len(table))) for table in self.cell_losses(x, y)
+        ]
         return self.batch_outputs(batch, self._decoded(batch, batch.plus(scores, losses), "exact"))[0]
 
     def batch_losses(self, batch: TrainingBatch) -> Tables:
@@ -179,7 +181,9 @@ class Pairwise(NodeLabelling):
             nodes, edges = np.maximum(nodes, floor), np.maximum(edges, floor)
         tables = edges.reshape(-1, width)
         tables = tables if width == n_labels**2 else tables.take(self._pair_columns, axis=1)
-        table_of = layout.first_column[len(layout.loss_weights) :] // width if len(edges) == 1 else np.arange(len(tables))
+        table_of = (
+            layout.first_column[len(layout.loss_weights) :] // width if len(edges) == 1 else np.arange(len(tables))
+        )
         return Network.build(
             layout.topology, nodes.reshape(-1, n_labels), tables.reshape(-1, n_labels, n_labels), table_of
         )
@@ -188,7 +192,7 @@ class Pairwise(NodeLabelling):
         network, nodes = self._network(layout := self._layout_in(batch), scores), scores[NODES]
         if (allowed := nodes.reshape(network.nodes.shape) > -np.inf).all():
             return self._cells(layout, self._best(network, method, batch.numbers).labels)
-        for node in np.flatnonzero(~allowed.any(axis=1)):
+        for node in np.flatnonzero(~allowed.any(axis=1)).tolist():
             example, place = piece_at(layout.topology.node_starts, node)
             raise ValueError(f"example {batch.numbers[example]}: no label is allowed at node {place}")
         known = np.where(allowed.sum(axis=1) == 1, allowed.argmax(axis=1), -1)

@@ -1,6 +1,5 @@
 """One-class learning as a structure: the data set is one example, and an output picks its outliers."""
 
-from structsvm.core.restrictions import Restrictions
 from collections.abc import Iterable, Sequence
 from numbers import Real
 from typing import Any
@@ -12,6 +11,7 @@ from structsvm.core.batches import Batch, CellTable, Encoded, Tables, TrainingBa
 from structsvm.core.examples import sample_weights
 from structsvm.core.parts import PartStructure
 from structsvm.core.polytopes import CappedSimplex
+from structsvm.core.restrictions import Restrictions
 from structsvm.features.encoder import FeatureEncoder, Features
 from structsvm.weights.cells import CellVectors, pack, unpack
 from structsvm.weights.kernels import squared_norms
@@ -85,7 +85,7 @@ class Subset(PartStructure):
         return CellVectors.stack([(pack(0, rows := np.flatnonzero(mass), 0), -mass[rows])])
 
     def batch_outputs(self, batch: Batch, cells: CellVectors) -> list[Floats]:
-        return [np.bincount(unpack(cells.keys)[1], -cells.coefs, batch.starts(0)[-1])] * len(batch)
+        return [np.bincount(unpack(cells.keys)[1], -cells.coefs, batch.starts(0)[-1]).astype(float)] * len(batch)
 
     def batch_restrictions(self, batch: Batch, restrictions: Restrictions) -> list[Tables]:
         restrictions.refuse(self, *restrictions.given)

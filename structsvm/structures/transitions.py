@@ -1,12 +1,12 @@
 """The transitions that a chain may not have."""
 
-from structsvm.core.batches import CellTable, Tables
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from structsvm.arrays import Floats, Ints, piece_at
+from structsvm.core.batches import CellTable, Tables
 from structsvm.features.numeric import place
 from structsvm.structures.labels import LabelSet
 

@@ -15,8 +15,9 @@ import nltk
 import pytest
 from nltk import Tree
 
-from structsvm.grammar import Grammar, NoParseError, pieces
+from structsvm.grammar import Grammar, NoParseError
 from structsvm.inference.cky import RULE
+from structsvm.parsing import normal_form
 from structsvm.parsing.converted import ConvertedCNF
 
 SENTENCES = [list(words) for n in (1, 2, 3, 4) for words in itertools.product("aB", repeat=n)]
@@ -186,7 +187,7 @@ def test_a_tree_that_has_no_derivation(tree, message):
     ],
 )
 def test_blow_up_is_refused(rules, monkeypatch):
-    monkeypatch.setattr(pieces, "MAX_STEPS", 100_000)
+    monkeypatch.setattr(normal_form, "MAX_STEPS", 100_000)
     with pytest.raises(ValueError, match="over the limit"):
         Grammar.from_string("\n".join(rules))
 

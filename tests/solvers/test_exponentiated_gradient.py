@@ -11,9 +11,9 @@ from oracles import assert_agrees, chain_phi, hamming, labellings, primal_value,
 from scipy.special import softmax
 
 from structsvm import StructuredSVM
+from structsvm.core.problem import Problem
 from structsvm.datasets import load_toy_treebank
 from structsvm.grammar import Grammar
-from structsvm.interface.built_in import backend_for
 from structsvm.structures import Chain, Graph, Multiclass, MultiLabel, Parse
 
 X, Y = random_chains(0, (3, 1, 4, 0, 2))
@@ -104,7 +104,7 @@ def test_parses_agree_with_the_default_solver(task):
 @pytest.mark.parametrize("task", ["unary chains", "own functions"])
 def test_the_expected_cells_of_a_parse_agree_with_enumeration(task):
     structure, X, Y = parse_tasks()[task]
-    problem, rng = backend_for(structure).learn(X, Y), np.random.default_rng(0)
+    problem, rng = Problem(structure, X, Y, learn=True), np.random.default_rng(0)
     scores = [0.3 * rng.normal(size=shape) for shape in problem.space.shapes(1)]
     trees = [tree for tree, _ in structure.k_best(X[1], np.zeros(len(problem.space.zeros())), 1000)]
     assert len(trees) == 2 * 2**2 * 2**3  # shapes, kinds of sum, kinds of word

@@ -18,8 +18,9 @@ from structsvm.estimators.parser import MaxMarginParser
 from structsvm.io.text import FormatError
 from structsvm.io.trees import format_tree, read_trees
 from structsvm.parsing.converted import ConvertedCNF
-from structsvm.parsing.evaluation import FallbackWarning, bracket_scores
+from structsvm.parsing.evaluation import bracket_scores
 from structsvm.parsing.grammar import Grammar
+from structsvm.parsing.search import FallbackWarning
 from structsvm.parsing.sentence_files import read_sentences
 from structsvm.parsing.sentences import sentences_of
 

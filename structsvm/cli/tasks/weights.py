@@ -24,7 +24,9 @@ def tables_of(model: Any, spec: InputSpec | None) -> Iterator[WeightTable]:
         yield from parser_tables(model)
         return
     assert isinstance(structure, PartStructure)
-    feature = feature_namer(getattr(spec, "encoder", None) or structure.feature_encoders_[0], _column_names(model, spec))  # type: ignore[attr-defined]
+    feature = feature_namer(
+        getattr(spec, "encoder", None) or structure.feature_encoders_[0], _column_names(model, spec)
+    )  # type: ignore[attr-defined]
     first = split_weights(structure.blocks(), model._coef)[0]
     if isinstance(structure, Subset):
         if not isinstance(first, Expansion):
@@ -66,7 +68,7 @@ def _pairs(structure: Any, weights: Any, feature: Namer, label: Namer) -> Weight
         selected = structure.transition_columns_
         axes = {"feature": lambda j: feature(selected[j]) if j < len(selected) else "(constant)", **axes}
     elif weights.ndim == 3:
-        axes = {"feature": feature_namer(structure._edge_encoder), **axes}
+        axes = {"feature": feature_namer(structure.feature_encoders_[1]), **axes}
     return WeightTable("transitions" if chain else "edges", weights, axes)
 
 
