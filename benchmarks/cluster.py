@@ -1,4 +1,4 @@
-"""OCR large on two Dask worker processes, and the rounds that more shares would take."""
+"""OCR large on two Dask worker processes, and the rounds that more partitions would take."""
 
 import logging
 import os
@@ -17,7 +17,7 @@ from structsvm.distributed import fit
 from structsvm.solvers.partitions import Partition, PartitionedRun, RemoteProblem
 from structsvm.solvers.run import Settings
 from structsvm.structures import Chain
-from structsvm.weights.space import OpenSpace
+from structsvm.weights.space import OpenSpace, n_weights
 
 
 def run(bench):
@@ -37,7 +37,7 @@ def run(bench):
         (killed,) = bench.race(partial(fit, model.set_params(callback=kill_one), bag, client), repeats=1)
         bench.row("Two workers, one killed in round 10", f"{killed.seconds:.3g} s, {traffic(model)}")
     for n_partitions in (10, 100):
-        bench.row(f"{n_partitions} shares, run in one process", f"{rounds_in_process(train, n_partitions)} rounds")
+        bench.row(f"{n_partitions} partitions, run in one process", f"{rounds_in_process(train, n_partitions)} rounds")
 
 
 def traffic(model):
@@ -47,7 +47,7 @@ def traffic(model):
 
 def rounds_in_process(train, n_partitions):
     (chain := Chain()).initialize(train.X, train.Y)
-    shares = [
+    partitions = [
         Partition(
             Problem(chain, [train.X[i] for i in some], [train.Y[i] for i in some]),
             np.full(len(some), 0.1),
@@ -57,9 +57,9 @@ def rounds_in_process(train, n_partitions):
     ]
 
     def exchange(method, *arguments):
-        return [getattr(share, method)(*arguments) for share in shares]
+        return [getattr(partition, method)(*arguments) for partition in partitions]
 
     exchange.n_partitions = n_partitions
-    problem = RemoteProblem(OpenSpace(range(backend.n_weights()), 1), "exact", True, False)
+    problem = RemoteProblem(OpenSpace(range(n_weights(chain.blocks())), 1), "exact", True, False)
     (run := PartitionedRun(problem, Settings(), exchange, lambda _: False)).marginal_dual(None)
     return run.n_iter if run.converged else f"over {run.n_iter}"

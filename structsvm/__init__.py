@@ -2,6 +2,8 @@
 
 import lazy_loader
 
+import structsvm.persistence.migrations as _migrations  # noqa: F401  (old pickles need its import hook)
+
 __version__ = "0.1.0"
 
 # Names load on first use, so that the command line starts without numba or scikit-learn.

@@ -17,12 +17,14 @@ from structsvm.core.structure import StructureError, about_example
 from structsvm.inference import hypergraph
 from structsvm.inference.hypergraph import Hypergraph
 from structsvm.inference.recurrence import RecurrenceError, trace
+from structsvm.pickling import public
 from structsvm.weights.cells import CellVectors, pack, unpack
 
 _CACHE_BYTES = 1 << 29  # of the graphs that one structure keeps
 _RIVALS = 20  # derivations that `check_recurrence` compares under each of a few random scores
 
 
+@public()
 class DynamicProgram(PartStructure):
     """A structure whose outputs are the derivations of a recurrence.
 

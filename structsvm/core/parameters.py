@@ -10,7 +10,6 @@ from typing import Any, Self
 import joblib
 import numpy as np
 
-_PUBLIC_MODULES = ("structsvm.structures", "structsvm.grammar")
 _BRIEF = reprlib.Repr()
 _BRIEF.maxstring = _BRIEF.maxother = 80
 
@@ -74,13 +73,6 @@ def attributes_of(instance: Any) -> dict[str, Any]:
     state: Any = object.__getstate__(instance)
     parts = state if isinstance(state, tuple) else [state]
     return {name: value for part in parts for name, value in (part or {}).items()}
-
-
-def is_internal(value: Any) -> bool:
-    """Say whether a value, or one in a dict, is of a class of ours that is not public."""
-    if type(value) is dict:
-        return any(map(is_internal, value.values()))
-    return type(value).__module__.startswith("structsvm.") and type(value).__module__ not in _PUBLIC_MODULES
 
 
 def digest(value: Any) -> str | None:

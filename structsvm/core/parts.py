@@ -13,6 +13,7 @@ from structsvm.arrays import Floats, len_of
 from structsvm.core import encoding
 from structsvm.core.batches import Batch, CellTable, Encoded, Outputs, Tables, TrainingBatch, Traits, map_batches
 from structsvm.core.encoding import cells_of, for_each, inputs_of, packed_cells, row_counts, tables_of
+from structsvm.core.parameters import attributes_of
 from structsvm.core.restrictions import Restrictions, numbers_below
 from structsvm.core.structure import (
     Structure,
@@ -25,6 +26,7 @@ from structsvm.core.structure import (
     overrides,
 )
 from structsvm.features.encoder import FeatureEncoder
+from structsvm.pickling import is_internal, public, upgraded, versioned
 from structsvm.weights.cells import CellVectors, unpack
 from structsvm.weights.space import Block, Rows, split_weights
 
@@ -34,6 +36,7 @@ _DECODERS, _LOSSES = ("decode", "loss_augmented_decode"), ("loss", "loss_on")
 _OBJECTIVE = ("cells", "candidates", *_LOSSES)
 
 
+@public()
 class PartStructure(Structure):
     """A structure made of parts. The joint feature vector is never built, and the solver's work is compiled.
 
@@ -334,6 +337,21 @@ class PartStructure(Structure):
     def initialize_from_summaries(self, summaries: Sequence[Any]) -> bool | None:
         """Initialise from the summaries of all the partitions. Return True to have them summarised again."""
         raise self._missing("initialize_from_summaries(summaries)")
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = attributes_of(self)
+        ours = [name for name, value in state.items() if is_internal(value)]
+        if ours and not overrides(self, PartStructure, "__setstate__") and (learned := self.learned_state()):
+            state = {name: state[name] for name in state if name not in ours} | {"_learned_state": learned}
+        return state if overrides(self, PartStructure, "__setstate__") else versioned(state)
+
+    def __setstate__(self, state: Any) -> None:
+        state = upgraded({**(state[0] or {}), **state[1]} if isinstance(state, tuple) else state)  # a pair has slots
+        learned = state.pop("_learned_state", None)
+        for name, value in state.items():
+            object.__setattr__(self, name, value)
+        if learned is not None:
+            self.restore_learned(learned)
 
     def _enumerates(self) -> bool:
         if not overrides(self, PartStructure, "decode_batch"):

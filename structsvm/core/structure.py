@@ -11,6 +11,7 @@ from scipy.special import softmax
 
 from structsvm.arrays import Floats
 from structsvm.core.parameters import Parameters
+from structsvm.pickling import public
 
 
 class StructureError(ValueError):
@@ -21,6 +22,7 @@ class CodeNeededError(ValueError):
     """A model file cannot hold code, so `load` must be handed it."""
 
 
+@public()
 class Structure(Parameters):
     """A prediction problem.
 

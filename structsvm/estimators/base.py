@@ -7,7 +7,7 @@ import math
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -29,6 +29,7 @@ from structsvm.persistence.checkpoint import Checkpoint
 from structsvm.persistence.loading import CERTIFICATE
 from structsvm.persistence.model_file import write_model
 from structsvm.persistence.structures import plain, restore_structure, structure_state
+from structsvm.pickling import upgraded, versioned
 from structsvm.solvers import SOLVERS, DualMarginals, has_marginals, marginals_layout, restored_state, saved_state
 from structsvm.solvers.hard_margin import HardMarginRun
 from structsvm.solvers.run import Run, Settings, Start, total_slack
@@ -56,7 +57,7 @@ class Saveable(BaseEstimator):
         params |= dict.fromkeys(functions)
         if isinstance(params.get("random_state"), np.random.RandomState | np.random.Generator):
             params["random_state"] = None
-        kind = next(cls for cls in type(self).__mro__ if cls.__module__.startswith("structsvm."))
+        kind = next(cls for cls in type(self).__mro__ if cls.__module__ == "structsvm")
         return {
             "estimator": kind.__name__,
             "params": {name: params[name] for name in kind._get_param_names() if name in params},  # type: ignore[attr-defined]
@@ -150,6 +151,25 @@ class StructureEstimator(Stopping, Saveable):
         if not isinstance(self._coef, KernelWeights):
             raise AttributeError("support_ needs a kernel: a linear model keeps only its weights")
         return self._coef.expansion.support.ids
+
+    def __copy__(self) -> Self:
+        (twin := object.__new__(type(self))).__dict__.update(vars(self))
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(vars(self))
+        if self._joint_features is not None:
+            state["_joint_features"] = self._joint_features.state()
+        if isinstance(coef := state.get("_coef"), KernelWeights):
+            state["_coef"] = weights_state(coef) | {"kind": coef.expansion.kernel.kind}
+        return versioned(state)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state := upgraded(state))
+        if isinstance(features := state.get("_joint_features"), dict):
+            self._joint_features = JointFeatures(**features)
+        if isinstance(coef := state.get("_coef"), dict):
+            self._coef = restored_weights(coef, self._adapted(), coef["kind"])
 
     def _adapted(self) -> PartStructure:
         return adapted(self.structure_, self._joint_features)

@@ -10,10 +10,12 @@ from structsvm.arrays import Array, Floats
 from structsvm.core.restrictions import Restrictions
 from structsvm.estimators.base import Solving
 from structsvm.estimators.flat import FlatClassifier
+from structsvm.pickling import public
 from structsvm.structures.labels import LabelSet
 from structsvm.structures.multiclass import Multiclass
 
 
+@public()
 @dataclass(eq=False, repr=False)
 class MulticlassSVM(Solving, FlatClassifier):
     """The multiclass SVM of Crammer and Singer, with a certificate.

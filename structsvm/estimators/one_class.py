@@ -18,6 +18,7 @@ from structsvm.core.parts import PartStructure
 from structsvm.estimators.flat import FlatEstimator
 from structsvm.estimators.kernel_choice import chosen_kernel, is_linear
 from structsvm.features.numeric import stack_matrices
+from structsvm.pickling import public
 from structsvm.solvers.run import Run
 from structsvm.structures.subset import Subset
 from structsvm.weights.kernels import KernelWeights, squared_norms
@@ -150,6 +151,7 @@ def _finite(X: Matrix) -> Matrix:
     return stack_matrices([X], None, False, 0, flat=True).matrix
 
 
+@public()
 class OneClassSVM(SubsetEstimator):
     """The plane that separates most points from the origin (Schölkopf et al., Neural Computation 2001).
 
@@ -187,6 +189,7 @@ class OneClassSVM(SubsetEstimator):
         return self._linear_coef()
 
 
+@public()
 @dataclass(eq=False, repr=False)
 class EnclosingBall(SubsetEstimator):
     """The smallest ball around most points (Tax and Duin, Machine Learning 2004).

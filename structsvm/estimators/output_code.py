@@ -19,6 +19,7 @@ from structsvm.estimators.flat import FlatClassifier
 from structsvm.estimators.kernel_choice import chosen_kernel, is_linear
 from structsvm.estimators.multiclass import MulticlassSVM
 from structsvm.estimators.progress import note
+from structsvm.pickling import public
 from structsvm.solvers import SOLVERS
 from structsvm.structures.codes import min_distance
 from structsvm.structures.output_code import OutputCode
@@ -31,6 +32,7 @@ class _Task(MulticlassSVM):
     _warns = False  # the whole model warns once
 
 
+@public()
 @dataclass(eq=False, repr=False)
 class OutputCodeSVM(FlatClassifier):
     """Classify through a code matrix, which has a row per class and a column per binary task.

@@ -21,21 +21,36 @@ from structsvm.parsing.evaluation import bracket_scores
 from structsvm.parsing.sentences import Sentence, as_sentences, sentences_of
 from structsvm.parsing.structure import FUNCTIONS, Parse
 from structsvm.parsing.tagger import Tagger
+from structsvm.pickling import public
 from structsvm.solvers import SOLVERS
 
+_TAGGED = ("_true_tags", "_jackknifed")
 _PRESETS = {"default": "tagged", "lexical": "lexical", "basic": "basic"}
 
 
-class _Parser(StructureEstimator):
+class _WithTagger(StructureEstimator):
+    """The parser's fitted state besides its weights."""
+
     _not_saved = ("callback", "grammar", *FUNCTIONS)
     _tagger: Tagger | None = None
     # The training sentences, with the treebank's tags and with those of taggers that did not train on them.
     _true_tags: list[Sentence] | None = None
     _jackknifed: list[Sentence] | None = None
 
+    def __getstate__(self) -> dict[str, Any]:
+        tagged = {name: list(map(tuple, each)) for name in _TAGGED if (each := getattr(self, name))}
+        return super().__getstate__() | tagged | {"_tagger": self._tagger and self._tagger.state()}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        vars(self).update({name: list(map(Sentence._make, state[name])) for name in _TAGGED if state.get(name)})
+        if isinstance(self._tagger, dict):
+            self._tagger = Tagger.from_state(self._tagger)
+
+
+@public()
 @dataclass(eq=False, repr=False)
-class MaxMarginParser(Solving, _Parser):
+class MaxMarginParser(Solving, _WithTagger):
     """A constituency parser: the `Parse` structure, with a tagger in front of it.
 
     Parameters

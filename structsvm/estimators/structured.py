@@ -12,8 +12,10 @@ from structsvm.core.structure import Structure
 from structsvm.estimators import parameters
 from structsvm.estimators.base import Solving, StructureEstimator
 from structsvm.estimators.kernel_choice import WithKernel
+from structsvm.pickling import public
 
 
+@public()
 @dataclass(eq=False, repr=False)
 class StructuredSVM(WithKernel, Solving, StructureEstimator):
     """Learn weights for a structure, and prove how near the optimum they are.

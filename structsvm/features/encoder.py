@@ -12,11 +12,13 @@ from structsvm.arrays import Ints
 from structsvm.features.named import from_pandas, index_rows, is_named
 from structsvm.features.numeric import stack_matrices, with_constant
 from structsvm.features.vocabulary import Buckets, Vocabulary
+from structsvm.pickling import public
 from structsvm.weights.space import Rows
 
 MAX_BUCKETS = 1 << 26
 
 
+@public()
 class Features(NamedTuple):
     """Features that are learnt from the training set, whether dense, sparse or named.
 

@@ -23,12 +23,14 @@ from structsvm.parsing.counting import DerivationCounter
 from structsvm.parsing.induced import ROOT_LABELS, InducedCNF
 from structsvm.parsing.normal_form import cnf_productions
 from structsvm.parsing.notation import NotationError, read_grammar, write_grammar
+from structsvm.pickling import public, upgraded, versioned
 
 
 class NoParseError(ValueError):
     """The grammar has no tree for the sentence."""
 
 
+@public("structsvm.grammar")
 class Grammar:
     """A context-free grammar with a weight on each rule. A tree's weight is the product of its rules' weights.
 
@@ -188,7 +190,17 @@ class Grammar:
         return hash(self.start)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"_cnf": self._cnf}
+        return versioned(self._state())
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._cnf = state["_cnf"] if "_cnf" in (state := upgraded(state)) else self._from_state(state)._cnf
+
+    def _state(self) -> dict[str, Any]:
+        return {"induced": isinstance(self._cnf, InducedCNF), "state": self._cnf.state()}
+
+    @classmethod
+    def _from_state(cls, state: dict[str, Any]) -> "Grammar":
+        return cls._from_cnf((InducedCNF if state["induced"] else ConvertedCNF)(**state["state"]))
 
     def __repr__(self) -> str:
         cnf = self._cnf

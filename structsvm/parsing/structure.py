@@ -15,12 +15,14 @@ from structsvm.parsing.candidates import CandidateFilter
 from structsvm.parsing.cnf import CNF, Bracket, with_lexical_rules
 from structsvm.parsing.evaluation import bracket_scores
 from structsvm.parsing.featuriser import Featuriser
+from structsvm.parsing.grammar import Grammar
 from structsvm.parsing.induced import InducedCNF
 from structsvm.parsing.loss import Loss, SpanLoss
 from structsvm.parsing.presets import PRESETS
 from structsvm.parsing.scoring import Scoring
 from structsvm.parsing.search import ChartSearch
 from structsvm.parsing.sentences import Sentence, as_sentence, as_sentences, cleaned, each_tree
+from structsvm.pickling import public
 from structsvm.weights.cells import unpack
 from structsvm.weights.space import Block
 
@@ -29,6 +31,7 @@ _MAX_WEIGHTS = 1 << 28
 _DIRECTION = "left"  # of binarising: it scores a little better than "right" in cross-validation
 
 
+@public("structsvm.structures")
 class Parse(ChartSearch):
     """A tree over a sentence, scored by its labelled spans and anchored rules, and decoded by CKY.
 
@@ -211,8 +214,7 @@ class Parse(ChartSearch):
 
     def saved_params(self) -> dict[str, Any]:
         """Return the parameters as plain data. Of a function, a file can say only that there was one."""
-        params, cnf = self.get_params(deep=False), self.grammar and self.grammar._cnf
-        grammar = cnf and {"induced": isinstance(cnf, InducedCNF), "state": cnf.state()}
+        params, grammar = self.get_params(deep=False), self.grammar and self.grammar._state()
         return params | {name: params[name] is not None for name in FUNCTIONS} | {"grammar": grammar}
 
     @classmethod
@@ -226,9 +228,11 @@ class Parse(ChartSearch):
             raise CodeNeededError(
                 f"it was trained with your own {' and '.join(needed)}: call load(path, structure=Parse({arguments}))"
             )
-        return cls(**params | functions | {"grammar": _restored_grammar(params["grammar"])})
+        return cls(**params | functions | {"grammar": params["grammar"] and Grammar._from_state(params["grammar"])})
 
-    def learned_state(self) -> dict[str, Any]:
+    def learned_state(self) -> dict[str, Any] | None:
+        if self._has_grammar:
+            return None
         cnf = self._cnf.state() if self.grammar is None else None
         return {"cnf": cnf, "seen": self._filter.seen, "features": self._featuriser.state()}
 
@@ -284,12 +288,3 @@ class Parse(ChartSearch):
             if tree.leaves() != list(sentence.words):
                 raise ValueError(f"tree {index}: its words are not those of its sentence; leave traces out of that")
         return trees
-
-
-def _restored_grammar(saved: dict[str, Any] | None) -> Any:
-    if saved is None:
-        return None
-    from structsvm.parsing.converted import ConvertedCNF
-    from structsvm.parsing.grammar import Grammar
-
-    return Grammar._from_cnf((InducedCNF if saved["induced"] else ConvertedCNF)(**saved["state"]))

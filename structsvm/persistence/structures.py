@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from structsvm import structures
-from structsvm.core.parameters import attributes_of, digest, is_internal
+from structsvm.core.parameters import attributes_of, digest
 from structsvm.core.structure import CodeNeededError, Structure
 from structsvm.persistence.model_file import is_saveable
+from structsvm.pickling import is_internal
 
 # Structures written before these methods existed may have attributes of the same names.
 _NEWER_METHODS = ("output", "k_best", "marginals", "max_marginals")

@@ -22,7 +22,7 @@ SOLVERS: dict[str, Callable[[Run, Start | None], Any]] = {
 # Released checkpoints hold these names, and the keys that each class saves.
 _STATES: dict[str, Any] = {
     "mixtures": working_sets.DualPoint,
-    "gibbs": exponentiated_gradient.GibbsPoint,
+    "gibbs": exponentiated_gradient.GibbsState,
     "planes": cutting_plane.Planes,
     "tied": local_polytope.PolytopePoint,
     "capped": smo.CappedPoint,

@@ -36,7 +36,7 @@ _STRETCH = 0.35  # of the gap: most margins are tight, and a shortfall costs mor
 _NEGLIGIBLE = 1e-15
 
 
-class GibbsPoint(NamedTuple):
+class GibbsState(NamedTuple):
     """The distributions. The first three vectors list each example's cells, by key, and then its loss."""
 
     potentials: Floats
@@ -50,7 +50,7 @@ class GibbsPoint(NamedTuple):
         return {"kind": "gibbs", **self._asdict()}
 
     @classmethod
-    def restored(cls, saved: dict[str, Any], problem: Problem) -> "GibbsPoint":
+    def restored(cls, saved: dict[str, Any], problem: Problem) -> "GibbsState":
         require(0 < (pace := float(saved["pace"])) <= 1, "a value out of range")
         potentials, marginals, lag = (floats(saved[name], (_starts(problem)[-1],)) for name in cls._fields[:3])
         rates, costs = (floats(saved[name], (problem.space.n_examples,), 0.0) for name in ("rates", "costs"))
@@ -64,7 +64,7 @@ class GibbsPoint(NamedTuple):
         return _as_tables(average, list(zip(first_row[1] - first_row[0], n_columns)))
 
 
-def solve(run: Run, start: Start | None) -> GibbsPoint:
+def solve(run: Run, start: Start | None) -> GibbsState:
     if run.settings.rescaling != "margin":
         raise ValueError("rescaling='slack' needs solver='cutting_plane' or solver='n_slack'")
     if not run.problem.has_marginals:
@@ -73,7 +73,7 @@ def solve(run: Run, start: Start | None) -> GibbsPoint:
             "parses have them, but a graph with a cycle does not; a PartStructure gives them through candidates or "
             "loss_augmented_marginals. Use solver='marginal_dual'"
         )
-    ascent = _Ascent(run, start.state if start is not None and isinstance(start.state, GibbsPoint) else None)
+    ascent = _Ascent(run, start.state if start is not None and isinstance(start.state, GibbsState) else None)
     run.snapshot = ascent.point
     average, dual = RunningAverage(ascent.weights() if start is None else start.weights, warm=start is not None), 0.0
     run.certify(run.space.zeros() if start is None else start.weights)  # a Gibbs distribution never gives w = 0
@@ -92,7 +92,7 @@ def solve(run: Run, start: Start | None) -> GibbsPoint:
 
 
 def _starts(problem: Problem) -> Ints:
-    """Return where each example begins in the vectors of a `GibbsPoint`, and where the last one ends."""
+    """Return where each example begins in the vectors of a `GibbsState`, and where the last one ends."""
     n_cells: Any = problem.space.pool.first_row @ [block.n_columns for block in problem.space.blocks]
     return n_cells + np.arange(len(n_cells))
 
@@ -110,7 +110,7 @@ def _as_vector(tables: list[Floats], loss: float) -> Floats:
 
 
 class _Ascent:
-    def __init__(self, run: Run, start: GibbsPoint | None) -> None:
+    def __init__(self, run: Run, start: GibbsState | None) -> None:
         self.problem, self.space, self.costs, self._n_examples = run.problem, run.space, run.costs, len(run.examples)
         self._zeros = np.zeros(max(block.n_features for block in self.space.blocks))
         self._unit, every = 1 / (run.problem.least_loss or 1.0), np.arange(len(run.costs))
@@ -145,8 +145,8 @@ class _Ascent:
             self.lag[:], self._lag[:] = 0.0, 0.0
         return max(latest, average)
 
-    def point(self) -> GibbsPoint:
-        return GibbsPoint(self.potentials, self.marginals, self.lag, self.rates, self.pace, self.costs)
+    def point(self) -> GibbsState:
+        return GibbsState(self.potentials, self.marginals, self.lag, self.rates, self.pace, self.costs)
 
     def step(self, example: int) -> None:
         mine, cost, keys, alone = self._slices[example], self.costs[example], self._keys(example), np.array([example])

@@ -13,6 +13,7 @@ from structsvm.core.batches import Batch, Encoded, Tables, TrainingBatch, Traits
 from structsvm.core.restrictions import Restrictions
 from structsvm.features.numeric import with_constant
 from structsvm.inference.chain import k_best, max_marginals, max_product, sum_product
+from structsvm.pickling import public
 from structsvm.structures.labelling import EDGES, NODES, Marginals, NodeLabelling
 from structsvm.structures.labels import least_loss
 from structsvm.structures.transitions import Forbidden
@@ -20,6 +21,7 @@ from structsvm.weights.cells import CellVectors, cell_key
 from structsvm.weights.space import Block, Rows, split_weights
 
 
+@public("structsvm.structures")
 class Chain(NodeLabelling):
     """A label for each token: token features by label, plus a directed table of transitions.
 

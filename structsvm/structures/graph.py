@@ -9,12 +9,14 @@ from structsvm.arrays import Floats, Ints, offsets
 from structsvm.core.batches import Encoded
 from structsvm.features.encoder import FeatureEncoder, Features
 from structsvm.inference.network import Topology
+from structsvm.pickling import public
 from structsvm.structures.graph_inputs import GraphInput, as_graph
 from structsvm.structures.labelling import EDGES
 from structsvm.structures.pairwise import Layout, Pairwise
 from structsvm.weights.space import Block, Rows, split_weights
 
 
+@public("structsvm.structures")
 class Graph(Pairwise):
     """A label for each node: node features by label, plus edge features by pair of labels.
 

@@ -12,6 +12,7 @@ from structsvm.core.batches import Batch, Encoded
 from structsvm.features.encoder import FeatureEncoder
 from structsvm.inference import graph
 from structsvm.inference.network import Network, Topology
+from structsvm.pickling import public
 from structsvm.structures.graph_inputs import as_graph
 from structsvm.structures.labelling import NODES
 from structsvm.structures.labels import LabelSet
@@ -23,6 +24,7 @@ from structsvm.weights.space import Block, Rows, split_weights
 _MOST_ENUMERATED = 12  # labels
 
 
+@public("structsvm.structures")
 class MultiLabel(Pairwise):
     """A set of labels per example: features by label and value, plus a 2 x 2 table for each edge between labels.
 

@@ -13,6 +13,7 @@ from structsvm.core.batches import Batch, Encoded, Outputs, Tables, TrainingBatc
 from structsvm.core.polytopes import Simplices
 from structsvm.core.restrictions import Restrictions
 from structsvm.features.encoder import RowPerExample
+from structsvm.pickling import public
 from structsvm.structures.labelling import NODES, Labelling
 from structsvm.structures.labels import least_loss, share_right
 from structsvm.weights.cells import CellVectors, pack
@@ -30,6 +31,7 @@ def as_nodes(X: Any, first_example: int = 0) -> Sequence[Any]:
     return [x if sparse.issparse(x) else [x] for x in nodes]
 
 
+@public("structsvm.structures")
 class Multiclass(Labelling):
     """One label per example: phi(x, y) holds x in the column of class y.
 

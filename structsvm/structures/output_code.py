@@ -8,6 +8,7 @@ import numpy as np
 from structsvm.arrays import Floats, Ints, offsets
 from structsvm.core.batches import Batch, Tables, TrainingBatch, Traits
 from structsvm.core.restrictions import Restrictions
+from structsvm.pickling import public
 from structsvm.structures import codes
 from structsvm.structures.labelling import NODES
 from structsvm.structures.multiclass import Multiclass
@@ -15,6 +16,7 @@ from structsvm.weights.cells import CellVectors, pack
 from structsvm.weights.space import Block
 
 
+@public("structsvm.structures")
 class OutputCode(Multiclass):
     """One label per example: phi(x, y) is the outer product of x with row y of a code matrix.
 

@@ -13,11 +13,13 @@ from structsvm.core.parts import PartStructure
 from structsvm.core.polytopes import CappedSimplex
 from structsvm.core.restrictions import Restrictions
 from structsvm.features.encoder import FeatureEncoder, Features
+from structsvm.pickling import public
 from structsvm.weights.cells import CellVectors, pack, unpack
 from structsvm.weights.kernels import squared_norms
 from structsvm.weights.space import Block
 
 
+@public("structsvm.structures")
 class Subset(PartStructure):
     """An output picks `nu * n` of the points, one perhaps in part, and phi is minus their mean.
 

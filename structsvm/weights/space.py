@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from structsvm.arrays import Array, Floats, Ints, Matrix, gather, offsets
+from structsvm.pickling import public
 from structsvm.weights import products
 from structsvm.weights.cells import MAX_BLOCKS, MAX_COLUMNS, MAX_ROWS, CellVectors
 from structsvm.weights.kernels import KernelWeights, squared_norms
@@ -16,6 +17,7 @@ from structsvm.weights.kernels import KernelWeights, squared_norms
 MAX_WEIGHTS = 1 << 29  # in one block; a fit holds a few copies, at 8 bytes each
 
 
+@public()
 class Block(NamedTuple):
     """A table of weights with one row per feature and one column per kind of part (a label, a pair, ...).
 

@@ -115,7 +115,7 @@ def test_charts_have_the_views_and_copies_of_numpy():
         (lambda x: x / 2, "divide"),
         (lambda x: x == 0, "compare.*Use choose"),
         (lambda x: max(x[0]), "compare.*Use choose"),
-        (lambda x: 0 if x[0, 0] else 0, "branch.*Use choose"),
+        (lambda x: 0 if x[0, 0] else x, "branch.*Use choose"),
         (lambda x: float(x[0, 0]), "as a number"),
         (lambda x: x.max(axis=0), "largest.*Use choose"),
         (lambda x: x.argmax(), "largest.*Use choose"),

@@ -17,7 +17,7 @@ from nltk import Tree
 
 from structsvm.grammar import Grammar, NoParseError
 from structsvm.inference.cky import RULE
-from structsvm.parsing import normal_form
+from structsvm.parsing import unary_chains
 from structsvm.parsing.converted import ConvertedCNF
 
 SENTENCES = [list(words) for n in (1, 2, 3, 4) for words in itertools.product("aB", repeat=n)]
@@ -187,7 +187,7 @@ def test_a_tree_that_has_no_derivation(tree, message):
     ],
 )
 def test_blow_up_is_refused(rules, monkeypatch):
-    monkeypatch.setattr(normal_form, "MAX_STEPS", 100_000)
+    monkeypatch.setattr(unary_chains, "MAX_STEPS", 100_000)
     with pytest.raises(ValueError, match="over the limit"):
         Grammar.from_string("\n".join(rules))
 
