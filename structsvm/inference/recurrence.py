@@ -40,6 +40,8 @@ def _refusal(what: str, reason: str) -> Callable[..., NoReturn]:
 
 
 def _refuse_function(name: str) -> NoReturn:
+    if name.endswith("_like"):
+        _refusal(f"apply np.{name} to scores", "make a Chart(shape) to store scores")()
     compares = any(word in name for word in ("max", "min", "sort", "greater", "less", "equal", "logaddexp"))
     _refusal(f"apply np.{name} to scores", _COMPARE if compares else _ARITHMETIC)()
 

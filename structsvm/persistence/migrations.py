@@ -7,6 +7,7 @@ state that they held into today's. `import structsvm` loads this file, so it imp
 import importlib
 import sys
 from collections import namedtuple
+from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType, SimpleNamespace
 from typing import Any
@@ -46,8 +47,14 @@ class _Backend(SimpleNamespace):
     """Held an estimator's `structure`, and its joint `features` if those were whole vectors."""
 
 
-class _Marginals:
-    """Becomes the `DualMarginals` that took its place."""
+class _Marginals(Sequence[Any]):
+    """Held an estimator's `marginals_`."""
+
+    def __len__(self) -> int:
+        return len(self._marginals)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._marginals[index]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         import numpy as np
@@ -67,7 +74,7 @@ class _Marginals:
         if "first_row" not in layout:
             layout["first_row"] = np.pad(n_rows.cumsum(axis=0), [(1, 0), (0, 0)])
         own = adapted(state["_backend"].structure, getattr(state["_backend"], "features", None))
-        self.__class__, self.__dict__ = DualMarginals, vars(DualMarginals(saved, layout, own.training_marginals))  # type: ignore[assignment]
+        self.layout, self._marginals = layout, DualMarginals(saved, layout, own.training_marginals)
 
 
 _Gibbs = namedtuple("_Gibbs", "potentials marginals lag rates")
@@ -100,7 +107,7 @@ def _from_version_1(state: dict[str, Any]) -> dict[str, Any]:
             "_fitted": backend.structure,
             "_joint_features": getattr(backend, "features", None),
             "_solver_state": (_saved(point), fingerprint, rescaling),
-            "_marginals_layout": {"first_row": [0, 0]} if type(marginals) is list else marginals and marginals._layout,
+            "_marginals_layout": {"first_row": [0, 0]} if type(marginals) is list else marginals and marginals.layout,
         }
     return state
 

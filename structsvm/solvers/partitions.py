@@ -1,15 +1,15 @@
-"""The solvers over examples that are split into K shares, which meet only between rounds.
+"""The solvers over examples that are split into K partitions, which meet only between rounds.
 
-In a round of `marginal_dual`, every share starts from the same weights and ascends on its own examples, with its
+In a round of `marginal_dual`, every partition starts from the same weights and ascends on its own examples, with its
 costs, and so its curvature, multiplied by `K * pace`. The coordinator then moves its weights toward the sum of
-the shares' parts of w(a), by `pace / (1 + pace)`. This is the primal-dual method of Chambolle and
-Pock (JMIV 2011). The pace is kept where the distance between the two accounts for a fixed share of the gap. Plain
-CoCoA+ takes many times the rounds, as it resists the changes that cancel between shares.
+the partitions' parts of w(a), by `pace / (1 + pace)`. This is the primal-dual method of Chambolle and
+Pock (JMIV 2011). The pace is kept where the distance between the two accounts for a fixed partition of the gap. Plain
+CoCoA+ takes many times the rounds, as it resists the changes that cancel between partitions.
 
-`cutting_plane` sums each plane over the shares, and is otherwise as on one machine.
+`cutting_plane` sums each plane over the partitions, and is otherwise as on one machine.
 
-A share always reports its whole part of w(a) and of the expected loss, never a change. So the dual value is
-true even if a share has been lost and has started again.
+A partition always reports its whole part of w(a) and of the expected loss, never a change. So the dual value is
+true even if a partition has been lost and has started again.
 """
 
 import dataclasses
@@ -31,11 +31,11 @@ from structsvm.weights.penalty import dual_value, penalty
 from structsvm.weights.space import Space
 
 _FIRST_PACE, _LEAST_PACE, _ADJUST, _BALANCE = 0.1, 1e-3, 1.1, 0.3
-_MOST_SWEEPS = 4  # in a round: more would only fit the share to a w that the others are changing
+_MOST_SWEEPS = 4  # in a round: more would only fit the partition to a w that the others are changing
 
 
 class Report(NamedTuple):
-    """A share's terms of the objective. Those of several shares add up."""
+    """A partition's terms of the objective. Those of several partitions add up."""
 
     slack: Floats  # the `found`, `bound` and `scale` of a `Value`, less the penalty
     loss: float
@@ -43,7 +43,7 @@ class Report(NamedTuple):
 
 
 class Partition:
-    """One share's side of each round. Vectors come and go in the public order."""
+    """One partition's side of each round. Vectors come and go in the public order."""
 
     def __init__(self, problem: Problem, costs: Floats, settings: Settings) -> None:
         self._run, self._multiple = Run(problem, costs, settings), 1.0
@@ -53,7 +53,7 @@ class Partition:
         self._own = self._space.zeros()
 
     def ascend(self, multiple: float, weights: Floats, candidate: Floats | None = None) -> Report:
-        """Value the candidate, and ascend from `weights`. Return this share's part of w, then of a feasible w."""
+        """Value the candidate, and ascend from `weights`. Return this partition's part of w, then of a feasible w."""
         run, space, sets, slack = self._run, self._space, self._sets, np.zeros(3)
         start, ratio, self._multiple = space.from_coef(weights), multiple / self._multiple, multiple
         run.costs = ratio * run.costs
@@ -109,22 +109,20 @@ class Exchange(Protocol):
 
 @dataclasses.dataclass
 class RemoteProblem(Problem):
-    """What is known here of a problem whose examples are in the shares. Its space has one column per weight."""
+    """What is known here of a problem whose examples are in the partitions. Its space has one column per weight."""
 
     space: Space
     certificate: str
     exact: bool
     rescales_slack: bool
-
-    def search(self, examples: Ints, weights: Floats, rescaling: str) -> Any:
-        raise NotImplementedError("only the shares can decode")
+    offset: float = 0.0
 
     def fingerprint(self) -> None:
         return None
 
 
 class PartitionedRun(Run):
-    """A run whose passes of the decoder take place in the shares. It is also `cutting_plane`'s cache."""
+    """A run whose passes of the decoder take place in the partitions. It is also `cutting_plane`'s cache."""
 
     def __init__(
         self, problem: RemoteProblem, settings: Settings, exchange: Exchange, callback: Callable[[Run], Any]
@@ -165,7 +163,7 @@ class PartitionedRun(Run):
         return self._offer_sum(weights, self._exchange("separate", weights))
 
     def insert(self, constraints: Constraints) -> None:
-        raise NotImplementedError("each share caches its own constraints")
+        raise NotImplementedError("each partition caches its own constraints")
 
     def most_violated(self, examples: Ints, weights: Floats) -> tuple[Floats, float]:
         reports = self._exchange("plane", weights)

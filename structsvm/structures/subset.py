@@ -96,6 +96,9 @@ class Subset(PartStructure):
     def prediction_score(self, X: Sequence[Any], Y: Sequence[Any], predicted: Any, sample_weight: Floats) -> float:
         raise ValueError("Subset has no true output to score against: use objective, or OneClassSVM")
 
+    def summarise_partition(self, X: Sequence[Any], Y: Sequence[Any]) -> Any:
+        raise ValueError("Subset cannot be trained on partitions, as the whole data set is one example")
+
     def training_marginals(self, tables: list[Floats]) -> Floats:
         return np.abs(tables[0][:, 0])
 

@@ -16,7 +16,7 @@ from structsvm.datasets import load_toy_treebank
 from structsvm.grammar import Grammar
 from structsvm.io import read_trees
 from structsvm.metrics import evalb
-from structsvm.parsing.evaluation import FallbackWarning
+from structsvm.parsing.search import FallbackWarning
 from structsvm.persistence.model_file import ModelFileError, read_model, write_model
 
 TREES = load_toy_treebank()

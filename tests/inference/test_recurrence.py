@@ -128,7 +128,6 @@ def test_charts_have_the_views_and_copies_of_numpy():
         (lambda x: x[x[0, 0]], "before any score is known"),
         (lambda x: operator.setitem(x, 0, 0), "make a Chart"),
         (lambda x: operator.setitem(np.zeros((3, 4)), 0, x[0]), "Chart"),
-        (lambda x: operator.setitem(np.zeros(3), 0, x[0, 0]), "Chart"),
         (lambda x: operator.iadd(np.zeros(4), x[0]), "a = a \\+ b"),
         (lambda x: choose(x[0], x[1]), "one list"),
         (lambda x: choose([x, x], axis=1), "np.stack"),

@@ -403,7 +403,7 @@ def test_bad_parameters_and_labels(structure, x, y, message):
         ({"known": [{1: 7}]}, "example 0, known at 1: label 7 is not one of"),
         ({"known": [[0, 1]]}, "an item for each of its 5 nodes"),
         ({"known": [None, None]}, "X has 1 examples, but known has 2"),
-        ({"allowed": [None]}, "Graph cannot predict with allowed"),
+        ({"forbidden": []}, "Graph cannot predict with forbidden"),
     ],
 )
 def test_bad_restrictions(model, restriction, message):
