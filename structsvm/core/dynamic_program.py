@@ -1,5 +1,6 @@
 """`DynamicProgram`: a structure whose decoders all come from one recurrence."""
 
+import dataclasses
 import threading
 import weakref
 from collections import Counter
@@ -21,6 +22,7 @@ from structsvm.pickling import public
 from structsvm.weights.cells import CellVectors, pack, unpack
 
 _CACHE_BYTES = 1 << 29  # of the graphs that one structure keeps
+_UNDERIVED = "the recurrence cannot derive the true output {!r} from its cells(x, y)"
 _RIVALS = 20  # derivations that `check_recurrence` compares under each of a few random scores
 
 
@@ -64,19 +66,16 @@ class DynamicProgram(PartStructure):
 
     def batch_traits(self, batch: TrainingBatch) -> Traits:
         (keys, _), traits = self._keys(batch), super().batch_traits(batch)
+        for examples in np.array_split(batch.examples, -(-len(batch) // traits.batch_size)):
+            self._check_derives_truth(dataclasses.replace(batch, examples=examples))
         checksums = np.array([self._graph(batch, key).checksum() for key in range(len(keys))])
         return traits._replace(signature=[checksums[self._keys(batch)[1]]])
 
     def decode_batch(self, batch: Batch, scores: list[Floats]) -> CellVectors:
-        used, which = np.unique(self._keys(batch)[1][batch.examples], return_inverse=True)
-        first_rows = [batch.starts(b)[:-1] * (len(table) == batch.starts(b)[-1]) for b, table in enumerate(scores)]
-        graphs = [self._graph(batch, key) for key in used.tolist()]
-        for block, table in enumerate(scores):  # where all rows are the same, all examples read the same few
-            if len(table) != batch.starts(block)[-1]:
-                scores[block] = table.repeat(max((graph.shapes[block][0] for graph in graphs), default=0), axis=0)
-        cells, best = hypergraph.best(graphs, which, scores, first_rows)
+        cells, best = self._best(batch, scores)
         for j in np.flatnonzero(~np.isfinite(best)):
-            raise ValueError(f"example {batch.numbers[j]}: {self._infeasible(graphs[which[j]], best[j])}")
+            graph = self._graph(batch, self._keys(batch)[1][batch.examples[j]])
+            raise ValueError(f"example {batch.numbers[j]}: {self._infeasible(graph, best[j])}")
         return cells
 
     def decode_k_best(self, batch: Batch, scores: list[Floats], k: int) -> list[tuple[Any, float]]:
@@ -113,7 +112,7 @@ class DynamicProgram(PartStructure):
             only_true[block][row, column] = 1.0 + masks[block][row, column]
         found = hypergraph.k_best(graph, only_true, 50 * _RIVALS)
         if len(found) < 50 * _RIVALS and not any(Counter(keys.tolist()) == truth for keys, _ in found):
-            raise StructureError(f"the recurrence cannot derive the true output {y!r} from its cells(x, y)")
+            raise StructureError(_UNDERIVED.format(y))
         for _ in range(3):
             seen: list[Counter[int]] = []
             for keys, _ in hypergraph.k_best(graph, [mask + rng.normal(size=mask.shape) for mask in masks], _RIVALS):
@@ -129,6 +128,29 @@ class DynamicProgram(PartStructure):
                         "them, but cells(x, y) gives that output others: they disagree, or the recurrence is ambiguous"
                     )
                 seen.append(counts)
+
+    def _best(self, batch: Batch, scores: list[Floats]) -> tuple[CellVectors, Floats]:
+        used, which = np.unique(self._keys(batch)[1][batch.examples], return_inverse=True)
+        first_rows = [batch.starts(b)[:-1] * (len(table) == batch.starts(b)[-1]) for b, table in enumerate(scores)]
+        graphs = [self._graph(batch, key) for key in used.tolist()]
+        for block, table in enumerate(scores):  # where all rows are the same, all examples read the same few
+            if len(table) != batch.starts(block)[-1]:
+                scores[block] = table.repeat(max((graph.shapes[block][0] for graph in graphs), default=0), axis=0)
+        return hypergraph.best(graphs, which, scores, first_rows)
+
+    def _check_derives_truth(self, batch: TrainingBatch) -> None:
+        """Let each true cell score 1 and forbid the others. A truth that is out of reach would void the certificate."""
+        truth, scores, wanted = batch.truth.take(batch.examples), [], np.zeros(len(batch))
+        (blocks, rows, columns), owner = unpack(truth.keys), owners(truth.starts)
+        for b, (_, _, width) in enumerate(batch.blocks):
+            if batch.space.is_constant(b):  # a table for each example could be huge
+                scores.append(np.zeros((1, width)))
+                continue
+            scores.append(np.full((batch.starts(b)[-1], width), -np.inf))
+            scores[b][(rows + batch.starts(b)[owner])[blocks == b], columns[blocks == b]] = 1.0
+            wanted += np.bincount(owner, truth.coefs * (blocks == b), len(batch))
+        for example in batch.examples[self._best(batch, scores)[1] < wanted]:
+            raise StructureError(f"example {example}: {_UNDERIVED.format(batch.Y[example])}")
 
     def _keys(self, batch: Batch) -> tuple[list[tuple[Any, int]], Ints]:
         """Return the distinct sizes of a data set, each with its first example, and the one that each example has."""

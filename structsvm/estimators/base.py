@@ -165,7 +165,7 @@ class StructureEstimator(Stopping, Saveable):
         return versioned(state)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state := upgraded(state))
+        self.__dict__.update(state := upgraded(state))
         if isinstance(features := state.get("_joint_features"), dict):
             self._joint_features = JointFeatures(**features)
         if isinstance(coef := state.get("_coef"), dict):

@@ -43,7 +43,7 @@ class _WithTagger(StructureEstimator):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        vars(self).update({name: list(map(Sentence._make, state[name])) for name in _TAGGED if state.get(name)})
+        self.__dict__.update({name: list(map(Sentence._make, state[name])) for name in _TAGGED if state.get(name)})
         if isinstance(self._tagger, dict):
             self._tagger = Tagger.from_state(self._tagger)
 

@@ -64,7 +64,7 @@ def best(
     room = offsets(np.array([graph.longest for graph in graphs])[which])
     cells = tables[0] if len(tables) == 1 else np.concatenate([*tables, ()], axis=None)
     batch = _Batch(
-        np.require(cells, np.float64, "CW").ravel(),
+        np.require(cells, np.float64, ["C", "W"]).ravel(),
         sources,
         np.argsort(which, kind="stable"),
         item_values(max(len(graph.step_of) for graph in graphs)),
@@ -232,7 +232,7 @@ def _trace_back(graph: Hypergraph, values: Floats, pending: Ints, keys: Ints) ->
 def _runs_of(graph: Hypergraph, item: int) -> tuple[Run, Run]:
     s = graph.step_of[item]
     place, columns = np.uint32(item - graph.steps[s].first), np.uint32(graph.steps[s].columns)
-    return runs(graph, s, np.int64(place // columns), np.int64(place % columns))
+    return runs(graph, s, int(place // columns), int(place % columns))
 
 
 @compiled
@@ -241,7 +241,7 @@ def _key(blocks: Ints, item: int) -> int:
     while not 0 <= item - blocks[b, 0] < blocks[b, 1] * blocks[b, 2]:
         b += 1
     place, columns = np.uint32(item - blocks[b, 0]), np.uint32(blocks[b, 2])
-    return cell_key(b, np.int64(place // columns), np.int64(place % columns))
+    return cell_key(b, int(place // columns), int(place % columns))
 
 
 @compiled

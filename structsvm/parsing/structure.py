@@ -228,7 +228,8 @@ class Parse(ChartSearch):
             raise CodeNeededError(
                 f"it was trained with your own {' and '.join(needed)}: call load(path, structure=Parse({arguments}))"
             )
-        return cls(**params | functions | {"grammar": params["grammar"] and Grammar._from_state(params["grammar"])})
+        functions["grammar"] = params["grammar"] and Grammar._from_state(params["grammar"])
+        return cls(**params | functions)
 
     def learned_state(self) -> dict[str, Any] | None:
         if self._has_grammar:

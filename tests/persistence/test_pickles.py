@@ -40,6 +40,13 @@ def assert_same(found, expected):
         assert np.array_equal(found, expected)
 
 
+def numbers(value):
+    """Return the numbers in some nested tables, in order."""
+    if isinstance(value, float | np.ndarray):
+        return np.ravel(value).tolist()
+    return [number for each in (value.values() if isinstance(value, dict) else value) for number in numbers(each)]
+
+
 def classes_named(value):
     """Return the (module, name) of each class or function of ours that a pickle of the value names."""
     named = set()
@@ -67,7 +74,7 @@ def test_a_released_estimator_opens_whole(name, again):
     assert_same(model.predict(case["X"]), case["predicted"])
     assert model.primal_ == case["primal"]
     if case["marginals"] is not None:
-        assert_same(model.marginals_[0], case["marginals"])
+        assert_same(numbers(model.marginals_), case["marginals"])
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -88,7 +95,7 @@ def test_a_released_estimator_warm_starts_from_its_dual_solution(name):
 
 def test_released_structures_weights_and_marginals_open():
     saved = opened("v1/objects.pickle.gz")
-    assert isinstance(saved["unfitted"], StructuredSVM)
+    assert isinstance(saved["unfitted"][0], StructuredSVM)
     assert_same(saved["structure"].argmax(saved["x"], saved["coef"]), saved["y"])
     assert dict(saved["named_weights"]) == saved["as_dict"]
     assert_same(saved["marginals"][0], saved["first_marginals"])

@@ -26,7 +26,7 @@ def tables_of(model: Any, spec: InputSpec | None) -> Iterator[WeightTable]:
     assert isinstance(structure, PartStructure)
     feature = feature_namer(
         getattr(spec, "encoder", None) or structure.feature_encoders_[0], _column_names(model, spec)
-    )  # type: ignore[attr-defined]
+    )
     first = split_weights(structure.blocks(), model._coef)[0]
     if isinstance(structure, Subset):
         if not isinstance(first, Expansion):
