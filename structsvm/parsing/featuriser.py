@@ -56,8 +56,8 @@ class Featuriser:
     @classmethod
     def merged(cls, preset: Preset, own: list[Callable | None], summaries: Sequence[Any]) -> "Featuriser":
         (counts, names), tables = zip(*summaries), []
-        for block, (templates, shares) in enumerate(zip(preset, zip(*counts))):
-            keys, times = map(np.concatenate, zip(*shares))
+        for block, (templates, counted) in enumerate(zip(preset, zip(*counts))):
+            keys, times = map(np.concatenate, zip(*counted))
             tables.append(FeatureTable.learn(templates, keys, *_LIMITS[block], times))
         return cls(tables, [Vocabulary(list(dict.fromkeys(chain(*each)))) for each in zip(*names)], own)
 

@@ -91,8 +91,8 @@ class InducedCNF(CNF):
         return counts
 
     @classmethod
-    def from_counts(cls, shares: Sequence[Sequence[Counter[Any]]], options: dict[str, Any]) -> "InducedCNF":
-        rules, roots, wrappers, tagged = (sum(each[1:], each[0]) for each in zip(*shares))
+    def from_counts(cls, partitions: Sequence[Sequence[Counter[Any]]], options: dict[str, Any]) -> "InducedCNF":
+        rules, roots, wrappers, tagged = (sum(each[1:], each[0]) for each in zip(*partitions))
         lexicon: dict[str, dict[str, int]] = {}
         for (word, tag), count in tagged.items():
             lexicon.setdefault(word, {})[tag] = count

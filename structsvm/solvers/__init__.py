@@ -55,10 +55,10 @@ def marginals_layout(problem: Problem) -> dict[str, Any]:
 
 
 class DualMarginals(Sequence[Any]):
-    """Each example's marginals at a saved dual point: `present` of a table per block, worked out on demand."""
+    """Each example's marginals at a saved dual point: `convert` of a table per block, worked out on demand."""
 
-    def __init__(self, saved: dict[str, Any], layout: dict[str, Any], present: Callable[[Any], Any] = list) -> None:
-        self._saved, self._layout, self._present = saved, layout, present
+    def __init__(self, saved: dict[str, Any], layout: dict[str, Any], convert: Callable[[Any], Any] = list) -> None:
+        self._saved, self._layout, self._convert = saved, layout, convert
 
     def __len__(self) -> int:
         return len(self._layout["first_row"]) - 1
@@ -67,7 +67,7 @@ class DualMarginals(Sequence[Any]):
         example: Any = range(len(self))[index]
         if isinstance(example, range):
             return [self[each] for each in example]
-        return self._present(_STATES[self._saved["kind"]].marginal_tables(self._saved, self._layout, example))
+        return self._convert(_STATES[self._saved["kind"]].marginal_tables(self._saved, self._layout, example))
 
     def __repr__(self) -> str:
         return f"<marginals of {len(self)} training examples>"

@@ -26,7 +26,7 @@ from structsvm.solvers.run import Run, Start, Value
 from structsvm.weights.penalty import penalty_from_norm
 
 _FIRST_C, _GROWTH = 1e2, 1e1  # the first is for features of length 1 and a least loss of 1
-_LEAST_MARGIN = 1e-6  # as a share of the features' length: rounding hides a smaller one
+_LEAST_MARGIN = 1e-6  # as a fraction of the features' length: rounding hides a smaller one
 _LEAST_PASSES = 10  # before the growth of the dual value says anything
 _MOST_SCALINGS = 20
 _ROUNDING = 1e-12  # a slack under this fraction of a loss is none
@@ -41,7 +41,7 @@ class HardMarginRun(Run):
 
     def drive(self, solve: Callable[[Run, Start | None], Any], start: Start | None) -> Any:
         _check(self.problem)
-        present = np.sign(self.costs)
+        counted = np.sign(self.costs)
         reach = max(self.space.squared_norms(block).max(initial=0) for block in range(len(self.space.blocks))) or 1.0
         # Where the least loss is unknown, this is the least seen so far. It steers C, and proves nothing.
         self._least_loss = self.problem.least_loss or float(np.max(self._decoded(self.weights).losses)) or 1.0
@@ -51,7 +51,7 @@ class HardMarginRun(Run):
         self._cap = _FIRST_C * margin * (margin / self._least_loss) / reach
         self._limit = penalty_from_norm((margin / _LEAST_MARGIN) ** 2 / reach)
         while True:
-            self.costs, self.estimate, self.stopped = self._cap * present, math.inf, None
+            self.costs, self.estimate, self.stopped = self._cap * counted, math.inf, None
             state = solve(self, start)
             if self.stopped != "cap":
                 break

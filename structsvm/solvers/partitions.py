@@ -48,7 +48,7 @@ class Partition:
     def __init__(self, problem: Problem, costs: Floats, settings: Settings) -> None:
         self._run, self._multiple = Run(problem, costs, settings), 1.0
         self._space = problem.space
-        self._tied: local_polytope.Ascent | None = None
+        self._ascent: local_polytope.Ascent | None = None
         self._sets = WorkingSets(self._space, self._run.costs, mixtures.PATIENCE)
         self._own = self._space.zeros()
 
@@ -58,16 +58,16 @@ class Partition:
         start, ratio, self._multiple = space.from_coef(weights), multiple / self._multiple, multiple
         run.costs = ratio * run.costs
         if isinstance(run.problem.marginal_shape, Simplices):
-            if self._tied is not None:
-                self._tied.scale_costs(ratio)
-            tied = self._tied = self._tied or local_polytope.Ascent(run, None)
+            if self._ascent is not None:
+                self._ascent.scale_costs(ratio)
+            ascent = self._ascent = self._ascent or local_polytope.Ascent(run, None)
             if candidate is not None:
                 at = space.from_coef(candidate)
-                slack = self._slack(at, run.value_by_messages(at, tied.average_messages.value))
-            run.n_iter, tied.weights = run.n_iter + 1, start.copy()
-            tied.sweeps()
-            self._own += (tied.weights - start) / self._multiple
-            loss, repair = tied.feasible(space.zeros())
+                slack = self._slack(at, run.value_by_messages(at, ascent.average_messages.value))
+            run.n_iter, ascent.weights = run.n_iter + 1, start.copy()
+            ascent.sweeps()
+            self._own += (ascent.weights - start) / self._multiple
+            loss, repair = ascent.feasible(space.zeros())
             feasible = [self._own + repair / self._multiple] if repair.any() else []
             return Report(slack, loss / self._multiple, list(map(space.to_coef, [self._own, *feasible])))
         sets.scale_costs(ratio)

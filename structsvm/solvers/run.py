@@ -169,7 +169,7 @@ class Run:
         return Value(found, bound, scale, every_slack, every_loss)
 
     def certify_by_messages(self, weights: Floats, messages: Floats) -> float:
-        """Like `certify`, for tied simplices, whose multipliers bound each max."""
+        """Like `certify`, on the local polytope, whose multipliers bound each max."""
         return self._offer(weights, self.value_by_messages(weights, messages))
 
     def value_by_messages(self, weights: Floats, messages: Floats) -> Value:

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from oracles import assert_agrees, chain_phi, hamming, labellings, random_chains
 from sklearn.datasets import load_iris
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import rbf_kernel
 from toys import Classes, Named, Pairs, TwoBlocks, random_classes
 
@@ -143,11 +144,19 @@ EVERY_WAY = [*((solver, "margin") for solver in SOLVERS), ("n_slack", "slack"), 
 BY_DECODER = [way for way in EVERY_WAY if way[0] != "exponentiated_gradient"]
 
 
-@pytest.mark.parametrize("solver, rescaling", EVERY_WAY)
+@pytest.mark.parametrize("solver, rescaling", BY_DECODER)
 def test_a_users_parts(solver, rescaling):
-    (X, Y), tol = uneven_data(), 2e-2 if solver == "exponentiated_gradient" else 1e-5
-    model = StructuredSVM(Uneven(), math.inf, solver=solver, rescaling=rescaling, tol=tol, random_state=0)
+    (X, Y), model = uneven_data(), StructuredSVM(Uneven(), math.inf, solver=solver, rescaling=rescaling, tol=1e-5)
     assert_is_the_hard_optimum(model.fit(X, Y), X, Y, Uneven.phi)
+
+
+def test_exponentiated_gradient_needs_losses_of_one_size():
+    """A very cheap mistake asks for a huge C, at which this solver stalls. It must say so."""
+    (X, Y), model = uneven_data(), StructuredSVM(TwoBlocks(), math.inf, solver="exponentiated_gradient", tol=0.02)
+    assert_is_the_hard_optimum(model.fit(X, Y), X, Y, TwoBlocks.phi)
+    with pytest.warns(ConvergenceWarning):
+        model.set_params(structure=Uneven(), max_iter=200).fit(X, Y)
+    assert model.dual_ < StructuredSVM(Uneven(), math.inf).fit(X, Y).dual_ < model.primal_
 
 
 @pytest.mark.parametrize("tol", [0.5, 1e-6])
