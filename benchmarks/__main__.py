@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import Bench, MissingDataError
 
-SUITES = ("ocr", "own_structures", "tagging", "kernels", "graphs", "parsing", "threads", "scaling", "cluster", "startup")
+SUITES = ("ocr", "own", "tagging", "kernels", "graphs", "parsing", "threads", "scaling", "cluster", "startup")
 LONG_SUITES = ("presets", "craft", "large_kernel")
 
 

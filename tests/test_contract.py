@@ -12,7 +12,7 @@ from programs import Apart, Brackets, Labels, Rising, alignments, examples_of, r
 from second_order import SecondOrder
 from taxonomy import Taxonomy
 
-from structsvm import StructureError
+from structsvm import StructuredSVM, StructureError
 from structsvm.structures import Chain, Graph, Multiclass, MultiLabel, OutputCode, Parse
 from structsvm.testing import StructureContract
 
@@ -97,6 +97,19 @@ class TestParse(StructureContract):
     def outputs(self, x):
         rules = list(dict.fromkeys(rule for tree in self.Y for rule in tree.productions()))
         return nltk.ChartParser(nltk.CFG(nltk.Nonterminal("S"), rules)).parse(x)
+
+
+class TestFlatProgram(Classes):
+    structure = Taxonomy(["a", "b", "c"])
+    Y = np.array(structure.paths)[Classes.Y].tolist()
+
+    def outputs(self, x):
+        return "abc"
+
+    def test_it_is_solved_as_the_built_in_is(self):
+        ours, theirs = self.fitted(), StructuredSVM(Multiclass(fit_intercept=False), self.C, tol=1e-3)
+        assert ours.coef_ == pytest.approx(theirs.fit(self.X, self.Y).coef_)
+        assert ours.marginals_[3] == [pytest.approx(theirs.marginals_[3][None])]
 
 
 class TestForbiddenCells(StructureContract):

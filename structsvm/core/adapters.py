@@ -148,7 +148,7 @@ class OneByOne(Adapter):
         traits = PartStructure.batch_traits(self.structure, batch)
         return traits._replace(
             batch_size=min(traits.batch_size, 64),
-            sweeps_per_pass=20,
+            sweeps_per_pass=4,
             has_marginals=overrides(self.structure, PartStructure, "candidates", "loss_augmented_marginals"),
         )
 

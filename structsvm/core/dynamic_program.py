@@ -14,6 +14,7 @@ from structsvm.core.batches import Batch, CellTable, Tables, TrainingBatch, Trai
 from structsvm.core.encoding import cells_of, for_each, inputs_of, row_counts
 from structsvm.core.parameters import attributes_of, quick_digest
 from structsvm.core.parts import PartStructure
+from structsvm.core.polytopes import Simplices
 from structsvm.core.structure import StructureError, about_example
 from structsvm.inference import hypergraph
 from structsvm.inference.hypergraph import Hypergraph
@@ -23,6 +24,7 @@ from structsvm.weights.cells import CellVectors, pack, unpack
 
 _CACHE_BYTES = 1 << 29  # of the graphs that one structure keeps
 _UNDERIVED = "the recurrence cannot derive the true output {!r} from its cells(x, y)"
+_MOST_FLAT = 2048  # classes: the simplex needs a square table of their losses
 _RIVALS = 20  # derivations that `check_recurrence` compares under each of a few random scores
 
 
@@ -68,8 +70,15 @@ class DynamicProgram(PartStructure):
         (keys, _), traits = self._keys(batch), super().batch_traits(batch)
         for examples in np.array_split(batch.examples, -(-len(batch) // traits.batch_size)):
             self._check_derives_truth(dataclasses.replace(batch, examples=examples))
-        checksums = np.array([self._graph(batch, key).checksum() for key in range(len(keys))])
+        graphs = (self._graph(batch, key) for key in range(len(keys)))
+        checksums, flat = map(np.array, zip(*((graph.checksum(), _is_flat(graph)) for graph in graphs)))
+        labels = unpack(batch.truth.keys)[2]
+        if flat.all() and len(labels) == len(batch) and (batch.truth.coefs == 1).all():
+            traits = traits._replace(polytope=Simplices.flat(labels, 1.0 - np.eye(batch.blocks[0].n_columns)))
         return traits._replace(signature=[checksums[self._keys(batch)[1]]])
+
+    def training_marginals(self, tables: list[Floats]) -> Any:
+        return tables[: len(self.blocks())]
 
     def decode_batch(self, batch: Batch, scores: list[Floats]) -> CellVectors:
         cells, best = self._best(batch, scores)
@@ -218,6 +227,14 @@ class _Graphs:
                 self.kept.popitem()
             self.kept[key] = graph
         return graph
+
+
+def _is_flat(graph: Hypergraph) -> bool:
+    """Say whether a graph only picks one cell of a single row. A solver can step on that simplex with no decoder."""
+    ((n_rows, width), *others) = graph.shapes
+    if others or n_rows != 1 or graph.longest != 1 or not 1 < width <= _MOST_FLAT or hypergraph.count(graph) != width:
+        return False
+    return bool((hypergraph.max_marginals(graph, [np.zeros((1, width))])[0] == 0).all())
 
 
 def _as_cells(keys: Ints) -> list[tuple[int, int, int]]:

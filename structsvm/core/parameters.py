@@ -5,6 +5,7 @@ import hashlib
 import inspect
 import pickle
 import reprlib
+from types import SimpleNamespace
 from typing import Any, Self
 
 import joblib
@@ -86,7 +87,8 @@ def digest(value: Any) -> str | None:
 def quick_digest(value: Any) -> str | None:
     """Hash any value as `digest` does, but far faster. Equal values may differ if they share objects differently."""
     try:
-        return hashlib.sha256(pickle.dumps(value, pickle.HIGHEST_PROTOCOL)).hexdigest()
+        pickle.dump(value, SimpleNamespace(write=(hashed := hashlib.sha256()).update), pickle.HIGHEST_PROTOCOL)
+        return hashed.hexdigest()
     except Exception:
         return None
 

@@ -25,6 +25,12 @@ class Simplices(NamedTuple):
     ends: Ints  # (edges, 2) nodes
     pair_columns: Ints  # (K * K,)
 
+    @classmethod
+    def flat(cls, truth: Ints, losses: Floats) -> "Simplices":
+        """Return the shape in which each example is one node."""
+        every, no_edges = np.arange(len(truth)), np.empty((0, 2), np.int64)
+        return cls(every, every, np.zeros_like(truth), truth, losses, np.ones(len(truth)), no_edges, no_edges.ravel())
+
     def fit(self, space: Space) -> bool:
         """Say whether every node and edge is a place in a space, as compiled code takes for granted."""
         n_nodes, n_states, of_edges = len(self.loss_weights), len(self.losses), np.zeros(len(self.examples), np.int64)

@@ -21,6 +21,7 @@ from structsvm.features.numeric import check_indices
 from structsvm.weights.cells import CellVectors
 from structsvm.weights.space import OpenSpace, Rows, Space
 
+_TABLES = ("cell_losses", "forbidden_cells", "batch_losses", "batch_forbidden")
 _CHECKED_LOSSES = 8  # examples on which a structure's `loss` is compared with its tables
 
 
@@ -64,7 +65,7 @@ class Problem:
                 raise StructureError(f"example {example}: the true output has a forbidden cell")
 
         traits = structure.batch_traits(whole)
-        new_tables = depth(structure, "cell_losses", "forbidden_cells") < depth(structure, "batch_traits")
+        new_tables = depth(structure, *_TABLES) < depth(structure, "batch_traits")
         if new_tables and not isinstance(traits.polytope, CappedSimplex):  # a base class stated these for its own
             traits = traits._replace(polytope=None, least_loss=None)
         if traits.polytope is not None and not traits.polytope.fit(self.space):

@@ -97,18 +97,7 @@ class Multiclass(Labelling):
         return [self._allowed(batch, Restrictions(*of_nodes), [range(1)] * len(batch))]
 
     def batch_traits(self, batch: TrainingBatch) -> Traits:
-        examples, labels, no_edges = batch.examples, batch.notes["labels"], np.empty((0, 2), np.int64)
-        polytope = Simplices(
-            examples,
-            examples,
-            np.zeros_like(labels),
-            labels,
-            self._costs,
-            np.ones(len(labels)),
-            no_edges,
-            no_edges.ravel(),
-        )
-        traits = super().batch_traits(batch)
+        polytope, traits = Simplices.flat(batch.notes["labels"], self._costs), super().batch_traits(batch)
         return traits._replace(polytope=polytope, least_loss=least_loss(self._costs), signature=[self._costs])
 
     def predict_batch(self, batch: Batch, w: Any) -> Any:
