@@ -69,14 +69,14 @@ def bracket(model):
     return f"[{model.dual_:.6g}, {model.primal_:.6g}]"
 
 
-def peak_megabytes(*arguments):
+def peak_megabytes(*arguments, **environment):
     """Run Python in a new process. Return its peak memory and what it printed."""
     # A child starts with the peak of the process that forked it, so a small one must come between.
     parent = (
         "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
         "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     )
-    one_thread = os.environ | dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
+    one_thread = os.environ | dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1") | environment
     command = [sys.executable, "-c", parent, sys.executable, *map(str, arguments)]
     *lines, peak = subprocess.check_output(command, text=True, env=one_thread).splitlines()
     return int(peak) / (2**20 if sys.platform == "darwin" else 2**10), "\n".join(lines)

@@ -34,6 +34,11 @@ class WholeChain(Structure):
         return self.argmax(x, w, np.arange(26) != y[:, None])
 
 
+def numbered(words):
+    """Return the pixels with a constant feature, and the letters as numbers."""
+    return [np.c_[x, np.ones(len(x))] for x in words.X], [np.array([ord(c) - ord("a") for c in y]) for y in words.Y]
+
+
 def error(words, readings):
     return f"{np.mean(np.concatenate(words.Y) != np.concatenate(readings)):.1%} error"
 
@@ -107,8 +112,7 @@ def against_crfsuite(bench, split, train, test):
 
 
 def against_dlib(bench, train):
-    X = [np.c_[x, np.ones(len(x))] for x in train.X]
-    Y = [np.array([ord(letter) - ord("a") for letter in y]) for y in train.Y]
+    X, Y = numbered(train)
     models = {
         "`marginal_dual`": StructuredSVM(Chain(fit_intercept=False), C, tol=1e-3),
         "`cutting_plane`": StructuredSVM(Chain(fit_intercept=False), C, tol=1e-3, solver="cutting_plane"),

@@ -5,7 +5,7 @@ import numpy as np
 from scipy import sparse
 
 from benchmarks.harness import bracket
-from benchmarks.ocr import C, error
+from benchmarks.ocr import C, error, numbered
 from examples.second_order import SecondOrder
 from structsvm import Block, DynamicProgram, PartStructure, StructuredSVM, choose
 from structsvm.datasets import load_ocr
@@ -103,8 +103,7 @@ def compare(bench, case, own, built_in, X, Y, C):
 
 def run(bench):
     train, test = load_ocr().split("large")
-    X = [np.c_[x, np.ones(len(x))] for x in train.X]
-    Y = [np.array([ord(letter) - ord("a") for letter in y]) for y in train.Y]
+    X, Y = numbered(train)
     compare(bench, "OCR large, a `DynamicProgram`", Letters(), Chain(fit_intercept=False), X, Y, C)
     compare(bench, "OCR large, `decode` with a numba Viterbi", OneAtATime(), Chain(fit_intercept=False), X, Y, C)
     compare(bench, "Sparse text, a `DynamicProgram`", Topic(), Multiclass(fit_intercept=False), *documents(), 1.0)

@@ -147,7 +147,7 @@ class OneByOne(Adapter):
     def batch_traits(self, batch: TrainingBatch) -> Traits:
         traits = PartStructure.batch_traits(self.structure, batch)
         return traits._replace(
-            batch_size=min(traits.batch_size, 64),
+            batch_size=min(traits.batch_size, 128),
             sweeps_per_pass=4,
             has_marginals=overrides(self.structure, PartStructure, "candidates", "loss_augmented_marginals"),
         )

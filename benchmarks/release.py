@@ -1,0 +1,135 @@
+"""The working tree beside the first release, which is taken from git. Each case runs in turn under both.
+
+A case yields its steps. It uses only public names, as it runs in a new process under either version.
+STRUCTSVM_CASES may name some of the cases, separated by commas.
+"""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from functools import partial
+from pathlib import Path
+
+from benchmarks.harness import bracket, peak_megabytes
+from benchmarks.kernels import CUBIC
+from benchmarks.treebanks import wsj
+from structsvm import MaxMarginParser, MulticlassSVM, OneClassSVM, OutputCodeSVM, StructuredSVM
+from structsvm.datasets import load_ocr
+from structsvm.structures import Chain, Graph, MultiLabel
+
+RELEASE, ROOT = "f7f0a98", Path(__file__).parent.parent
+
+
+def fit(name, model, *data, few=20):
+    """Return a step that fits a model, once a small fit has compiled what it needs."""
+    with warnings.catch_warnings(action="ignore"):
+        limit = model.max_iter
+        model.set_params(max_iter=6).fit(*(each[:few] for each in data)).predict(data[0][:1])
+    return name, lambda: bracket(model.set_params(max_iter=limit).fit(*data))
+
+
+def silent(function, *arguments):
+    return lambda: function(*arguments) is None or ""
+
+
+def ocr():
+    (small, large), model = load_ocr().split("small"), StructuredSVM(Chain(), 0.1)
+    yield fit("OCR large", model, large.X, large.Y)
+    yield fit("OCR small", model, small.X, small.Y)
+    yield "OCR prediction", silent(model.predict, large.X)
+    for solver in ("marginal_dual", "n_slack", "cutting_plane"):
+        yield fit(
+            f"OCR small to 0.1%, {solver}", StructuredSVM(Chain(), 0.1, tol=1e-3, solver=solver), small.X, small.Y
+        )
+    yield fit("OCR large, two threads", StructuredSVM(Chain(), 0.1, n_jobs=2), large.X, large.Y)
+
+
+def slow_ocr():
+    from benchmarks.ocr import WholeChain, numbered
+
+    small = load_ocr().split("small")[0]
+    model = StructuredSVM(WholeChain(), 0.1, tol=1e-3, solver="cutting_plane")
+    yield fit("OCR small, whole vectors", model, *numbered(small))
+    model = StructuredSVM(Chain(), 0.1, solver="exponentiated_gradient")
+    yield fit("OCR small, exponentiated_gradient", model, small.X, small.Y)
+
+
+def tagging():
+    from benchmarks.conll import chunk_features, entity_features
+    from benchmarks.tagging import read
+
+    model = StructuredSVM(Chain(fit_intercept=False), 0.1)
+    yield fit("Chunking", model, *read("conll2000/train.txt", chunk_features))
+    yield "Chunking, prediction", silent(model.predict, read("conll2000/test.txt", chunk_features)[0])
+    yield fit("Spanish entities", model.set_params(C=0.5), *read("conll2002/esp.train", entity_features))
+
+
+def kernels():
+    small, large = load_ocr().split("small")
+    letters, one_class = large.letters()[0], OneClassSVM(0.1, gamma=1 / 128)
+    yield fit("Cubic chain, OCR small", StructuredSVM(Chain(), 1.0, **CUBIC), small.X, small.Y)
+    yield fit("One-class", one_class, letters[:20_000])
+    yield "One-class verdicts", silent(one_class.predict, letters[-10_000:])
+    yield fit("Multiclass", MulticlassSVM(0.1, tol=1e-3), *small.letters())
+    yield fit("All-pairs code", OutputCodeSVM("all_pairs", C=0.1), *small.letters())
+
+
+def graphs():
+    from benchmarks.graph_data import linked, scene, snakes
+    from benchmarks.graphs import svm
+
+    yield fit("Cora", svm(Graph()), *linked("cora", "train"))
+    yield fit("Snakes, to 10%", svm(Graph(directed=True), 0.1), *snakes("train"))
+    for structure in (MultiLabel(), MultiLabel(inference="trws"), MultiLabel("tree"), MultiLabel(None)):
+        yield fit(f"Scene, {structure.edges} edges, {structure.inference}", svm(structure), *scene("train"))
+
+
+def parsing():
+    parser, trees = MaxMarginParser(), wsj("dev") + wsj("test")
+    yield fit("WSJ parser", parser, wsj("train"))
+    yield "WSJ parsing", silent(parser.predict, [tree.leaves() for tree in trees])
+    yield "WSJ evaluation", lambda: f"F1 {parser.evaluate(trees).f1:.2f}"
+
+
+def startup():
+    with tempfile.TemporaryDirectory() as cache:
+        for name, argument in [("The first demo", "demo"), ("A later demo", "demo"), ("--help", "--help")]:
+            command, environment = (
+                [sys.executable, "-Pm", "structsvm", argument],
+                os.environ | {"NUMBA_CACHE_DIR": cache},
+            )
+            yield name, silent(partial(subprocess.run, command, env=environment, check=True, capture_output=True))
+
+
+CASES = {case.__name__: case for case in (ocr, slow_ocr, tagging, kernels, graphs, parsing, startup)}
+
+
+def run(bench):
+    with tempfile.TemporaryDirectory() as released:
+        archive = subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
+        subprocess.run(["tar", "-x", "-C", released, "--exclude=benchmarks"], input=archive, check=True)
+        for case in os.environ.get("STRUCTSVM_CASES", ",".join(CASES)).split(","):
+            rounds = [[measure(case, tree) for tree in (ROOT, released)] for _ in range(bench.repeats)]
+            (our_peaks, ours), (their_peaks, theirs) = (zip(*each) for each in zip(*rounds))
+            for step in ours[0]:
+                now, then = (statistics.median(each[step][0] for each in side) for side in (ours, theirs))
+                bench.row(step, f"{now:.3g} s {ours[0][step][1]}", f"{then:.3g} s {theirs[0][step][1]}", then / now)
+            bench.row(f"Peak memory of {case}", f"{our_peaks[-1]:.0f} MB", f"{their_peaks[-1]:.0f} MB")
+
+
+def measure(case, tree):
+    peak, printed = peak_megabytes("-Pm", __name__, case, PYTHONPATH=f"{tree}{os.pathsep}{ROOT}")
+    return peak, json.loads(printed)
+
+
+if __name__ == "__main__":
+    steps = {}
+    for name, step in CASES[sys.argv[1]]():
+        began, note = time.perf_counter(), step()
+        steps[name] = time.perf_counter() - began, note
+    print(json.dumps(steps))
