@@ -60,7 +60,7 @@ if __name__ == "__main__":
     model = StructuredSVM(Alignment(), C=1).fit(X, Y)
     found = model.predict(X_test)
     print(f"{sum(map(str.__eq__, found, Y_test))} of {len(found)} new words are aligned exactly")
-    for moves, score in model.k_best(("exercise", "ksrkiz"), 3):
-        source, target = iter("exercise"), iter("ksrkiz")
+    for moves, score in model.k_best(pair := ("toxic", "touksik"), 3):
+        source, target = map(iter, pair)
         print(f"\n{''.join('.' if move == '+' else next(source) for move in moves)}  {score:.2f}")
         print("".join("." if move == "-" else next(target) for move in moves))

@@ -21,7 +21,7 @@ def run(command, folder):
     environment = os.environ | {"PATH": path, "MPLBACKEND": "agg"}
     done = subprocess.run(command, cwd=folder, env=environment, text=True, capture_output=True, shell=True)
     assert done.returncode == 0, f"{command}\n{done.stderr}"
-    assert "Warning" not in done.stderr
+    assert "warning" not in done.stderr.lower()  # Python prints "UserWarning:", and the commands "warning:"
     return done.stdout
 
 

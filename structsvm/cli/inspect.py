@@ -73,7 +73,7 @@ def _facts(model: Any, spec: InputSpec | None) -> dict[str, Any]:
         facts |= spec.layout
         if isinstance(column := facts.get("label_column"), int):  # as `--label-column` counts
             facts["label_column"] = column + (column >= 0)
-    if hasattr(structure, "_encoder"):
+    if hasattr(structure, "feature_encoders_"):
         facts["n_features"] = structure.feature_encoders_[0].n_inputs
     if hasattr(structure, "label_set_"):
         facts["labels"] = structure.labels_

@@ -106,6 +106,8 @@ class Chain(NodeLabelling):
             self._forbidden.check(labels, tokens.starts, self.label_set_)
         return Encoded([tokens, self._edge_rows(tokens)], self._cells(labels, tokens.starts), {"labels": labels})
 
+    batch_losses = NodeLabelling.batch_losses  # an inherited one would give way to this class's `cell_losses`
+
     def batch_forbidden(self, batch: Batch) -> Tables | None:
         return None if self._forbidden is None else self._forbidden.masks(batch.starts(NODES))
 

@@ -7,8 +7,10 @@ import dask.bag
 import numpy as np
 import pytest
 import toys
+from alignment import Alignment
 from distributed import Client, LocalCluster
 from oracles import assert_agrees, assert_overlaps, chain_phi, hamming, labellings, random_chains, solve_qp
+from programs import alignments, examples_of
 from sklearn.base import clone
 
 from structsvm import MaxMarginParser, MulticlassSVM, OneClassSVM, StructuredSVM, StructureError, load
@@ -67,10 +69,15 @@ def test_flat_structures(client, structure):
 
 
 @pytest.mark.parametrize("tokens", [[["a"], ["b"]], np.eye(2)], ids=["named", "numeric"])
-def test_a_share_of_only_empty_sequences(client, tokens):
+def test_a_partition_of_only_empty_sequences(client, tokens):
     assert_as_on_one_machine(StructuredSVM(Chain(), tol=0.1), [tokens[:0], tokens], [[], ["A", "B"]], client)
     with pytest.raises(ValueError, match="empty"):
         fit(StructuredSVM(Chain()), bag([tokens[:0]] * 2, [[], []]), client=client)
+
+
+def test_a_dynamic_program_with_named_features(client):
+    X, Y = examples_of(alignments, [("ab", "ba"), ("", "ab"), ("ccb", "b"), ("bab", "adb")])
+    assert_as_on_one_machine(StructuredSVM(Alignment(), 0.3), X, Y, client)
 
 
 def test_multiclass_svm(client):
