@@ -29,7 +29,8 @@ def fit(name, model, *data, few=20):
     """Return a step that fits a model, once a small fit has compiled what it needs."""
     with warnings.catch_warnings(action="ignore"):
         limit = model.max_iter
-        model.set_params(max_iter=6).fit(*(each[:few] for each in data)).predict(data[0][:1])
+        model.set_params(max_iter=6).fit(*(each[:few] for each in data))
+        model.evaluate(data[0][:1]) if isinstance(model, MaxMarginParser) else model.predict(data[0][:1])
     return name, lambda: bracket(model.set_params(max_iter=limit).fit(*data))
 
 

@@ -17,12 +17,15 @@ from .estimators.one_class import EnclosingBall as EnclosingBall
 from .estimators.one_class import OneClassSVM as OneClassSVM
 from .estimators.output_code import OutputCodeSVM as OutputCodeSVM
 from .estimators.parser import MaxMarginParser as MaxMarginParser
+from .estimators.row_wise import RowWise as RowWise
 from .estimators.structured import StructuredSVM as StructuredSVM
+from .estimators.tagging import Tagger as Tagger
 from .features.encoder import Features as Features
 from .inference.recurrence import Chart as Chart
 from .inference.recurrence import choose as choose
 from .persistence.checkpoint import Checkpoint as Checkpoint
 from .persistence.loading import load as load
+from .structures.chunks import spans as spans
 from .weights.space import Block as Block
 
 __version__: str

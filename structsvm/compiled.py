@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import pickle
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -11,12 +12,32 @@ from typing import Any, TypeVar
 import numba
 from llvmlite import ir
 from numba.core import cgutils
+from numba.core.caching import FunctionCache
 from numba.extending import intrinsic, is_jitted
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered, so that they vectorise. Infinities keep their meaning: they mark forbidden parts.
 _FAST_MATH = {"reassoc", "contract", "nsz"}
+
+if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+    raise ImportError("structsvm cannot run with NUMBA_DISABLE_JIT set, as parts of it exist only in compiled form")
+
+
+class _Cache(FunctionCache):
+    """A cache that is damaged, or has no room, costs only the time to compile."""
+
+    def load_overload(self, *arguments: Any) -> Any:
+        try:
+            return super().load_overload(*arguments)
+        except Exception:
+            with contextlib.suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, *arguments: Any) -> None:
+        with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
+            super().save_overload(*arguments)
 
 
 def compiled(function: Function) -> Function:
@@ -27,7 +48,7 @@ def compiled(function: Function) -> Function:
     """
     dispatcher = _dispatcher(function, inline=False)
     with contextlib.suppress(RuntimeError):  # no folder is writable: every process compiles for itself
-        dispatcher.enable_caching()
+        dispatcher._cache = _Cache(function)
     return dispatcher
 
 

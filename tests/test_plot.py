@@ -155,3 +155,19 @@ assert "structsvm.plot" not in sys.modules
 assert structsvm.plot.graph and "matplotlib" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_labels_stay_text():
+    names = ["$$", "$5-$10", "_other"]
+    classes = np.repeat(names, 20)
+    model, chain = OutputCodeSVM().fit(POINTS, classes), StructuredSVM(Chain(), tol=0.5).fit([POINTS], [classes])
+    drawn = [
+        plot.regions(model, POINTS, classes).get_legend().get_texts(),
+        plot.graph(nx.path_graph(3), names).get_legend().get_texts(),
+        plot.convergence(dict.fromkeys(names, chain)).get_legend().get_texts(),
+        plot.code_matrix(model).get_yticklabels(),
+        plot.transitions(chain).get_xticklabels(),
+        plot.words([np.zeros((3, 128))], [names], {"$$": [names]}).texts[:6:2],
+    ]
+    for texts in drawn:
+        assert [(text.get_text(), text.get_parse_math()) for text in texts] == [(name, False) for name in names]

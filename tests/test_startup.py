@@ -50,3 +50,19 @@ def test_no_writable_cache_folder(tmp_path):
     (tmp_path / "kernel.py").write_text("from structsvm.compiled import compiled\n@compiled\ndef f():\n    return 7\n")
     blocked = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(tmp_path / "__pycache__"))
     assert python("import kernel; print(kernel.f())", tmp_path, **blocked) == "7"
+
+
+def test_a_damaged_or_full_cache_costs_only_time(tmp_path):
+    (tmp_path / "kernel.py").write_text("from structsvm.compiled import compiled\n@compiled\ndef f():\n    return 7\n")
+    script, cache = "import kernel; print(kernel.f())", {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    no_room = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (10, 10)); "
+    assert python(no_room + script, tmp_path, **cache) == python(script, tmp_path, **cache) == "7"
+    for suffix in ("nbi", "nbc"):
+        (path,) = tmp_path.rglob(f"*.{suffix}")
+        path.write_bytes(b"")
+        assert python(script, tmp_path, **cache) == "7" and path.stat().st_size
+
+
+def test_it_says_why_it_cannot_run_uncompiled():
+    script = "try:\n    from structsvm import StructuredSVM\nexcept ImportError as error:\n    print(error)"
+    assert "NUMBA_DISABLE_JIT" in python(script, NUMBA_DISABLE_JIT="1")

@@ -13,6 +13,7 @@ from importlib import import_module
 from typing import Any
 
 from structsvm.cli.arguments import parse_arguments
+from structsvm.cli.escaping import visible
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -22,7 +23,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a label that a terminal cannot show is no failure
     try:
-        with warnings.catch_warnings():
+        from structsvm.io.messages import one_corpus
+
+        with warnings.catch_warnings(), one_corpus():
             warnings.showwarning = _show_warning
             getattr(import_module(f"{__name__}.{module}"), function)(args)
         sys.stdout.flush()
@@ -32,8 +35,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # the reader, such as `head`, has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    except (OSError, ValueError) as error:
-        print(f"structsvm: error: {_message(error)}", file=sys.stderr)
+    except (OSError, ValueError, ImportError) as error:
+        print(f"structsvm: error: {visible(_message(error), newlines=True)}", file=sys.stderr)
         return 2
     except MemoryError as error:
         print(f"structsvm: error: out of memory. {error}".rstrip(), file=sys.stderr)
@@ -48,4 +51,6 @@ def _message(error: Exception) -> str:
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    print(f"structsvm: warning: {message}", file=sys.stderr)
+    from structsvm.cli.report import note
+
+    note(f"structsvm: warning: {visible(message, newlines=True)}")

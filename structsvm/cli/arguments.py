@@ -39,6 +39,7 @@ def _add_use(commands: Any) -> None:
         options.add_reading(parser, "by default, as in training")
         tagger = parser.add_argument_group("for a tagger")
         tagger.add_argument("--features", metavar="FILE.py:FUNCTION", help="your own features, as in training")
+        options.add_extra_features(tagger)
         options.add_forbidden(tagger)
         if parser is evaluate:
             tagger.add_argument("--strict", action="store_true", help="an ill-formed chunk is no chunk")
@@ -46,13 +47,16 @@ def _add_use(commands: Any) -> None:
     predict.add_argument_group("for a parser").add_argument("--tagged", action="store_true", help="tokens are word/TAG")
     evaluate.add_argument("files", nargs="+", metavar="FILE")
     evaluate.add_argument("--json", action="store_true", help="print JSON in place of tables")
+    summary = "show the first N wrong sentences of a tagger or a parser (default: 20)"
+    evaluate.add_argument("--errors", nargs="?", type=options.count, const=20, metavar="N", help=summary)
     evaluate.add_argument_group("for a one-class model").add_argument(
         "--inliers", type=options.names, metavar="LABEL,...", help="the normal labels; by default 1, against -1"
     )
     trees = evaluate.add_argument_group("for a parser")
     trees.add_argument("--tagged", action="store_true", help="give it the true tags")
     trees.add_argument("--count-failures", action="store_true", help="as in evalb")
-    options.add_skip_bad(trees)
+    options.add_gold_punctuation(trees)
+    options.add_tree_reading(trees)
 
 
 def _add_inspect(commands: Any) -> None:
@@ -68,4 +72,6 @@ def _add_evalb(commands: Any) -> None:
     evalb.add_argument("parsed", metavar="PARSED", help="the parses, in order; (()) or a blank line is a failed one")
     evalb.add_argument("--json", action="store_true", help="print JSON in place of tables")
     evalb.add_argument("--count-failures", action="store_true", help="count skipped and error sentences against recall")
+    options.add_gold_punctuation(evalb)
+    evalb.add_argument("--encoding", metavar="NAME", help="by default, Unicode, or else Windows-1252")
     evalb.add_argument("--sentences", action="store_true", help="also give each sentence's figures")

@@ -4,13 +4,15 @@ import argparse
 import json
 import os
 import warnings
+from collections import Counter
 from collections.abc import Sequence
 
 from nltk.tree import Tree
 
 from structsvm.cli.report import results, table
 from structsvm.io.cleaning import clean_tree
-from structsvm.io.text import FormatError, read_lines
+from structsvm.io.messages import FormatError
+from structsvm.io.text import read_lines
 from structsvm.io.trees import numbered_trees, read_trees
 from structsvm.metrics.brackets import BracketScores, Counts, evalb
 
@@ -34,16 +36,17 @@ _SUMMARY_ROWS = (
 def run(args: argparse.Namespace) -> None:
     if args.gold == args.parsed == "-":
         raise ValueError("only one of GOLD and PARSED can be standard input")
-    gold = read_trees(args.gold)
-    scores = evalb(gold, _read_parses(args.parsed, gold), count_failures=args.count_failures)
+    gold = read_trees(args.gold, encoding=args.encoding)
+    parsed = _read_parses(args.parsed, gold, args.encoding)
+    scores = evalb(gold, parsed, count_failures=args.count_failures, gold_punctuation=args.gold_punctuation)
     show_scores(scores, as_json=args.json, sentences=args.sentences)
 
 
-def _read_parses(path: str, gold: Sequence[Tree]) -> Sequence[Tree | None]:
+def _read_parses(path: str, gold: Sequence[Tree], encoding: str | None) -> Sequence[Tree | None]:
     """Return one parse for each gold tree. Blank lines are failed parses only if the count calls for them."""
     if path != "-" and os.path.isdir(path):
-        return read_trees(path)
-    lines = list(read_lines(path))
+        return read_trees(path, encoding=encoding)
+    lines = list(read_lines(path, encoding))
     trees = []
     for number, tree in numbered_trees(path, lines):
         if isinstance(tree, FormatError):
@@ -58,6 +61,9 @@ def _read_parses(path: str, gold: Sequence[Tree]) -> Sequence[Tree | None]:
             _check_alignment(path, slots, gold)
             return [tree for _, tree in slots]
     cause = f"the numbers of trees differ: {len(gold):,} gold and {len(trees):,} parsed"
+    for line, n_trees in Counter(number for number, _ in trees).items() if len(trees) > len(gold) else ():
+        if n_trees > 1:
+            raise FormatError(path, line, f"{cause}; this line has {n_trees}, so if they are one parse, give it a root")
     if len(trees) < len(gold):
         cause += "; write (()) for each failed parse, or one tree a line with blank lines only for failures"
     raise FormatError(path, None, cause)
@@ -147,4 +153,6 @@ def _failures(scores: BracketScores) -> str:
     lines += [f"  sentence {number} ({row.status}): {row.cause}" for number, row in failed[:_N_FAILURES_SHOWN]]
     if len(failed) > _N_FAILURES_SHOWN:
         lines.append(f"  and {len(failed) - _N_FAILURES_SHOWN:,} more")
+    if any("punctuation" in str(row.cause) for _, row in failed):
+        lines.append("  --gold-punctuation keeps the sentences whose punctuation is tagged differently")
     return "\n".join(lines)

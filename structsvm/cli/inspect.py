@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from structsvm.cli.report import results, table
-from structsvm.cli.tasks.input_spec import BUILT_IN, OWN, InputSpec, input_spec_of
 from structsvm.cli.tasks.weights import tables_of
+from structsvm.persistence.input_spec import BUILT_IN, OWN, TREEBANK, InputSpec, input_spec_of
 from structsvm.persistence.loading import read_content, restored
 from structsvm.persistence.model_file import ModelFileError
 
@@ -69,8 +69,9 @@ def _facts(model: Any, spec: InputSpec | None) -> dict[str, Any]:
     structure, facts = model.structure_, dict[str, Any]()
     if spec is not None:
         features = {BUILT_IN: f"built-in, version {spec.feature_version}", OWN: "your own: give --features"}
+        features[TREEBANK] = f"the parser's, version {spec.feature_version}"
         facts = {"kind": spec.kind, "format": spec.format, "features": features.get(str(spec.features))}
-        facts |= spec.layout
+        facts |= spec.layout | {"extra_features": spec.n_extra or None, "numbered": spec.layout.get("numbered") or None}
         if isinstance(column := facts.get("label_column"), int):  # as `--label-column` counts
             facts["label_column"] = column + (column >= 0)
     if hasattr(structure, "feature_encoders_"):

@@ -19,7 +19,7 @@ def add_command(commands: Any, name: str, summary: str, run: str | None = None) 
 
 
 def add_common(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--encoding", metavar="NAME", help="by default, it is detected")
+    parser.add_argument("--encoding", metavar="NAME", help="by default, Unicode, or else Windows-1252")
     parser.add_argument("-j", "--n-jobs", type=int, metavar="N", help="threads; -1 is one per core")
 
 
@@ -29,24 +29,39 @@ def add_reading(parser: argparse.ArgumentParser, label_default: str, tables: boo
     group.add_argument(
         "--label-column", type=column, metavar="COLUMN", help=f"a name, or a number from 1; {label_default}"
     )
-    group.add_argument("--input-columns", type=names, metavar="NAME,...", help="of a table or CoNLL-U")
+    group.add_argument("--input-columns", type=names, metavar="COLUMN,...", help="names, or numbers from 1")
+    group.add_argument("--header", action=argparse.BooleanOptionalAction, help="whether a row names the columns")
+    group.add_argument("--delimiter", type=delimiter, metavar="CHARACTER", help="between columns; 'tab' is a tab")
     if tables:
         group.add_argument("--text-columns", type=names, metavar="NAME,...", help="columns whose numbers are names")
-        group.add_argument("--header", action=argparse.BooleanOptionalAction, help="whether a table has one")
-        group.add_argument("--delimiter", type=delimiter, metavar="CHARACTER", help="of a table; 'tab' is a tab")
         group.add_argument("--decimal", choices=[".", ","], metavar="MARK", help="of a table: . or ,")
+        group.add_argument(
+            "--zero-is-label", action="store_true", help="in SVM-light files, 0 is a class beside 1 and -1"
+        )
 
 
 def add_forbidden(group: Any) -> None:
     either = group.add_mutually_exclusive_group()
-    either.add_argument("--forbid", choices=["BIO", "BIOES"], type=str.upper, help="rule out ill-formed chunks")
+    either.add_argument(
+        "--forbid", type=str.upper, metavar="SCHEME", help="rule out ill-formed chunks: BIO, BIOES (BILOU, BMES) or IOE"
+    )
     either.add_argument(
         "--forbid-pair", nargs=2, action="append", metavar=("LABEL", "NEXT"), help="rule out a transition; repeatable"
     )
 
 
-def add_skip_bad(group: Any) -> None:
+def add_tree_reading(group: Any) -> None:
     group.add_argument("--skip-bad", action="store_true", help="skip and count trees whose brackets do not balance")
+    group.add_argument("--drop-label", action="append", metavar="LABEL", help="remove such nodes; repeatable")
+    group.add_argument("--drop-word", action="append", metavar="WORD", help="remove such words; repeatable")
+
+
+def add_gold_punctuation(group: Any) -> None:
+    group.add_argument("--gold-punctuation", action="store_true", help="the gold tags say what is punctuation")
+
+
+def add_extra_features(group: Any) -> None:
+    group.add_argument("--extra-features", action="append", metavar="FILE.py:FUNCTION", help="add these; repeatable")
 
 
 def flag(name: str) -> str:

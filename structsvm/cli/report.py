@@ -7,6 +7,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from structsvm.cli.escaping import visible
 from structsvm.estimators.progress import note as note
 
 
@@ -18,9 +19,9 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[Any]], n_left: int = 
     """The first `n_left` columns are set flush left, and the rest flush right."""
     result = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for index, heading in enumerate(headings):
-        result.add_column(heading, justify="left" if index < n_left else "right", overflow="fold")
+        result.add_column(visible(heading), justify="left" if index < n_left else "right", overflow="fold")
     for row in rows:
-        result.add_row(*row)
+        result.add_row(*map(visible, row))
     return result
 
 

@@ -23,6 +23,8 @@ def _add_tagger(kinds: Any) -> None:
     options.add_reading(parser, "by default the last, or upos", tables=False)
     group = _add_features(parser)
     group.add_argument("--features", metavar="FILE.py:FUNCTION", help="your own, in place of the built-in ones")
+    options.add_extra_features(group)
+    group.add_argument("--many-labels", action="store_true", help="allow nearly as many labels as words")
     group.add_argument(
         "--transition-features",
         action="append",
@@ -38,6 +40,7 @@ def _add_classifier(kinds: Any) -> None:
     parser = _trainer(kinds, "classifier", "one label per example, from tables or SVM-light files", "flat:classifier")
     options.add_reading(parser, "by default the last")
     _add_features(parser)
+    parser.add_argument("--edges", choices=["full", "tree", "none"], help="between the labels of a multi-label file")
     group = parser.add_argument_group("output codes, in place of one multiclass SVM")
     group.add_argument("--code", choices=_CODES, metavar="NAME", help=", ".join(_CODES))
     group.add_argument("--decoding", choices=_DECODINGS, metavar="NAME", help=", ".join(_DECODINGS))
@@ -64,7 +67,7 @@ def _add_parser(kinds: Any) -> None:
     parser.add_argument("--markov-order", type=int, metavar="N", help="siblings that binarising remembers")
     parser.add_argument("--parent-annotation", action="store_true", help="split each symbol by its parent")
     parser.add_argument("--no-prune", action="store_true", help="allow every phrase at every span")
-    options.add_skip_bad(parser)
+    options.add_tree_reading(parser)
     _add_solver(parser, C="that of MaxMarginParser")
 
 

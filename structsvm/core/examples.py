@@ -1,6 +1,6 @@
 """Data sets as they come in: inputs, outputs and sample weights."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,30 @@ def paired_examples(X: Any, Y: Any) -> tuple[Any, Any]:
     if not len(Y):
         raise ValueError("the data set is empty: X and Y need at least one example")
     return X, Y
+
+
+def column_names(X: Any) -> list[str] | None:
+    """Return the names of the columns, if the inputs are a numeric table, its rows, or a table for each example."""
+    return next((names for _, names in _tables(X)), None)
+
+
+def check_columns(X: Any, expected: list[str]) -> None:
+    for example, names in _tables(X):
+        if names != expected:
+            fault = "are in another order" if sorted(names) == sorted(expected) else "differ"
+            raise ValueError(
+                f"the columns of {'X' if example is None else f'example {example}'} {fault}: the feature names should "
+                f"match those of training, which are {expected!r:.200}, but they are {names!r:.200}"
+            )
+
+
+def _tables(X: Any) -> Iterator[tuple[int | None, list[str]]]:
+    items = [(None, X)] if hasattr(X, "columns") else enumerate(X) if isinstance(X, list | tuple) else ()
+    for example, item in items:
+        if hasattr(item, "to_numpy") and isinstance(from_pandas(item), np.ndarray):  # one with text is read by name
+            names = list(item.columns if hasattr(item, "columns") else item.index if item.dtype.kind in "biuf" else ())
+            if names and all(isinstance(name, str) for name in names):
+                yield example, names
 
 
 def sample_weights(sample_weight: Any, n_examples: int) -> Floats:

@@ -297,6 +297,8 @@ class PartStructure(Structure):
     def batch_of(self, X: Sequence[Any], first: int = 0, restrictions: Restrictions | None = None) -> Batch:
         """Return some inputs as a batch."""
         rows, _, notes = self.encode_batch(X, first=first)
+        if not first and (encoder := getattr(self, "feature_encoders_", {}).get(0)):
+            encoder.warn_if_unknown(rows[0].matrix)
         return self.masked(Batch(self.sized_blocks(), X, rows, np.arange(len_of(X)), first, notes or {}), restrictions)
 
     def batch_of_one(

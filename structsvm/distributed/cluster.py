@@ -10,9 +10,13 @@ import dask
 import dask.bag
 import numpy as np
 from dask.highlevelgraph import HighLevelGraph
-from distributed import Client
+from distributed import CancelledError, Client, wait
+from distributed.client import ClosedClientError
+from distributed.comm import CommClosedError
 
 from structsvm.arrays import offsets
+
+_PATIENCE = 3  # seconds between looks at a cluster that has not answered
 
 
 class Cluster:
@@ -59,7 +63,40 @@ class Cluster:
         ]
 
     def gather(self, function: Callable[..., Any], held: Sequence[Any], *arguments: Any) -> list[Any]:
-        return self.client.gather(self.map(function, held, *arguments))
+        futures, said = self.map(function, held, *arguments), False
+        while True:
+            with contextlib.suppress(TimeoutError):
+                with self.client.as_current():
+                    wait(futures, timeout=_PATIENCE)
+                return self.client.gather(futures)
+            if self.client.nthreads():
+                self.client.run_on_scheduler(_unpinning())
+            elif not said:
+                said = True
+                warnings.warn("the cluster has lost all its workers; waiting for one to join", stacklevel=2)
+
+
+@contextlib.contextmanager
+def while_connected(client: Client) -> Iterator[None]:
+    """Turn the many errors of a scheduler that has gone into one."""
+    try:
+        yield
+    except (CancelledError, OSError, RuntimeError, ClosedClientError) as error:
+        if client.status == "running" and not isinstance(error, CancelledError | CommClosedError):
+            raise
+        raise ConnectionError("the Dask scheduler closed, or cancelled the work, before the fit had ended") from None
+
+
+def _unpinning() -> Callable[..., None]:
+    """Dask never gives a new worker the tasks that prefer a dead one. A local function is sent as code."""
+
+    def unpin(dask_scheduler: Any) -> None:
+        if stuck := [task for task in dask_scheduler.unrunnable if task.loose_restrictions]:
+            for task in stuck:
+                task.worker_restrictions = None
+            dask_scheduler.transitions({task.key: "processing" for task in stuck}, "structsvm-unpin")
+
+    return unpin
 
 
 def checked_bag(bag: Any) -> Any:

@@ -8,42 +8,45 @@ import dask
 from distributed import Client, get_client
 from scipy import sparse
 
-from structsvm.distributed.cluster import Cluster, checked_bag, quietly
+from structsvm.distributed.cluster import Cluster, checked_bag, quietly, while_connected
+from structsvm.distributed.tagging import train_tagger
 from structsvm.distributed.training import check_distributable, train
 from structsvm.distributed.worker import as_examples
 from structsvm.estimators.multiclass import MulticlassSVM
 from structsvm.estimators.structured import StructuredSVM
+from structsvm.estimators.tagging import Tagger
 
 Model = TypeVar("Model")
 
 
 def fit(model: Model, bag: Any, client: Client | None = None) -> Model:
-    """Train a `StructuredSVM`, a `MulticlassSVM` or a `MaxMarginParser` on a cluster, and return it.
+    """Train a `StructuredSVM`, a `MulticlassSVM`, a `Tagger` or a `MaxMarginParser` on a cluster, and return it.
 
     The bag holds `(x, y)` or `(x, y, weight)`; for the parser it may hold trees. The certificate means what it
     does on one machine. `history_` also has the `rounds` and the `bytes` of weights exchanged so far.
     By default, the client is Dask's current one.
     """
     estimator: Any = model
-    if isinstance(model, StructuredSVM | MulticlassSVM):
-        structure = model.structure if isinstance(model, StructuredSVM) else model._structure()
-        check_distributable(model)
-        cluster = Cluster(client or get_client(), bag)
-        with model._all_or_nothing():
-            train(model, structure, cluster, cluster.map(as_examples, cluster.partitions, cluster.firsts))
-            if isinstance(model, MulticlassSVM):
-                model.n_features_in_ = model.structure_.feature_encoders_[0].n_inputs
-                model.__dict__.pop("feature_names_in_", None)
-        return estimator
-    from structsvm.distributed.parsing import MaxMarginParser, train_parser  # nltk is slow to import
+    if not isinstance(model, StructuredSVM | MulticlassSVM | Tagger):
+        from structsvm.distributed.parsing import MaxMarginParser, train_parser  # nltk is slow to import
 
-    if not isinstance(model, MaxMarginParser):
-        raise TypeError(
-            f"a cluster can train StructuredSVM, MulticlassSVM and MaxMarginParser, not {type(model).__name__}"
-        )
-    check_distributable(model)
-    with model._all_or_nothing():
-        train_parser(model, Cluster(client or get_client(), bag))
+        if not isinstance(model, MaxMarginParser):
+            kinds = "StructuredSVM, MulticlassSVM, Tagger and MaxMarginParser"
+            raise TypeError(f"a cluster can train {kinds}, not {type(model).__name__}")
+    check_distributable(estimator)
+    with while_connected(client := client or get_client()), estimator._all_or_nothing():
+        cluster = Cluster(client, bag)
+        vars(estimator).pop("feature_names_in_", None)
+        if isinstance(model, StructuredSVM | MulticlassSVM | Tagger):
+            examples = cluster.map(as_examples, cluster.partitions, cluster.firsts)
+            if isinstance(model, Tagger):
+                train_tagger(model, cluster, examples)
+            else:
+                train(model, model._structure(), cluster, examples)
+        else:
+            train_parser(estimator, cluster)
+        if isinstance(model, MulticlassSVM):
+            model.n_features_in_ = model.structure_.feature_encoders_[0].n_inputs
     return estimator
 
 

@@ -6,16 +6,21 @@ from typing import Any
 from nltk import Tree
 
 from structsvm.distributed.cluster import Cluster
+from structsvm.distributed.tagging import train_tagger
 from structsvm.distributed.training import train
 from structsvm.distributed.worker import Examples, as_examples, numbered_from
-from structsvm.estimators.jackknife import FOLDS, folds_of, tagging_model
+from structsvm.estimators.jackknife import (
+    FOLDS,
+    folds_of,
+    restored_tagger,
+    tagger_state,
+    tagging_model,
+    with_likely_tags,
+)
 from structsvm.estimators.parser import MaxMarginParser
 from structsvm.estimators.progress import note
-from structsvm.features.encoder import OnDemand
+from structsvm.estimators.tagging import Tagger
 from structsvm.parsing.sentences import Sentence, sentences_of
-from structsvm.parsing.tagger import Tagger
-from structsvm.parsing.tagger_features import word_features
-from structsvm.structures.chain import Chain
 
 
 def train_parser(model: MaxMarginParser, cluster: Cluster) -> None:
@@ -33,15 +38,13 @@ def train_parser(model: MaxMarginParser, cluster: Cluster) -> None:
 def _tagger(parser: MaxMarginParser, cluster: Cluster, examples: list[Any], fold: int | None) -> Tagger:
     """A fold is a run of sentences from every partition."""
     settings, held_out = parser._settings(), fold if max(cluster.sizes) > 1 else None
-    model = tagging_model(Chain(), settings.seed, settings.n_jobs)
-    train(model, model.structure, cluster, cluster.map(_tagging, examples, held_out))
+    model = tagging_model("treebank", random_state=settings.seed, n_jobs=settings.n_jobs)
+    train_tagger(model, cluster, cluster.map(_tagging, examples, held_out))
     if parser.verbose:
         note(
             f"tagger{'' if fold is None else f' without fold {fold + 1}'}: {model.n_iter_} rounds, gap {model.gap_:.2%}"
         )
-    return Tagger(
-        model.structure_.feature_encoders_[0], model.structure_.labels_, *model.structure_.tables(model.coef_)
-    )
+    return restored_tagger(tagger_state(model))
 
 
 def _treebank(items: list[Any], first: int) -> Examples:
@@ -52,11 +55,11 @@ def _treebank(items: list[Any], first: int) -> Examples:
 
 def _tagging(treebank: Examples, held_out: int | None) -> Examples:
     sentences = sentences_of(treebank.Y)
-    X, Y = OnDemand(word_features, [each.words for each in sentences]), [each.tags for each in sentences]
+    X, Y = [each.words for each in sentences], [each.tags for each in sentences]
     return Examples(X, Y, 1.0 * (folds_of(len(Y)) != held_out), treebank.first)
 
 
 def _jackknifed(treebank: Examples, taggers: list[Tagger]) -> Examples:
     folds, words = folds_of(len(treebank.X)), [each.words for each in treebank.X]
-    tagged = [taggers[fold].tag(list(compress(words, folds == fold))) for fold in range(folds[-1] + 1)]
+    tagged = [with_likely_tags(taggers[fold], list(compress(words, folds == fold))) for fold in range(folds[-1] + 1)]
     return treebank._replace(X=[sentence for fold in tagged for sentence in fold])

@@ -36,7 +36,8 @@ from structsvm.weights.space import OpenSpace, n_weights
 
 def check_distributable(model: StructureEstimator) -> None:
     settings = model._settings()
-    if model.kernel != "linear" or parameters.positive("C", model.C, allow_inf=True) == math.inf:
+    parameters.check(model, "C")
+    if model.kernel != "linear" or math.inf == model.C:
         raise ValueError("training on a cluster needs the linear kernel and a finite C")
     if model.solver not in ("marginal_dual", "cutting_plane"):
         raise ValueError(f"on a cluster, solver must be 'marginal_dual' or 'cutting_plane'; got {model.solver!r}")
@@ -52,7 +53,7 @@ def train(model: StructureEstimator, structure: Structure, cluster: Cluster, exa
     try:
         _solve(model, adapted(structure), settings, cluster, cluster.map(PartitionHandle, examples, *shared))
     finally:
-        with contextlib.suppress(OSError, RuntimeError):  # the cluster may be gone, and its memory with it
+        with contextlib.suppress(Exception):  # the cluster may be gone, and its memory with it
             cluster.client.run(release, fit, on_error="ignore")
 
 

@@ -175,6 +175,7 @@ class StructureEstimator(Stopping, Saveable):
         return adapted(self.structure_, self._joint_features)
 
     def _n_threads(self) -> int:
+        parameters.check(self, "n_jobs")
         return parameters.n_threads(self.n_jobs)
 
     def _linear_coef(self, name: str = "coef_") -> Floats:
@@ -189,7 +190,6 @@ class StructureEstimator(Stopping, Saveable):
         return float(self._coef @ self._coef)
 
     def _fit(self, structure: Structure, X: Any, Y: Any, sample_weight: Any) -> None:
-        solve = SOLVERS[parameters.one_of("solver", self.solver, SOLVERS)]
         costs = self._costs(sample_weight, len(Y))
         settings, own = self._settings(), adapted(_own_copy(structure))
         problem = Problem(own, X, Y, learn=True, with_kernel=functools.partial(kernel_space, self, own, costs))
@@ -205,7 +205,7 @@ class StructureEstimator(Stopping, Saveable):
             if checkpoint is not None:
                 start = checkpoint.resume(key := checkpoint.key(run, self.solver), run) or start
             run.show_early = show
-            state = run.drive(solve, start)
+            state = run.drive(SOLVERS[self.solver], start)
         if checkpoint is not None:
             checkpoint.keep(key, run, state)
         run.snapshot = lambda: None  # it holds the solver's working memory
@@ -235,24 +235,19 @@ class StructureEstimator(Stopping, Saveable):
 
     def _costs(self, sample_weight: Any, n_examples: int) -> Floats:
         """With C = inf, a weight only says whether its example counts."""
-        C, weights = parameters.positive("C", self.C, allow_inf=True), sample_weights(sample_weight, n_examples)
-        return np.sign(weights) if math.inf == C else C * weights
+        parameters.check(self, "C")
+        weights = sample_weights(sample_weight, n_examples)
+        return np.sign(weights) if math.inf == self.C else float(self.C) * weights
 
     def _settings(self) -> Settings:
         if self.callback is not None and not callable(self.callback):
             raise ValueError(f"callback must be a function of the model, or None; got {self.callback!r}")
-        max_time = math.inf if self.max_time is None else self.max_time
-        return Settings(
-            tol=parameters.positive("tol", self.tol, allow_zero=True),
-            max_iter=parameters.whole("max_iter", self.max_iter),
-            max_time=parameters.positive("max_time", max_time, allow_inf=True),
-            rescaling=parameters.one_of("rescaling", self.rescaling, ("margin", "slack")),
-            n_jobs=self._n_threads(),
-            seed=parameters.seed(self.random_state),
-        )
+        parameters.check(self, "solver", "tol", "max_iter", "max_time", "rescaling", "warm_start", "random_state")
+        limits = float(self.tol), int(self.max_iter), float(self.max_time or math.inf)
+        return Settings(*limits, self.rescaling, self._n_threads(), parameters.seed(self.random_state))
 
     def _start(self, own: PartStructure, problem: Problem) -> Start | None:
-        if not parameters.flag("warm_start", self.warm_start) or not self.__sklearn_is_fitted__():
+        if not self.warm_start or not self.__sklearn_is_fitted__():
             return None
         (state, fingerprint, rescaling), space = self._solver_state, problem.space
         state = state if rescaling == self.rescaling and problem.matches(fingerprint) else None

@@ -21,7 +21,8 @@ _LOSSES: dict[str, Callable[[Floats], Floats]] = {
 
 class Decoding:
     def __init__(self, decoding: Any) -> None:
-        self._loss = decoding if callable(decoding) else _LOSSES[parameters.one_of("decoding", decoding, _LOSSES)]
+        parameters.check_choice("OutputCodeSVM", "decoding", decoding, _LOSSES, callable)
+        self._loss = decoding if callable(decoding) else _LOSSES[decoding]
 
     def loss(self, margins: Floats) -> Floats:
         losses = np.asarray(self._loss(margins), np.float64)

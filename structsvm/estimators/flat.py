@@ -26,7 +26,16 @@ class FlatEstimator(WithKernel, StructureEstimator):
         return tags
 
     def _training_data(self, X: Any, y: Any = "no_validation") -> Any:
-        data = validate_data(self, X, y, **_ACCEPT)
+        try:
+            data = validate_data(self, X, y, **_ACCEPT)
+        except ValueError as error:
+            if any(isinstance(value, str | dict) for value in np.asarray(X, object).ravel()[:100_000]):
+                raise ValueError(
+                    f"{type(self).__name__} takes numbers, and X has text. Put a vectoriser before it, as in "
+                    "make_pipeline(TfidfVectorizer(), MulticlassSVM()); or give StructuredSVM(Multiclass()) a list of "
+                    "words or a dict for each example"
+                ) from error
+            raise
         n_rows, n_columns = (data[0] if isinstance(data, tuple) else data).shape
         if self.__sklearn_tags__().input_tags.pairwise and n_rows != n_columns:
             raise ValueError(f"a precomputed kernel must be a square matrix, got shape {(n_rows, n_columns)}")

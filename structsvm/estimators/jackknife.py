@@ -1,6 +1,7 @@
-"""Training the parser's tagger, and tagging each training sentence by a tagger that did not see it."""
+"""The parser's tagger: training it, keeping it, and tagging each training sentence by one that did not see it."""
 
 import copy
+import math
 from collections.abc import Sequence
 from itertools import compress, pairwise
 from typing import Any
@@ -10,19 +11,23 @@ import numpy as np
 from structsvm.arrays import Ints
 from structsvm.core.batches import map_batches
 from structsvm.estimators.progress import note
-from structsvm.estimators.structured import StructuredSVM
+from structsvm.estimators.tagging import Tagger
 from structsvm.features.encoder import FeatureEncoder, Features, OnDemand
+from structsvm.features.treebank_words import word_features
+from structsvm.inference.chain import max_marginals
 from structsvm.parsing.sentences import Sentence
-from structsvm.parsing.tagger import Tagger
-from structsvm.parsing.tagger_features import word_features
-from structsvm.structures.chain import Chain
+from structsvm.persistence.input_spec import TAGGER, InputSpec
+from structsvm.persistence.loading import CERTIFICATE
+from structsvm.weights.space import scored
 
 FOLDS = 5
 _C, _TOL = 0.07, 0.08
+_MARGIN, _MOST_CHOICES = 2.0, 3  # the parser chooses among the tags that trail the best by less than this
+_UNCERTIFIED = dict(zip(CERTIFICATE, (math.nan, 0.0, math.nan, "exact", False, 0, ())))  # in the first release's files
 
 
-def tagging_model(chain: Chain, seed: int, n_jobs: int) -> StructuredSVM:
-    return StructuredSVM(chain, _C, tol=_TOL, warm_start=True, n_jobs=n_jobs, random_state=seed)
+def tagging_model(features: str, **params: Any) -> Tagger:
+    return Tagger(features, C=_C, tol=_TOL, warm_start=True, many_labels=True, **params)
 
 
 def folds_of(n_sentences: int) -> Ints:
@@ -33,27 +38,74 @@ def folds_of(n_sentences: int) -> Ints:
 def train_tagger(sentences: Sequence[Sentence], seed: int, n_jobs: int, verbose: bool) -> tuple[Tagger, list[Sentence]]:
     """Return a tagger, and the sentences as tagged by others that did not train on them.
 
-    The parser must learn from tags with the mistakes that it will meet later.
+    The parser must learn from tags with the mistakes that it will meet later. All the fits share one set of features.
     """
     encoder, (matrix, starts) = FeatureEncoder.learn(
         OnDemand(word_features, [each.words for each in sentences]), Features(True)
     )
     X, Y = [matrix[first:last] for first, last in pairwise(starts)], [each.tags or () for each in sentences]
-    tags = sorted({tag for y in Y for tag in y})
 
-    def fit(model: StructuredSVM, weights: Any, name: str) -> Tagger:
+    def fit(model: Tagger, weights: Any, name: str) -> Tagger:
         model.fit(X, Y, weights)
         if verbose:
             note(f"{name}: {model.history_[-1]['seconds']:.1f} s, gap {model.gap_:.2%}")
-        return Tagger(encoder, tags, *model.structure_.tables(model.coef_))
+        return restored_tagger(_fitted_state(model), encoder)
 
-    whole = tagging_model(Chain(tags, fit_intercept=False), seed, n_jobs)
+    whole = tagging_model("given", fit_intercept=False, random_state=seed, n_jobs=n_jobs)
     tagger, folds = fit(whole, None, "tagger"), folds_of(len(X))
 
     def hold_out(fold: int, _: int) -> list[Sentence]:
         """The warm start keeps only the dual mass of the other folds."""
         model, name = copy.copy(whole).set_params(n_jobs=1), f"tagger without fold {fold + 1}"
         other = fit(model, folds != fold, name) if len(X) > 1 else tagger
-        return other.tag([each.words for each in compress(sentences, folds == fold)])
+        return with_likely_tags(other, [each.words for each in compress(sentences, folds == fold)])
 
     return tagger, [sentence for fold in map_batches(hold_out, folds[-1] + 1, 1, n_jobs) for sentence in fold]
+
+
+def with_likely_tags(tagger: Tagger, sentences: Sequence[Sequence[str]]) -> list[Sentence]:
+    """Give each word its best tag, and the few among which a parse may choose."""
+    chain = tagger.structure_
+    matrix, starts = chain.feature_encoders_[0].encode(OnDemand(word_features, sentences))
+    nodes, transitions = chain.tables(tagger.coef_)
+    best = max_marginals(scored(matrix, nodes), transitions, starts)
+    margins = best.max(axis=1, keepdims=True) - best
+    tokens, tags = np.nonzero(margins < _MARGIN)
+    order = np.lexsort((margins[tokens, tags], tokens))
+    pairs = list(zip(map(chain.labels_.__getitem__, tags[order].tolist()), margins[tokens, tags][order].tolist()))
+    cuts = np.searchsorted(tokens, np.arange(len(best) + 1)).tolist()
+    choices = [pairs[first : min(last, first + _MOST_CHOICES)] for first, last in pairwise(cuts)]
+    return [
+        Sentence(words, [each[0][0] for each in choices[first:last]], choices[first:last])
+        for words, (first, last) in zip(sentences, pairwise(starts))
+    ]
+
+
+def tagger_state(tagger: Tagger) -> dict[str, Any]:
+    """Return a parser's tagger as plain data."""
+    return _fitted_state(tagger) | {"encoder": tagger.structure_.feature_encoders_[0].state()}
+
+
+def restored_tagger(state: dict[str, Any], encoder: FeatureEncoder | None = None) -> Tagger:
+    """Undo `tagger_state`."""
+    encoder = encoder or FeatureEncoder.from_state(state["encoder"])
+    tags, tables = state["tags"], (state["nodes"], state["transitions"])
+    if [table.shape for table in tables] != [(encoder.n_features, len(tags)), (len(tags),) * 2]:
+        raise ValueError("the tagger's weights do not match its features and tags")
+    if not all(table.dtype == np.float64 and np.isfinite(table).all() for table in tables):
+        raise ValueError("the tagger's weights must be finite floats")
+    if not all(isinstance(tag, str) for tag in tags):
+        raise ValueError("the tagger's tags must be strings")
+    tagger = tagging_model("treebank").set_params(warm_start=False)
+    tagger._fitted, tagger._coef = tagger._structure(), np.concatenate(tables, axis=None)
+    tagger._fitted.know(encoder, tags)
+    tagger._spec = vars(InputSpec(TAGGER, "conll", {"n_inputs": 1, "numbered": False}, plain_words=True))
+    for name in CERTIFICATE:
+        setattr(tagger, name, state.get("certificate", _UNCERTIFIED)[name])
+    return tagger
+
+
+def _fitted_state(tagger: Tagger) -> dict[str, Any]:
+    nodes, transitions = tagger.structure_.tables(tagger.coef_)
+    certificate = {name: getattr(tagger, name) for name in CERTIFICATE}
+    return {"tags": tagger.labels_, "nodes": nodes, "transitions": transitions, "certificate": certificate}

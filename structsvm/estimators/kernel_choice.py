@@ -1,9 +1,7 @@
 """From an estimator's kernel parameters to a space, and a kernel's weights in a model file."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -14,10 +12,10 @@ from structsvm.core.adapters import WholeVectors, unwrapped
 from structsvm.core.parts import PartStructure
 from structsvm.estimators import parameters
 from structsvm.weights.kernel_space import KernelSpace
-from structsvm.weights.kernels import Expansion, Kernel, KernelWeights, squared_norms
+from structsvm.weights.kernels import Expansion, Kernel, KernelWeights, shifted, squared_norms
 from structsvm.weights.space import Space, n_weights
 
-_KINDS = ("linear", "poly", "rbf", "precomputed")
+_FAR = 2000  # twice the ratio of an offset to the largest range
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -32,10 +30,8 @@ class WithKernel:
 
 
 def is_linear(estimator: Any) -> bool:
-    kind = estimator.kernel
-    if not callable(kind) and not (isinstance(kind, str) and kind in _KINDS):
-        raise ValueError(f"kernel must be one of {', '.join(map(repr, _KINDS))}, or a function; got {kind!r}")
-    return kind == "linear"
+    parameters.check(estimator, "kernel")
+    return estimator.kernel == "linear"
 
 
 def kernel_space(estimator: Any, own: PartStructure, costs: Floats, space: Space) -> Space:
@@ -60,22 +56,31 @@ def kernel_space(estimator: Any, own: PartStructure, costs: Floats, space: Space
 
 
 def chosen_kernel(estimator: Any, matrix: Matrix, weights: Floats, intercept: bool) -> Kernel:
+    parameters.check(estimator, "gamma", "degree", "coef0")
     gamma, n_features = estimator.gamma, max(matrix.shape[1], 1)
-    if not isinstance(gamma, str):
-        gamma = parameters.positive("gamma", gamma)
-    elif parameters.one_of("gamma", gamma, ("scale", "auto")) == "auto" or estimator.kernel not in ("poly", "rbf"):
-        gamma = 1.0 / n_features
-    else:
+    if gamma == "scale" and estimator.kernel in ("poly", "rbf"):
+        matrix = _without_offsets(matrix) if estimator.kernel == "rbf" else matrix
         gamma = 1.0 / (n_features * _variance(matrix, weights) or 1.0)
-    if not isinstance(estimator.coef0, Real) or not math.isfinite(estimator.coef0):
-        raise ValueError(f"coef0 must be a finite number, got {estimator.coef0!r}")
-    return Kernel(
-        estimator.kernel, gamma, parameters.whole("degree", estimator.degree), float(estimator.coef0), intercept
-    )
+    else:
+        gamma = 1.0 / n_features if isinstance(gamma, str) else float(gamma)
+    return Kernel(estimator.kernel, gamma, int(estimator.degree), float(estimator.coef0), intercept)
 
 
 def cache_bytes(estimator: Any) -> float:
-    return 2**20 * parameters.positive("cache_size", estimator.cache_size)
+    parameters.check(estimator, "cache_size")
+    return 2.0**20 * estimator.cache_size
+
+
+def _without_offsets(matrix: Matrix) -> Matrix:
+    """Centre the columns, such as timestamps, whose size dwarfs every column's spread. Distances ignore it."""
+    if not matrix.shape[0]:
+        return matrix
+    own = matrix.copy() if sparse.issparse(matrix) else matrix  # scipy's `min` reorders the entries
+    low, high = (np.ravel(end.toarray() if sparse.issparse(end) else end) for end in (own.min(0), own.max(0)))
+    if not (far := np.abs(low + high) > _FAR * (high - low).max()).any():
+        return matrix
+    means = np.asarray(matrix.mean(axis=0)).ravel()
+    return shifted(matrix, far * (means - (0.0 if far.all() else means[~far].mean())))
 
 
 def _variance(matrix: Matrix, weights: Floats) -> float:

@@ -16,11 +16,10 @@ from structsvm.core.examples import sample_weights
 from structsvm.estimators import parameters
 from structsvm.estimators.decoding import Decoding
 from structsvm.estimators.flat import FlatClassifier
-from structsvm.estimators.kernel_choice import chosen_kernel, is_linear
+from structsvm.estimators.kernel_choice import cache_bytes, chosen_kernel, is_linear
 from structsvm.estimators.multiclass import MulticlassSVM
 from structsvm.estimators.progress import note
 from structsvm.pickling import public
-from structsvm.solvers import SOLVERS
 from structsvm.structures.codes import min_distance
 from structsvm.structures.output_code import OutputCode
 from structsvm.weights.kernels import Expansion, KernelWeights
@@ -80,10 +79,11 @@ class OutputCodeSVM(FlatClassifier):
         with self._all_or_nothing():
             X, y = self._training_data(X, y)
             check_classification_targets(y)
+            parameters.check(self, "C", "joint", "random_state")
             decoding, weights = Decoding(self.decoding), sample_weights(sample_weight, len(y))
             options: dict[str, Any] = {name: getattr(self, name) for name in ("cost", "n_tasks", "fit_intercept")}
             structure = OutputCode(self.code, random_state=parameters.seed(self.random_state), **options)
-            if parameters.flag("joint", self.joint):
+            if self.joint:
                 self._fit(structure, X, y, weights)
             else:
                 self._fit_separately(structure, X, y, weights)
@@ -126,15 +126,14 @@ class OutputCodeSVM(FlatClassifier):
 
     def _fit_separately(self, structure: OutputCode, X: Matrix, y: Any, weights: Floats) -> None:
         """The binary SVM at C is two classes at C / 2, whose weights are half of its own, and opposite."""
-        began, settings, C = time.perf_counter(), self._settings(), parameters.positive("C", self.C, allow_inf=True)
-        parameters.one_of("solver", self.solver, SOLVERS)
+        began, settings, C = time.perf_counter(), self._settings(), float(self.C)
         structure.initialize(X, y)
         signs = structure.code_[structure.label_set_.encode(list(y))]
         shared = {name: getattr(self, name) for name in _SHARED}
         kernel = None if is_linear(self) else chosen_kernel(self, X, weights, bool(self.fit_intercept))
         if kernel is not None:
             kernel.check(points := kernel.points(structure.feature_encoders_[0].encode([X]).matrix))
-            shared |= {"gamma": kernel.gamma, "cache_size": parameters.positive("cache_size", self.cache_size)}
+            shared |= {"gamma": kernel.gamma, "cache_size": cache_bytes(self) / 2**20}
 
         def train(task: int, _: int) -> tuple[Ints, _Task | None]:
             if not len(rows := np.flatnonzero(signs[:, task] * weights)):

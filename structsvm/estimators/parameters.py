@@ -1,54 +1,56 @@
-"""Checks of the parameters that estimators share."""
+"""The values that the estimators' parameters may have, which scikit-learn checks."""
 
+import functools
 import math
-from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
 
 import joblib
 import numpy as np
 from sklearn.utils import check_random_state
+from sklearn.utils._param_validation import Interval, StrOptions, validate_parameter_constraints
+
+from structsvm.solvers import SOLVERS
+
+_POSITIVE, _UP_TO_INFINITY = (Interval(Real, 0, math.inf, closed=closed) for closed in ("neither", "right"))
+_ALLOWED: dict[str, list[Any]] = {
+    **{name: [Interval(Integral, 1, None, closed="left")] for name in ("max_iter", "degree", "k")},
+    **{name: ["boolean"] for name in ("warm_start", "joint", "many_labels")},
+    "C": [_UP_TO_INFINITY],
+    "cache_size": [_POSITIVE],
+    "coef0": [Interval(Real, -math.inf, math.inf, closed="neither")],
+    "gamma": [_POSITIVE, StrOptions({"scale", "auto"})],
+    "kernel": [StrOptions({"linear", "poly", "rbf", "precomputed"}), callable],
+    "max_time": [_UP_TO_INFINITY, None],
+    "n_jobs": [Interval(Integral, 1, None, closed="left"), Interval(Integral, None, -1, closed="right"), None],
+    "random_state": ["random_state", np.random.Generator],
+    "rescaling": [StrOptions({"margin", "slack"})],
+    "solver": [StrOptions(set(SOLVERS))],
+    "tol": [Interval(Real, 0, math.inf, closed="left")],
+}
 
 
-def positive(name: str, value: Any, allow_inf: bool = False, allow_zero: bool = False) -> float:
-    number = isinstance(value, Real) and not isinstance(value, bool)
-    if not number or not (value > 0 or (allow_zero and value == 0)) or (value == math.inf and not allow_inf):
-        kind = ("non-negative" if allow_zero else "positive") + ("" if allow_inf else " finite")
-        raise ValueError(f"{name} must be a {kind} number, got {value!r}")
-    return float(value)
+def check(owner: Any, *names: str, **values: Any) -> None:
+    """Check an object's parameters by name, and other values. `owner` may be just a name, for the message."""
+    values |= {name: getattr(owner, name) for name in names}
+    validate_parameter_constraints(_ALLOWED, values, owner if isinstance(owner, str) else type(owner).__name__)
 
 
-def whole(name: str, value: Any, least: int = 1) -> int:
-    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
-        raise ValueError(f"{name} must be an integer, at least {least}, got {value!r}")
-    return int(value)
-
-
-def flag(name: str, value: Any) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise ValueError(f"{name} must be True or False, got {value!r}")
-    return bool(value)
-
-
-def one_of(name: str, value: Any, choices: Collection[str]) -> str:
-    if not isinstance(value, str) or value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}")
-    return value
+def check_choice(owner: str, name: str, value: Any, choices: Any, *others: Any) -> None:
+    validate_parameter_constraints({name: [StrOptions(set(choices)), *others]}, {name: value}, owner)
 
 
 def n_threads(n_jobs: Any) -> int:
     """As in scikit-learn: None is one, -1 is every core, -2 all but one."""
-    if n_jobs is None:
-        return 1
-    if not isinstance(n_jobs, Integral) or n_jobs == 0:
-        raise ValueError(f"n_jobs must be None or a non-zero integer, got {n_jobs!r}")
-    return int(n_jobs) if int(n_jobs) > 0 else max(1, joblib.cpu_count() + 1 + int(n_jobs))
+    return 1 if n_jobs is None else int(n_jobs) if n_jobs > 0 else max(1, joblib.cpu_count() + 1 + int(n_jobs))
 
 
 def seed(random_state: Any) -> int:
     if isinstance(random_state, np.random.Generator):
         return int(random_state.integers(2**31))
-    try:
-        return int(check_random_state(random_state).randint(2**31))
-    except ValueError:
-        raise ValueError(f"random_state must be None, a seed or a generator, got {random_state!r}") from None
+    return (_seed_of if isinstance(random_state, Integral) else _seed_of.__wrapped__)(random_state)
+
+
+@functools.lru_cache(maxsize=16)  # seeding takes as long as a small fit
+def _seed_of(random_state: Any) -> int:
+    return int(check_random_state(random_state).randint(2**31))

@@ -13,16 +13,15 @@ from structsvm.core.restrictions import Restrictions
 from structsvm.core.structure import CodeNeededError
 from structsvm.estimators import parameters
 from structsvm.estimators.base import Solving, StructureEstimator
-from structsvm.estimators.jackknife import train_tagger
+from structsvm.estimators.jackknife import restored_tagger, tagger_state, train_tagger, with_likely_tags
+from structsvm.estimators.tagging import Tagger
 from structsvm.io.collector import collector_paused
 from structsvm.metrics.brackets import BracketScores
 from structsvm.parsing.cnf import Bracket
 from structsvm.parsing.evaluation import bracket_scores
 from structsvm.parsing.sentences import Sentence, as_sentences, sentences_of
 from structsvm.parsing.structure import FUNCTIONS, Parse
-from structsvm.parsing.tagger import Tagger
 from structsvm.pickling import public
-from structsvm.solvers import SOLVERS
 
 _TAGGED = ("_true_tags", "_jackknifed")
 _PRESETS = {"default": "tagged", "lexical": "lexical", "basic": "basic"}
@@ -39,13 +38,13 @@ class _WithTagger(StructureEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         tagged = {name: list(map(tuple, each)) for name in _TAGGED if (each := getattr(self, name))}
-        return super().__getstate__() | tagged | {"_tagger": self._tagger and self._tagger.state()}
+        return super().__getstate__() | tagged | {"_tagger": self._tagger and tagger_state(self._tagger)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         self.__dict__.update({name: list(map(Sentence._make, state[name])) for name in _TAGGED if state.get(name)})
         if isinstance(self._tagger, dict):
-            self._tagger = Tagger.from_state(self._tagger)
+            self._tagger = restored_tagger(self._tagger)
 
 
 @public()
@@ -86,7 +85,6 @@ class MaxMarginParser(Solving, _WithTagger):
         settings = self._settings()
         # Refuse a mistake before the tagger is trained.
         self._costs(sample_weight, len(trees))
-        parameters.one_of("solver", self.solver, SOLVERS)
         structure._check_parameters()
         if y is not None:
             structure._trees(sentences, trees)
@@ -103,6 +101,12 @@ class MaxMarginParser(Solving, _WithTagger):
     def coef_(self) -> Any:
         check_is_fitted(self)
         return self._coef
+
+    @property
+    def tagger_(self) -> Tagger | None:
+        """The tagger in front of the parser; None unless the features are "default"."""
+        check_is_fitted(self)
+        return self._tagger
 
     def predict(self, X: Any) -> list[Tree]:
         """Return a tree for each list of words, or of (word, tag) pairs. Given tags are kept.
@@ -121,13 +125,15 @@ class MaxMarginParser(Solving, _WithTagger):
 
         A bracket is `(start, end)` or `(label, start, end)`, with `end` one past its last word.
         """
-        structure, k = self.structure_, parameters.whole("k", k)
-        return structure.k_best(self._tagged([sentence])[0], self._coef, k, required, forbidden)
+        parameters.check("k_best", k=k)
+        return self.structure_.k_best(self._tagged([sentence])[0], self._coef, k, required, forbidden)
 
-    def evaluate(self, X: Any, y: Any = None, *, count_failures: bool = False) -> BracketScores:
+    def evaluate(
+        self, X: Any, y: Any = None, *, count_failures: bool = False, gold_punctuation: bool = False
+    ) -> BracketScores:
         """Parse the words of some trees, and return EVALB's figures. An outer bracket is not counted."""
         sentences, trees = _treebank(X, y)
-        return bracket_scores(trees, self.predict(sentences), count_failures)
+        return bracket_scores(trees, self.predict(sentences), count_failures, gold_punctuation)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the bracket F1, from 0 to 1. A sentence that EVALB would leave out counts against recall."""
@@ -146,7 +152,8 @@ class MaxMarginParser(Solving, _WithTagger):
 
     def _structure(self) -> Parse:
         options: dict[str, Any] = {name: getattr(self, name) for name in Parse().get_params()}
-        options["features"] = _PRESETS[parameters.one_of("features", self.features, _PRESETS)]
+        parameters.check_choice(type(self).__name__, "features", self.features, _PRESETS)
+        options["features"] = _PRESETS[self.features]
         return Parse(**options)
 
     def _tagged(self, X: Any) -> list[Sentence]:
@@ -154,21 +161,23 @@ class MaxMarginParser(Solving, _WithTagger):
         if tagger is None:
             return sentences
         raw = [each.words for each in sentences if each.tags is None]
-        batches = map_batches(lambda first, last: tagger.tag(raw[first:last]), len(raw), 128, 1)
+        batches = map_batches(lambda first, last: with_likely_tags(tagger, raw[first:last]), len(raw), 128, 1)
         tagged = (sentence for batch in batches for sentence in batch)
         return [next(tagged) if each.tags is None else each for each in sentences]
 
     def _state(self) -> dict[str, Any]:
-        return super()._state() | {"tagger": self._tagger and self._tagger.state()}
+        return super()._state() | {"tagger": self._tagger and tagger_state(self._tagger)}
 
     def _restore(self, state: dict[str, Any], supplied: dict[str, Any]) -> None:
         functions: dict[str, Any] = {name: supplied.get(name) for name in FUNCTIONS}
         try:
             fitted: Any = self._restore_weights(state, {"structure": Parse(**functions)}, Parse)
-        except CodeNeededError as error:
-            raise CodeNeededError(str(error).replace("structure=Parse(", "").replace("))", ")")) from None
+        except CodeNeededError:
+            saved = state["structure"]["params"]
+            needed = ", ".join(f"{name}=..." for name in ("span_features", "rule_features") if saved[name])
+            raise CodeNeededError(f"it was trained with your own functions: call load(path, {needed})") from None
         self.set_params(grammar=fitted.grammar, **{name: getattr(fitted, name) for name in FUNCTIONS})
-        self._tagger = None if state["tagger"] is None else Tagger.from_state(state["tagger"])
+        self._tagger = None if state["tagger"] is None else restored_tagger(state["tagger"])
         if (self._tagger is None) == (fitted.features == "tagged"):
             raise ValueError(f"its tagger does not go with {fitted.features!r} features")
 

@@ -2,14 +2,22 @@
 
 import contextlib
 import math
+import os
+import sys
 from collections.abc import Callable, Iterator, Mapping
+from typing import TextIO
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 
 
-def note(text: str) -> None:
-    Console(stderr=True, highlight=False, markup=False, emoji=False).print(text, soft_wrap=True)
+def note(text: str, stream: TextIO | None = None) -> None:
+    """Print a line, by default to standard error. If nobody reads the stream any more, the work still goes on."""
+    stream = stream or sys.stderr
+    try:
+        print(text, file=stream, flush=True)
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def describe(entry: Mapping[str, float]) -> str:
@@ -24,7 +32,7 @@ def progress(tol: float) -> Iterator[Callable[[Mapping[str, float]], None]]:
     """Yield a function that shows one entry of the history. The bar measures the gap on a log scale."""
     console = Console(stderr=True, highlight=False)
     if not console.is_terminal:
-        yield lambda entry: console.print(describe(entry), soft_wrap=True)
+        yield lambda entry: note(describe(entry))
         return
     with Progress(SpinnerColumn(), BarColumn(12), TextColumn("{task.description}"), console=console) as bar:
         task = bar.add_task("starting (the first run also compiles)", total=1.0)

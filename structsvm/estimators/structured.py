@@ -3,21 +3,143 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
+import numpy as np
+from sklearn.utils import ClassifierTags
 from sklearn.utils.validation import check_is_fitted
 
 from structsvm.arrays import len_of
-from structsvm.core.examples import as_examples, paired_examples, sample_weights
+from structsvm.core.examples import as_examples, check_columns, column_names, paired_examples, sample_weights
 from structsvm.core.restrictions import Restrictions
 from structsvm.core.structure import Structure
 from structsvm.estimators import parameters
 from structsvm.estimators.base import Solving, StructureEstimator
 from structsvm.estimators.kernel_choice import WithKernel
 from structsvm.pickling import public
+from structsvm.structures.multiclass import Multiclass
+
+
+class OnStructure(WithKernel, Solving, StructureEstimator):
+    """The methods of an estimator whose inputs and outputs are those of one structure."""
+
+    def fit(self, X: Any, Y: Any = None, sample_weight: Any = None, *, y: Any = None) -> Self:
+        """Train on one input and one output per example. `y` is another name for `Y`."""
+        if isinstance(self.kernel, str) and self.kernel == "precomputed":
+            raise ValueError("kernel='precomputed' is for the estimators on one matrix, such as MulticlassSVM")
+        with self._all_or_nothing():
+            self.__dict__.pop("feature_names_in_", None)
+            if (names := column_names(X)) is not None:
+                check_columns(X, names)
+                self.feature_names_in_ = np.array(names, object)
+            self._fit(self._structure(), *self._training_set(*paired_examples(X, _either(Y, y))), sample_weight)
+        return self
+
+    @property
+    def coef_(self) -> Any:
+        coef = self._linear_coef()
+        return coef if self._joint_features is None else self._joint_features.as_given(coef)
+
+    def predict(self, X: Any, *, known: Any = None, allowed: Any = None, forbidden: Any = None) -> Any:
+        """Return the best output for each input.
+
+        `known` has an item per example: None, a dict from nodes to their labels, or a label or None for each
+        node. `allowed` is the same with a set of labels in place of each. For a chain, `forbidden` adds
+        transitions to those that `Chain(forbidden=...)` rules out.
+
+        In your own structure, a node is a row of block 0 and its labels are the columns, and `forbidden` lists
+        `(block, column)` pairs.
+        """
+        own, X, given = self._adapted(), self._inputs(self._checked(X)), {"known": known, "allowed": allowed}
+        given = {name: as_examples(items, name) for name, items in given.items() if items is not None}
+        for name, items in given.items():
+            if len(items) != len_of(X):
+                raise ValueError(f"X has {len_of(X)} examples, but {name} has {len(items)}")
+        found = own.predict_all(X, self._coef, self._n_threads(), Restrictions(forbidden=forbidden, **given))
+        return Predictions(found) if isinstance(found, list) else found
+
+    def k_best(self, x: Any, k: int, **restrictions: Any) -> list[tuple[Any, float]]:
+        """For one input, return up to `k` outputs with their scores, best first.
+
+        This and the next two methods take the restrictions of `predict`, for the one input.
+        """
+        parameters.check("k_best", k=k)
+        return self._ask("k_best", x, int(k), **restrictions)
+
+    def max_marginals(self, x: Any, **restrictions: Any) -> Any:
+        """For one input, return the score of the best output that has each label at each node, or each cell."""
+        return self._ask("max_marginals", x, **restrictions)
+
+    def predict_marginals(self, x: Any, **restrictions: Any) -> Any:
+        """For one input, return the marginals under `p(y) ~ exp(score)`.
+
+        A chain or a network has those of its `nodes` and `edges`, and your own structure a table per block.
+        """
+        return self._ask("marginals", x, **restrictions)
+
+    def score(self, X: Any, Y: Any = None, sample_weight: Any = None, *, y: Any = None) -> float:
+        """Return the share of right labels, or for your own structure minus the mean loss."""
+        X, Y = paired_examples(self._checked(X), _either(Y, y))
+        predicted = self.predict(X)
+        return self._fitted.prediction_score(X, Y, predicted, sample_weights(sample_weight, len(Y)))
+
+    def objective(self, X: Any, Y: Any = None, sample_weight: Any = None, *, y: Any = None) -> float:
+        """Return the primal objective of the weights on a data set."""
+        X, Y = paired_examples(self._checked(X), _either(Y, y))
+        return self._objective(self._inputs(X), Y, sample_weight)
+
+    def _ask(self, method: str, x: Any, *arguments: Any, **restrictions: Any) -> Any:
+        if not hasattr(self.structure_, method):
+            raise ValueError(f"{type(self._fitted).__name__} has no {method}: write it as a PartStructure")
+        (x,) = self._inputs(self._checked([x]))
+        if self._joint_features is None:
+            return getattr(self._fitted, method)(x, self._coef, *arguments, **restrictions)
+        Restrictions(**restrictions).refuse(self._fitted, *restrictions)
+        return getattr(self._fitted, method)(x, self.coef_, *arguments)
+
+    def _state(self) -> dict[str, Any]:
+        columns = self.feature_names_in_.tolist() if hasattr(self, "feature_names_in_") else None
+        joint = {} if self._joint_features is None else self._joint_features.state()
+        return super()._state() | {"backend": joint, "columns": columns}
+
+    def _structure(self) -> Structure:
+        raise NotImplementedError
+
+    def _inputs(self, X: Any) -> Any:
+        """Return inputs as the structure takes them."""
+        return X
+
+    def _training_set(self, X: Any, Y: Any) -> tuple[Any, Any]:
+        return X, Y
+
+    def _checked(self, X: Any) -> Any:
+        """Numeric tables are read by position, so their columns must be those of training."""
+        check_is_fitted(self)
+        if (names := getattr(self, "feature_names_in_", None)) is not None:
+            check_columns(X, names.tolist())
+        return as_examples(X, "X")
+
+
+class Predictions(list[Any]):
+    """A list of outputs. NumPy takes ragged ones as a vector of objects, which `cross_val_predict` needs."""
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+        try:
+            return np.array(list(self), dtype)
+        except ValueError:
+            return np.fromiter(self, object, len(self))
+
+    def __reduce__(self) -> Any:
+        return list, (list(self),)
+
+
+def _either(Y: Any, y: Any) -> Any:
+    if (Y is None) == (y is None):
+        raise TypeError("give the outputs once, as Y or as y")
+    return y if Y is None else Y
 
 
 @public()
 @dataclass(eq=False, repr=False)
-class StructuredSVM(WithKernel, Solving, StructureEstimator):
+class StructuredSVM(OnStructure):
     """Learn weights for a structure, and prove how near the optimum they are.
 
         minimise  1/2 |w|^2 + C sum_i s_i max_y [ loss(y_i, y) + w . phi(x_i, y) - w . phi(x_i, y_i) ]
@@ -80,74 +202,23 @@ class StructuredSVM(WithKernel, Solving, StructureEstimator):
 
     _not_saved = ("callback", "structure")
 
-    def fit(self, X: Any, Y: Any, sample_weight: Any = None) -> Self:
-        """Train on one input and one output per example."""
-        if isinstance(self.kernel, str) and self.kernel == "precomputed":
-            raise ValueError("kernel='precomputed' is for the estimators on one matrix, such as MulticlassSVM")
-        self._fit(self.structure, *paired_examples(X, Y), sample_weight)
-        return self
-
     @property
-    def coef_(self) -> Any:
-        coef = self._linear_coef()
-        return coef if self._joint_features is None else self._joint_features.as_given(coef)
+    def classes_(self) -> Any:
+        """With `Multiclass`, the labels."""
+        if not isinstance(self.structure, Multiclass):
+            raise AttributeError("classes_ needs the Multiclass structure")
+        return self.structure_.label_set_.array
 
-    def predict(self, X: Any, *, known: Any = None, allowed: Any = None, forbidden: Any = None) -> Any:
-        """Return the best output for each input.
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        if isinstance(self.structure, Multiclass):  # so that folds are stratified
+            tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
+        return tags
 
-        `known` has an item per example: None, a dict from nodes to their labels, or a label or None for each
-        node. `allowed` is the same with a set of labels in place of each. For a chain, `forbidden` adds
-        transitions to those that `Chain(forbidden=...)` rules out.
-
-        In your own structure, a node is a row of block 0 and its labels are the columns, and `forbidden` lists
-        `(block, column)` pairs.
-        """
-        own, X, given = self._adapted(), as_examples(X, "X"), {"known": known, "allowed": allowed}
-        given = {name: as_examples(items, name) for name, items in given.items() if items is not None}
-        for name, items in given.items():
-            if len(items) != len_of(X):
-                raise ValueError(f"X has {len_of(X)} examples, but {name} has {len(items)}")
-        return own.predict_all(X, self._coef, self._n_threads(), Restrictions(forbidden=forbidden, **given))
-
-    def k_best(self, x: Any, k: int, **restrictions: Any) -> list[tuple[Any, float]]:
-        """For one input, return up to `k` outputs with their scores, best first.
-
-        This and the next two methods take the restrictions of `predict`, for the one input.
-        """
-        return self._ask("k_best", x, parameters.whole("k", k), **restrictions)
-
-    def max_marginals(self, x: Any, **restrictions: Any) -> Any:
-        """For one input, return the score of the best output that has each label at each node, or each cell."""
-        return self._ask("max_marginals", x, **restrictions)
-
-    def predict_marginals(self, x: Any, **restrictions: Any) -> Any:
-        """For one input, return the marginals under `p(y) ~ exp(score)`.
-
-        A chain or a network has those of its `nodes` and `edges`, and your own structure a table per block.
-        """
-        return self._ask("marginals", x, **restrictions)
-
-    def score(self, X: Any, Y: Any, sample_weight: Any = None) -> float:
-        """Return the share of right labels, or for your own structure minus the mean loss."""
-        X, Y = paired_examples(X, Y)
-        predicted = self.predict(X)
-        return self._fitted.prediction_score(X, Y, predicted, sample_weights(sample_weight, len(Y)))
-
-    def objective(self, X: Any, Y: Any, sample_weight: Any = None) -> float:
-        """Return the primal objective of the weights on a data set."""
-        check_is_fitted(self)
-        return self._objective(*paired_examples(X, Y), sample_weight)
-
-    def _ask(self, method: str, x: Any, *arguments: Any, **restrictions: Any) -> Any:
-        if not hasattr(self.structure_, method):
-            raise ValueError(f"{type(self._fitted).__name__} has no {method}: write it as a PartStructure")
-        if self._joint_features is None:
-            return getattr(self._fitted, method)(x, self._coef, *arguments, **restrictions)
-        Restrictions(**restrictions).refuse(self._fitted, *restrictions)
-        return getattr(self._fitted, method)(x, self.coef_, *arguments)
-
-    def _state(self) -> dict[str, Any]:
-        return super()._state() | {"backend": {} if self._joint_features is None else self._joint_features.state()}
+    def _structure(self) -> Structure:
+        return self.structure
 
     def _restore(self, state: dict[str, Any], supplied: dict[str, Any]) -> None:
         self.structure = self._restore_weights(state, supplied)
+        if state.get("columns") is not None:
+            self.feature_names_in_ = np.array(state["columns"], object)

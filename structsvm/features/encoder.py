@@ -1,5 +1,6 @@
 """One front door for the features of nodes, whether they are dense, sparse or named."""
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from numbers import Integral
@@ -110,6 +111,15 @@ class FeatureEncoder:
         if self.vocabulary is not None:
             return index_rows(examples, self.vocabulary, False, self.intercept, first_example)
         return _stack(examples, self.n_inputs, self.intercept, first_example)
+
+    def warn_if_unknown(self, matrix: Any) -> None:
+        """Unseen names are ignored, so inputs of the wrong kind would get outputs like any other."""
+        if self.names is not None and matrix.shape[0] and not (matrix.indices < self.n_inputs).any():
+            warnings.warn(
+                "the model knows no feature of these inputs, so its outputs ignore them; are the format and the "
+                "features right? To tag words with a tagger from the command line, open it with Tagger.load",
+                stacklevel=2,
+            )
 
     def state(self) -> dict[str, Any]:
         hashed = {"hashed": True} if isinstance(self.vocabulary, Buckets) else {}

@@ -15,6 +15,7 @@ import numpy as np
 from scipy import sparse
 
 from structsvm.arrays import Array, Floats, Ints, Matrix, offsets, piece_at
+from structsvm.errors import ExampleError
 from structsvm.features.numeric import check_finite, place, with_constant
 from structsvm.features.vocabulary import Buckets, Vocabulary
 from structsvm.weights.space import Rows
@@ -55,8 +56,8 @@ def index_rows(
     pieces, waiting, n_names = [], [], 0
     for index, x in enumerate(examples):
         if not isinstance(x, list | tuple | np.ndarray):
-            raise ValueError(
-                f"example {first_example + index}: expected a sequence of named rows, got {type(x).__name__}"
+            raise ExampleError(
+                first_example + index, None, f"expected a sequence of named rows, got {type(x).__name__}"
             )
         lengths.append(len(x))
         waiting.append(x)
@@ -90,9 +91,9 @@ class _Piece:
             try:
                 self._add_row(row)
             except ValueError as error:
-                raise ValueError(f"{self._place(index)}: {error}") from None
+                raise ExampleError(*self._place(index), f"{error}") from None
             except OverflowError:
-                raise ValueError(f"{self._place(index)}: a feature is too large for a float") from None
+                raise ExampleError(*self._place(index), "a feature is too large for a float") from None
             self._ends.append(len(self._names))
         self._indptr = np.array(self._ends)
 
@@ -102,7 +103,7 @@ class _Piece:
         except TypeError:
             position, name = next(pair for pair in enumerate(self._names) if not isinstance(pair[1], str))
             where = self._place(piece_at(self._indptr, position)[0])
-            raise ValueError(f"{where}: a named feature must be a string, got {name!r}") from None
+            raise ExampleError(*where, f"a named feature must be a string, got {name!r}") from None
         matrix = _known(
             np.array(self._values) if self._values else np.ones(len(columns), np.int8), columns, self._indptr
         )
@@ -113,7 +114,7 @@ class _Piece:
             matrix = _side_by_side(matrix, dense)
         return matrix
 
-    def _place(self, row: int) -> str:
+    def _place(self, row: int) -> tuple[int, int | None]:
         return place(self._starts, row, self._first_example)
 
     def _add_row(self, row: Any) -> None:

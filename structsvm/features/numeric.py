@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from structsvm.arrays import Ints, Matrix, offsets, piece_at
+from structsvm.errors import ExampleError
 from structsvm.weights.space import Rows
 
 
@@ -27,7 +28,7 @@ def stack_matrices(
         n_features = filled[0].shape[1]
     for index, matrix in enumerate(matrices, first_example):
         if matrix.shape[0] and matrix.shape[1] != n_features:
-            raise ValueError(f"example {index} has {matrix.shape[1]} features, expected {n_features}")
+            raise ExampleError(index, None, f" has {matrix.shape[1]} features, expected {n_features}")
     starts = np.arange(starts[-1] + 1) if flat else starts
 
     if all(type(matrix) is np.ndarray for matrix in filled):
@@ -48,16 +49,16 @@ def _as_matrix(x: Any, index: int) -> Matrix:
         try:
             x = x.tocsr() if sparse.issparse(x) else np.asarray(x)
         except ValueError:
-            raise ValueError(f"example {index}: its rows of features differ in length") from None
+            raise ExampleError(index, None, "its rows of features differ in length") from None
     if x.ndim != 2 and x.shape != (0,):
-        raise ValueError(f"example {index}: expected a 2-D array of rows by features, got shape {x.shape}")
+        raise ExampleError(index, None, f"expected a 2-D array of rows by features, got shape {x.shape}")
     if x.dtype.kind == "O":
         try:
             return x.astype(np.float64)
         except (TypeError, ValueError) as error:
-            raise ValueError(f"example {index}: features must be real numbers ({error})") from None
+            raise ExampleError(index, None, f"features must be real numbers ({error})") from None
     if x.dtype.kind not in "biuf" and x.size:
-        raise ValueError(f"example {index}: features must be real numbers, got dtype {x.dtype}")
+        raise ExampleError(index, None, f"features must be real numbers, got dtype {x.dtype}")
     return x
 
 
@@ -88,7 +89,7 @@ def check_indices(matrix: Matrix, starts: Ints, first_example: int) -> None:
     bad_entries = np.flatnonzero((matrix.indices < 0) | (matrix.indices >= matrix.shape[1]))
     if len(bad_rows) or len(bad_entries):
         row = bad_rows[0] if len(bad_rows) else piece_at(matrix.indptr, bad_entries[0])[0]
-        raise ValueError(f"{place(starts, row, first_example)}: the sparse matrix has an index out of range")
+        raise ExampleError(*place(starts, row, first_example), "the sparse matrix has an index out of range")
 
 
 def check_finite(matrix: Matrix, starts: Ints, first_example: int) -> None:
@@ -101,14 +102,13 @@ def check_finite(matrix: Matrix, starts: Ints, first_example: int) -> None:
         row, feature = piece_at(matrix.indptr, position)[0], matrix.indices[position]
     else:
         row, feature = divmod(position, matrix.shape[1])
-    raise ValueError(
-        f"{place(starts, row, first_example)}: feature {feature} is {values[position]}; "
-        "features must not be NaN, infinite or too large to square"
+    raise ExampleError(
+        *place(starts, row, first_example),
+        f"feature {feature} is {values[position]}; features must not be NaN, infinite or too large to square",
     )
 
 
-def place(starts: Ints, row: int, first_example: int) -> str:
-    """Name a row of stacked features, for a message."""
+def place(starts: Ints, row: int, first_example: int) -> tuple[int, int | None]:
+    """Return the example of a row of stacked features, and the row's position unless it is alone there."""
     example, position = piece_at(starts, row)
-    alone = starts[example + 1] - starts[example] == 1
-    return f"example {first_example + example}" + ("" if alone else f", position {position}")
+    return first_example + example, None if starts[example + 1] - starts[example] == 1 else position

@@ -31,7 +31,8 @@ def exact_labels(network: Network) -> Ints:
     constraints = optimize.LinearConstraint(ties, totals, totals)
     found = optimize.milp(1e4 * costs, constraints=constraints, integrality=whole, options=options)  # its gap is 1e-6
     if not found.success:
-        raise ValueError(f"the exact search did not end within {MAX_EXACT_SECONDS} s: use inference='trws' or 'lp'")
+        fault = f"did not end within {MAX_EXACT_SECONDS} s" if found.status == 1 else f"failed ({found.message})"
+        raise ValueError(f"the exact search {fault}: use inference='trws' or 'lp'")
     return found.x[: network.nodes.size].reshape(network.nodes.shape).argmax(axis=1)
 
 

@@ -1,6 +1,7 @@
 """Writing a file so that a crash or a full disk leaves the old one whole."""
 
 import contextlib
+import glob
 import os
 import secrets
 import shutil
@@ -25,8 +26,10 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
 
 
 def check_writable(path: PathLike) -> None:
-    """Raise now the error that `atomic_write` would raise after a long fit."""
+    """Raise now the error that `atomic_write` would raise after a long fit, and clear up after a killed write."""
     with _draft_of(path) as (_, draft):
+        for stale in draft.parent.glob(glob.escape(draft.name[:-12]) + "[0-9a-f]" * 8 + ".tmp"):
+            stale.unlink(missing_ok=True)
         draft.touch(exist_ok=False)
 
 

@@ -1,38 +1,25 @@
-"""Files with a token a line and an empty line between sequences."""
+"""Files with a token a line and an empty line between sequences. Only spaces and tabs separate anything."""
 
-import re
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 from structsvm.io.atomic import PathLike
+from structsvm.io.messages import FormatError
 from structsvm.io.reader import Line
-from structsvm.io.text import FormatError
-
-# The ASCII characters at which `str.split` splits.
-_FIELD = re.compile(r"[^ \t-\r\x1c-\x1f]+")
 
 
-def blocks(lines: Iterable[Line]) -> Iterator[list[Line]]:
-    """Yield each run of lines that are not blank."""
-    block: list[Line] = []
-    for line in lines:
-        if line[1] and not line[1].isspace():
-            block.append(line)
-        elif block:
-            yield block
-            block = []
-    if block:
-        yield block
+def blocks(lines: Iterable[Line], blank: str | None = None) -> Iterator[list[Line]]:
+    """Yield each run of lines that have something besides the `blank` characters, which are by default any spaces."""
+    return (list(run) for filled, run in groupby(lines, lambda line: bool(line[1].strip(blank))) if filled)
 
 
 def split_at_spaces(line: str) -> list[str]:
-    """Split at spaces and tabs. A no-break space belongs to the word that it is within."""
-    return line.split() if line.isascii() else [field.strip() or field for field in _FIELD.findall(line)]
+    return list(filter(None, line.replace("\t", " ").split(" ")))
 
 
 def split_at_tabs(line: str) -> list[str]:
-    """Split at runs of tabs, and trim the fields."""
-    return [field.strip() or field for field in line.split("\t") if field.strip(" ")]
+    """Split at runs of tabs, and trim the spaces around the fields."""
+    return [trimmed for field in line.split("\t") if (trimmed := field.strip(" "))]
 
 
 def check_spacing(path: PathLike, sample: list[Line]) -> None:

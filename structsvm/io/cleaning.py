@@ -1,8 +1,8 @@
-"""Removing what a treebank records beyond the bare phrase structure: traces, function tags and indices."""
+"""Removing what a treebank records beyond the bare phrase structure: empty elements, markup and function tags."""
 
 import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from nltk.tree import Tree
@@ -14,6 +14,11 @@ TRACE = "-NONE-"
 
 # A category is either set between hyphens, like -LRB-, or ends at the first separator.
 _CATEGORY = re.compile(r"-[^-=|]+-|[^-=|]+")
+# Treebanks in the style of the Penn historical corpora, and AnCora, put an empty element straight under its phrase.
+_EMPTY = re.compile(r"\*(T|ICH|RNR|EXP|PPA|PRO|OP|pro|con|exp|arb|0|\?)\*(-[0-9]+)*|\*-[0-9]+")
+_PHRASE = re.compile(r"W[A-Z]*P(-.*)?|(NP|PP|ADJP|ADVP|IP|CP|VP|S|SBAR)[-=].*")
+_MARKUP = ("CODE", "ID", "META", "METADATA")  # directly under the outer bracket
+_FEATURES = re.compile(r"(?<=.)##.*##$")  # as in `NN##lem=haus##`, of the SPMRL treebanks
 
 
 def is_preterminal(node: Tree) -> bool:
@@ -21,12 +26,25 @@ def is_preterminal(node: Tree) -> bool:
     return len(node) == 1 and not isinstance(node[0], Tree)
 
 
-def clean_tree(tree: Tree, *, traces: bool = True, function_tags: bool = True) -> Tree | None:
+def is_markup(tree: Tree) -> bool:
+    """Say whether a tree is only a note, such as a page's number, between sentences."""
+    return bool(tree) and not tree.label() and all(isinstance(c, Tree) and c.label() in _MARKUP for c in tree)
+
+
+def clean_tree(
+    tree: Tree,
+    *,
+    traces: bool = True,
+    function_tags: bool = True,
+    drop_labels: Collection[str] = (),
+    drop_words: Collection[str] = (),
+) -> Tree | None:
     """Return a cleaned copy as a plain `Tree`, or None if nothing is left.
 
-    `traces` removes the words tagged `-NONE-`, and then every constituent that has no words. `function_tags`
-    cuts `NP-SBJ-1` and `NP=2` to `NP`, and `ADVP|PRT` to `ADVP`. Part-of-speech tags are never cut, as many tag
-    sets use those characters.
+    `traces` removes empty elements, such as the words tagged `-NONE-` and `(NP-SBJ *T*-1)`, and markup, such as
+    `(ID 1)`; then it removes every constituent that has no words. `drop_labels` and `drop_words` name more to remove.
+    `function_tags` cuts `NP-SBJ-1` and `NP=2` to `NP`, and `ADVP|PRT` to `ADVP`. From a part-of-speech tag it cuts
+    only `##features##`, as many tag sets use those other characters.
     """
     if not isinstance(tree, Tree):
         raise TypeError(f"expected an nltk.Tree, found {type(tree).__name__}")
@@ -40,10 +58,14 @@ def clean_tree(tree: Tree, *, traces: bool = True, function_tags: bool = True) -
                 kept.append(child)
             elif len(stack) > MAX_DEPTH:
                 raise ValueError(TOO_DEEP)
-            elif traces and child.label() == TRACE:
+            elif child.label() in drop_labels or (traces and _is_no_text(child, label, len(stack))):
                 continue
             elif is_preterminal(child):
-                kept.append(Tree(child.label(), child))
+                if child[0] not in drop_words:
+                    tag = child.label()
+                    kept.append(
+                        Tree(_FEATURES.sub("", tag) if (traces or function_tags) and "##" in str(tag) else tag, child)
+                    )
             else:
                 stack.append((child.label(), iter(child), []))
                 break
@@ -54,7 +76,18 @@ def clean_tree(tree: Tree, *, traces: bool = True, function_tags: bool = True) -
     return result[0] if result else None
 
 
+def _is_no_text(node: Tree, parent: Any, depth: int) -> bool:
+    if (label := str(node.label())) == TRACE:
+        return True
+    if not is_preterminal(node) or label in ("META", "METADATA"):
+        return label in _MARKUP and depth == 2 and not parent
+    if (word := str(node[0])) in ("0", "*"):
+        return bool(_PHRASE.fullmatch(label)) or (label == "C" and str(parent).startswith("CP"))
+    is_markup = label in _MARKUP and ((depth == 2 and not parent) or word.startswith(("<", "{")))
+    return is_markup or (word.startswith("*") and bool(_EMPTY.fullmatch(word)))
+
+
 @functools.lru_cache(maxsize=4096)
 def _category(label: str) -> str:
-    match = _CATEGORY.match(label)
+    match = _CATEGORY.match(_FEATURES.sub("", label))
     return match.group() if match else label

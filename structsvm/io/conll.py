@@ -1,147 +1,179 @@
-"""CoNLL columns: a token a line, its columns parted by spaces or tabs, and an empty line between sentences."""
+"""CoNLL columns: a token a line, its columns separated by spaces or tabs, and an empty line between sentences.
 
-import re
-from collections import Counter
-from collections.abc import Iterable, Iterator
+A spreadsheet's version is read too: it has commas or semicolons, and perhaps a header and a column of sentences.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
 from sys import intern
 from typing import Any
 
 from structsvm.io.atomic import PathLike
-from structsvm.io.blocks import blocks, check_spacing, split_at_spaces, split_at_tabs
-from structsvm.io.reader import Example, Line, Reader
+from structsvm.io.blocks import blocks, check_spacing
+from structsvm.io.columns import BOUNDARY, Columns, count_of
+from structsvm.io.delimited import join_row, table_delimiter
+from structsvm.io.reader import Example, Line, Reader, listed
 from structsvm.io.text import read_lines
-
-_DOCUMENT = "-DOCSTART-"
-# `#` is also a word, so only these forms are comments.
-_NOT_A_TOKEN = re.compile(
-    rf"\s*(?:{_DOCUMENT}(?!\S)|# ?(?:\w[\w. -]* =(?: |$)|new(?:doc|par)\s*$|(?:begin|end) document))"
-)
 
 
 def read_conll(
-    path: PathLike, *, label_column: int | None = -1, encoding: str | None = None
+    path: PathLike,
+    *,
+    label_column: int | str | None = -1,
+    input_columns: Sequence[int | str] | None = None,
+    header: bool | None = None,
+    delimiter: str | None = None,
+    encoding: str | None = None,
 ) -> tuple[list[list[tuple[str, ...]]], list[list[str]] | None]:
     """Return the sentences, in which each token is a tuple of its input columns, and their labels.
 
-    The inputs are the columns before `label_column`, or those after it if it is 0. If it is None, every column
-    is an input and there are no labels.
+    A column is an index, or a name in the header. By default the inputs are the columns before `label_column`, or
+    those after it if it is the first, less any that number the sentences or tokens. If it is None, there are no labels.
     """
-    labelled = label_column is not None
-    X, Y = ConllReader(path, read_lines(path, encoding), False, labelled, label_column=label_column).collect()
+    labelled, columns = label_column is not None, {"label_column": label_column, "input_columns": input_columns}
+    options: dict[str, Any] = columns | {"header": header, "delimiter": delimiter}
+    X, Y = ConllReader(path, read_lines(path, encoding), False, labelled, **options).collect()
     return X, Y if labelled else None
 
 
 class ConllReader(Reader):
-    """Inputs are tuples of columns. A file with just `n_inputs` columns has no labels."""
+    """Inputs are tuples of columns. A file with just `n_inputs` columns has no labels.
+
+    `numbered` says whether the training file counted its tokens. The first release's models, which lack it, took
+    such a column as an input.
+    """
 
     format = "conll"
 
     def __init__(
         self,
-        path: PathLike,
-        lines: Iterable[Line],
-        flat: bool | None,
-        labelled: bool | None,
-        *,
-        label_column: int | None = None,
+        *source: Any,
+        label_column: int | str | None = None,
+        input_columns: Sequence[int | str] | None = None,
         n_inputs: int | None = None,
+        numbered: bool | None = None,
+        header: bool | None = None,
+        delimiter: str | None = None,
     ) -> None:
-        super().__init__(path, lines, flat, labelled)
-        if flat:
+        super().__init__(*source)
+        if self.flat:
             raise self._error(None, "CoNLL columns hold sequences, but single examples are needed")
-        if not isinstance(label_column, int | None):
-            raise self._error(None, f"CoNLL columns have no names; give the label's number, not {label_column!r}")
-        check_spacing(path, self.sample)
-        tokens = [line for line in self.sample if line[1].strip() and not _NOT_A_TOKEN.match(line[1])]
-        self._tabbed = _is_tabbed([text for _, text in tokens])
-        # The commonest width is the right one, so that an error names the odd line even if that comes first.
-        widths = [len(self._split(text)) for _, text in tokens]
-        self._width = Counter(widths).most_common(1)[0][0] if tokens else 0
-        self._model_line = tokens[widths.index(self._width)][0] if tokens else None
-        self._label_column = -1 if label_column is None else label_column
+        check_spacing(self.path, self.sample)
+        self._columns = columns = Columns(self.sample, delimiter or table_delimiter(self.sample), header)
+        self._counter = None if n_inputs and numbered is None else columns.counter(bool(numbered))
+        self._given = None if input_columns is None else listed(input_columns)
+        self._label_column, self._told_header = -1 if label_column is None else label_column, header
         self._inputs, self._label = self._roles(n_inputs)
 
     @property
     def layout(self) -> dict[str, Any]:
-        return {"label_column": self._label_column, "n_inputs": len(range(self._width)[self._inputs])}
+        return {
+            "label_column": self._label_column,
+            "input_columns": self._given,
+            "n_inputs": len(self._inputs),
+            "numbered": self._counter is not None,
+            "header": self._told_header,
+        }
 
-    def _roles(self, n_inputs: int | None) -> tuple[slice, int | None]:
+    def roles(self) -> tuple[list[str], str | None]:
+        names = [repr(name) for name in self._columns.names] or list(map(str, range(1, self._columns.width + 1)))
+        return [names[index] for index in self._inputs], None if self._label is None else names[self._label]
+
+    def _roles(self, n_inputs: int | None) -> tuple[list[int], int | None]:
         """Return the columns of the inputs, and that of the label."""
-        width, line = self._width, self._model_line
-        if not width or (not self.labelled and n_inputs == width) or (self.labelled is False and n_inputs is None):
-            return slice(width), None
-        if width == 1 and n_inputs in (None, 1):
-            raise self._error(line, "there is one column, but a word and a label are needed, parted by a space or tab")
-        if not -width <= self._label_column < width:
-            place = f" (column {self._label_column + 1})" if self._label_column > 0 else ""
-            cause = f"there are {width} columns, so the label cannot be at index {self._label_column}{place}"
-            raise self._error(line, cause)
-        label = self._label_column % width
-        if n_inputs not in (None, label or width - 1):
+        width, line = self._columns.width, self._columns.model_line
+        first = int(self._columns.has_sentence_ids) if self._counter is None else self._counter + 1
+        if width - first < (n_inputs or 1) + bool(self.labelled):  # the numbers are all the input that there is
+            first, self._counter = int(self._columns.has_sentence_ids), None
+        rest = list(range(first, width))
+        if not width or (not self.labelled and len(rest) == n_inputs and not (first and self._given)):
+            return rest, None
+        inputs = None if self._given is None else list(map(self._index, self._given))
+        if self.labelled is False and (n_inputs is None or inputs):
+            return inputs or rest, None
+        if len(rest) == 1 and n_inputs in (None, 1):
+            raise self._error(line, "there is one column, but a word and a label are needed, with a space between")
+        label = self._index(self._label_column)
+        inputs = inputs or [index for index in rest if index != label and (index < label or label <= first)]
+        if label in inputs:
+            raise self._error(line, f"column {label + 1} is both an input and the label")
+        if n_inputs not in (None, len(inputs)):
             needed = "and a label" if self.labelled else "and perhaps a label"
-            raise self._error(
-                line, f"expected {n_inputs} input columns, as in training, {needed}; found {width} in all"
-            )
-        return slice(label) if label else slice(1, None), None if self.labelled is False else label
+            raise self._error(line, f"expected {n_inputs} input columns, as in training, {needed}; found {len(rest)}")
+        return inputs, None if self.labelled is False else label
 
-    def _split(self, text: str) -> list[str]:
-        return split_at_tabs(text) if self._tabbed and "\t" in text else split_at_spaces(text)
+    def _index(self, column: int | str) -> int:
+        """A number in a string counts from 1, as it does on the command line."""
+        width, names = self._columns.width, [name.lower() for name in self._columns.names]
+        if isinstance(column, str) and column.lower() in names:
+            return names.index(column.lower())
+        if isinstance(column, str) and not column.isdecimal():
+            known = f"are {', '.join(self._columns.names)}" if names else "have no names; give a number, or --header"
+            raise self._error(self._columns.model_line, f"there is no column {column!r}: the columns {known}")
+        if not -width * isinstance(column, int) <= (index := int(column) - isinstance(column, str)) < width:
+            place = f"index {index}" if index < 0 else f"index {index} (column {index + 1})"
+            raise self._error(self._columns.model_line, f"there are {width} columns, so none is at {place}")
+        return index % width
 
     def _examples(self) -> Iterator[Example]:
-        lead = ""
-        for block in blocks(self._lines):
+        columns, lead, sentence = self._columns, "", None
+        for block in blocks(self._lines, columns.blank):
             tokens: list[Line] = []
-            for line in block:
-                text = line[1]
-                if not (("#" in text or _DOCUMENT in text) and _NOT_A_TOKEN.match(text)):
-                    tokens.append(line)
-                elif _DOCUMENT in text:
-                    if tokens:
-                        yield self._sentence(tokens, lead)
-                        tokens, lead = [], ""
-                    lead += _with_column(text, "O") + "\n\n"  # conlleval wants as many columns here as elsewhere
-                elif tokens:
-                    raise self._error(line[0], "a comment is within a sentence; put an empty line above it")
+            rows: list[list[str]] = []
+            for number, text in block:
+                row, kept = columns.split(text), None
+                if number <= columns.header_line or row == columns.names:
+                    kept = self._with_column(text, "predicted") if row == columns.names else text
+                elif ("-D" in text or "<" in text) and BOUNDARY.match(text) and (columns.width > 1 or "-D" in text):
+                    kept = text if "<" in text else self._with_column(text, "O") + "\n"  # as conlleval wants it
+                elif (not tokens and columns.is_comment(text)) or (len(row) < columns.width and text.isspace()):
+                    kept = text
+                elif len(row) != columns.width or not all(row[columns.has_sentence_ids :]):
+                    raise self._error(number, self._misfit(text, row))
+                if tokens and (kept is not None or self._starts_sentence(row, rows[-1], sentence)):
+                    yield self._sentence(tokens, rows, lead)
+                    tokens, rows, lead = [], [], ""
+                if kept is None:
+                    sentence = row[0] or sentence
+                    tokens.append((number, text))
+                    rows.append(row)
                 else:
-                    lead += text + "\n"
+                    lead += kept + "\n"
             if tokens:
-                yield self._sentence(tokens, lead)
+                yield self._sentence(tokens, rows, lead)
                 lead = ""
         self.tail = lead
 
-    def _sentence(self, tokens: list[Line], lead: str) -> Example:
-        rows = [self._split(text) for _, text in tokens]
-        for (number, _), row in zip(tokens, rows):
-            if len(row) != self._width:
-                raise self._error(number, self._misfit(row))
-        inputs = [tuple(map(intern, row[self._inputs])) for row in rows]
-        labels = None if self._label is None else [intern(row[self._label]) for row in rows]
+    def _starts_sentence(self, row: list[str], above: list[str], sentence: str | None) -> bool:
+        if self._columns.has_sentence_ids:
+            return row[0] not in ("", sentence)
+        return self._counter is not None and count_of(row[self._counter]) < min(2, count_of(above[self._counter]) + 1)
+
+    def _sentence(self, tokens: list[Line], rows: list[list[str]], lead: str) -> Example:
+        inputs = [tuple([intern(row[index]) for index in self._inputs]) for row in rows]
+        labels = None if (at := self._label) is None else [intern(row[at].strip() or row[at]) for row in rows]
         return Example(tokens[0][0], inputs, labels, tokens, lead)
 
-    def _misfit(self, row: list[str]) -> str:
-        if self._model_line is None:
+    def _misfit(self, text: str, row: list[str]) -> str:
+        columns = self._columns
+        if columns.model_line is None:
             return "the first token comes after too many comments; remove some"
-        if row and row[0].startswith("#"):
-            advice = "a comment is written '# name = value'"
-        elif self._tabbed:
-            advice = "if this is a CRFsuite file, give the format as crfsuite"
-        else:
-            advice = "each token needs them all, and a word can hold a space only if tabs part the columns"
-        return f"expected {self._width} columns, as on line {self._model_line}, found {len(row)}; {advice}"
+        if columns.is_comment(text):
+            return "a comment is within a sentence, or a token lacks a column; put an empty line above a comment"
+        advice = {
+            "\t": "if this is a CRFsuite file, give the format as crfsuite",
+            " ": "each token needs them all, and a word can hold a space only if tabs separate the columns",
+        }.get(columns.delimiter, f"each token needs them all, and a cell that holds {columns.delimiter!r} needs quotes")
+        found = sum(map(bool, row))
+        return f"expected {columns.width} columns, as on line {columns.model_line}, found {found}; {advice}"
 
     def _rendered(self, example: Example, labels: list[str]) -> Iterable[str]:
-        self._check_writable(labels, "\t" if self._tabbed else "\t ")
-        return [*(_with_column(text, label) for (_, text), label in zip(example.source, labels)), ""]
+        self._check_writable(labels, "\t " if self._columns.delimiter == " " else "\t")
+        lines = [self._with_column(text, label) for (_, text), label in zip(example.source, labels)]
+        return lines if self._columns.has_sentence_ids else [*lines, ""]
 
-
-def _is_tabbed(texts: list[str]) -> bool:
-    """Say whether only tabs part the columns, so that a word may hold a space."""
-    if not all("\t" in text.strip() for text in texts):
-        return False
-    by_tabs, by_spaces = ({len(split(text)) for text in texts} for split in (split_at_tabs, split_at_spaces))
-    return len(by_spaces) > 1 or by_spaces == by_tabs
-
-
-def _with_column(text: str, label: str) -> str:
-    text = text.rstrip(" \t")
-    return text + ("\t" if "\t" in text else " ") + label
+    def _with_column(self, text: str, label: str) -> str:
+        text, delimiter = text.rstrip(self._columns.blank), self._columns.delimiter
+        if delimiter not in " \t":
+            return join_row([*self._columns.split(text), label], delimiter)
+        label = '"' + label.replace('"', '""') + '"' if self._columns.quoted else label
+        return text + ("\t" if "\t" in text else " ") + label

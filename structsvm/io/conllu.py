@@ -1,17 +1,22 @@
-"""CoNLL-U, the format of Universal Dependencies. Comments, ranges (1-2) and empty nodes (1.1) are not tokens."""
+"""CoNLL-U, the format of Universal Dependencies, and CoNLL-U Plus, whose first line names its columns.
+
+Comments, ranges (1-2) and empty nodes (1.1) are not tokens.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from sys import intern
-from typing import Any
+from typing import Any, NamedTuple
 
 from structsvm.io.atomic import PathLike
 from structsvm.io.blocks import blocks, split_at_spaces, split_at_tabs
-from structsvm.io.reader import Example, Line, Reader, shown
+from structsvm.io.messages import shown
+from structsvm.io.reader import Example, Line, Reader, listed
 from structsvm.io.text import read_lines
 
 COLUMNS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 ID = re.compile(r"[0-9]+([-.][0-9]+)?")
+DECLARATION = re.compile(r"#\s*global\.columns\s*=(.*)", re.IGNORECASE)
 # In the other columns, `_` is a value like any other: a word may well have no features.
 _NEVER_BLANK = ("upos", "xpos", "head", "deprel")
 
@@ -23,10 +28,36 @@ def read_conllu(
     input_columns: Sequence[str] = ("form",),
     encoding: str | None = None,
 ) -> tuple[list[list[tuple[str, ...]]], list[list[str]] | None]:
-    """Return the sentences, in which each word is a tuple of its `input_columns`, and their labels (or None)."""
+    """Return the sentences, in which each word is a tuple of its `input_columns`, and their labels (or None).
+
+    "misc:name" is the value of one key in a column. The label "upos,feats" is those two columns, joined by a space.
+    """
     lines, labelled = read_lines(path, encoding), label_column is not None
     X, Y = ConlluReader(path, lines, False, labelled, label_column=label_column, input_columns=input_columns).collect()
     return X, Y if labelled else None
+
+
+class _Field(NamedTuple):
+    """A column, or the value of one key among its `key=value` pairs."""
+
+    name: str
+    column: int
+    key: str = ""  # with its equals sign
+    absent: str = "_"
+
+    def read(self, row: list[str]) -> str:
+        if not self.key:
+            return row[self.column]
+        pairs = (pair for pair in row[self.column].split("|") if pair.startswith(self.key))
+        return next(pairs, self.key + self.absent)[len(self.key) :]
+
+    def write(self, row: list[str], value: str) -> None:
+        if not self.key:
+            row[self.column] = value
+        elif value != self.read(row):
+            pairs = [pair for pair in row[self.column].split("|") if pair != "_" and not pair.startswith(self.key)]
+            pairs += [self.key + value] * (value != "_")
+            row[self.column] = "|".join(sorted(pairs, key=str.lower) if self.absent == "_" else pairs) or "_"
 
 
 class ConlluReader(Reader):
@@ -35,76 +66,90 @@ class ConlluReader(Reader):
     format = "conllu"
 
     def __init__(
-        self,
-        path: PathLike,
-        lines: Iterable[Line],
-        flat: bool | None,
-        labelled: bool | None,
-        *,
-        label_column: str | None = None,
-        input_columns: Sequence[str] = ("form",),
+        self, *source: Any, label_column: str | int | None = None, input_columns: Sequence[str] = ("form",)
     ) -> None:
-        super().__init__(path, lines, flat, labelled)
-        if flat:
+        super().__init__(*source)
+        if self.flat:
             raise self._error(None, "CoNLL-U holds sequences, but single examples are needed")
-        self._label = _index("upos" if label_column is None else label_column)
-        self._inputs = [_index(name) for name in ([input_columns] if isinstance(input_columns, str) else input_columns)]
-        if labelled is not False and self._label in self._inputs:
-            raise ValueError(f"the column {COLUMNS[self._label]} cannot be both an input and the label")
+        declared = next(filter(None, (DECLARATION.match(text) for _, text in self.sample)), None)
+        self._names = tuple(declared[1].lower().split()) if declared else COLUMNS
+        label = ("upos" if "upos" in self._names else -1) if label_column is None else label_column
+        self._labels = list(map(self._field, re.split(r"\s*[,+]\s*", label) if isinstance(label, str) else [label]))
+        self._inputs = list(map(self._field, listed(input_columns)))
+        for field in set(self._labels) & set(self._inputs) if self.labelled is not False else ():
+            raise ValueError(f"the column {field.name} cannot be both an input and the label")
 
     @property
     def layout(self) -> dict[str, Any]:
-        return {"label_column": COLUMNS[self._label], "input_columns": [COLUMNS[index] for index in self._inputs]}
+        inputs, label = self.roles()
+        return {"label_column": label, "input_columns": inputs}
+
+    def roles(self) -> tuple[list[str], str | None]:
+        return [field.name for field in self._inputs], ",".join(field.name for field in self._labels)
+
+    def _field(self, name: str | int) -> _Field:
+        names, name = self._names, int(name) - 1 if isinstance(name, str) and name.isdecimal() else name
+        name = names[name] if isinstance(name, int) and -len(names) <= name < len(names) else str(name)
+        if name.lower() in names:
+            return _Field(name.lower(), names.index(name.lower()))
+        column, key = [*re.split("[:.=]", name, maxsplit=1), ""][:2]
+        if not key and any(re.search(rf"[\t|]{re.escape(name)}=[^\t]*$", text) for _, text in self.sample):
+            column, key = "misc", name
+        if not key or (column := column.lower()) not in names:
+            cause = f"there is no column {name!r}; the columns are {', '.join(names)}, and misc:KEY is a key of MISC"
+            raise self._error(None, cause)
+        return _Field(f"{column}:{key}", names.index(column), key + "=", "_" if column == "feats" else "O")
 
     def _examples(self) -> Iterator[Example]:
-        lead = ""
+        lead, unseen = "", {field for field in self._labels if field.key}
         for block in blocks(self._lines):
-            words = self._words(block)
-            if not words:
+            if not (words := self._words(block)):
                 lead += "".join(text + "\n" for _, text in block)
                 continue
-            name = COLUMNS[self._label]
-            blank = "_" if name in _NEVER_BLANK else None
-            found = ["" if row[self._label] == blank else intern(row[self._label]) for row in words.values()]
-            labels = self._complete(found, words, f"the word has no {name.upper()}; fill it in, or use another column")
-            inputs = [tuple([intern(row[index]) for index in self._inputs]) for row in words.values()]
-            yield Example(next(iter(words)), inputs, labels, (block, words), lead)
+            unseen = {field for field in unseen if not any(field.key in row[field.column] for row in words.values())}
+            found = list(map(self._label, words.values()))
+            cause = f"the word has no {str(self.roles()[1]).upper()}; fill it in, or use another column"
+            inputs = [tuple([intern(field.read(row)) for field in self._inputs]) for row in words.values()]
+            yield Example(next(iter(words)), inputs, self._complete(found, words, cause), (block, words), lead)
             lead = ""
+        for field in unseen if self.labelled else ():
+            raise self._error(None, f"no word has the key {field.name}; its letter case counts")
         self.tail = lead
+
+    def _label(self, row: list[str]) -> str:
+        values = [field.read(row) for field in self._labels]
+        blank = "_" in values and all(v == "_" and f.name in _NEVER_BLANK for v, f in zip(values[:1], self._labels))
+        return "" if blank else intern(" ".join(values))
 
     def _words(self, block: list[Line]) -> dict[int, list[str]]:
         """Return the columns of each word, by the number of its line."""
         words: dict[int, list[str]] = {}
+        width, at = len(self._names), self._names.index("id") if "id" in self._names else None
         for number, text in block:
-            if text.lstrip().startswith("#"):
-                continue
             row = split_row(text)
-            if len(row) != len(COLUMNS):
-                raise self._error(number, f"expected 10 columns parted by tabs, found {len(row)}; an empty one is '_'")
-            if row[0] == str(len(words) + 1):
+            if row[0].startswith("#") and (at == 0 or len(row) != width or "\t" not in text):
+                if (declared := DECLARATION.match(text)) and tuple(declared[1].lower().split()) != self._names:
+                    raise self._error(number, "the columns change here; put each set of columns in a file of its own")
+            elif len(row) != width:
+                cause = f"expected {width} columns separated by tabs, found {len(row)}; an empty one is '_'"
+                raise self._error(number, cause)
+            elif at is None or row[at] == str(len(words) + 1):
                 words[number] = row
-            elif not (match := ID.fullmatch(row[0])) or not match[1]:
+            elif not (match := ID.fullmatch(row[at])) or not match[1]:
                 advice = "; an empty line ends a sentence, and only that does" if match else ""
-                raise self._error(number, f"expected the ID {len(words) + 1}, found {shown(row[0])}{advice}")
+                raise self._error(number, f"expected the ID {len(words) + 1}, found {shown(row[at])}{advice}")
         return words
 
     def _rendered(self, example: Example, labels: list[str]) -> Iterable[str]:
-        self._check_writable(labels, "\t")
-        block, words = example.source
-        changed = {
-            number: "\t".join([*row[: self._label], label, *row[self._label + 1 :]])
-            for (number, row), label in zip(words.items(), labels)
-        }
+        self._check_writable(labels, "\t|" if self._labels[-1].key and len(self._labels) == 1 else "\t")
+        (block, words), changed = example.source, {}
+        for (number, row), label in zip(words.items(), labels):
+            row = list(row)
+            for field, value in zip(self._labels, label.split(" ", len(self._labels) - 1)):
+                field.write(row, value)
+            changed[number] = "\t".join(row)
         return [*(changed.get(number, text) for number, text in block), ""]
 
 
 def split_row(text: str) -> list[str]:
     return split_at_tabs(text) if "\t" in text.strip() else split_at_spaces(text)
-
-
-def _index(name: Any) -> int:
-    if isinstance(name, int) and -len(COLUMNS) <= name < len(COLUMNS):
-        return name % len(COLUMNS)
-    if str(name).lower() not in COLUMNS:
-        raise ValueError(f"CoNLL-U has no column {name!r}; its columns are {', '.join(COLUMNS)}")
-    return COLUMNS.index(name.lower())

@@ -1,17 +1,18 @@
-r"""CRFsuite's format: a label, then attributes `name` or `name:value`, parted by tabs.
+r"""CRFsuite's format: a label, then attributes `name` or `name:value`, separated by tabs.
 
 An empty line ends a sequence. `\:` and `\\` are the only escapes.
 """
 
 import math
 import re
-from collections.abc import Iterable, Iterator
-from typing import TypeAlias
+from collections.abc import Iterator
+from typing import Any, TypeAlias
 
 from structsvm.io.atomic import PathLike
 from structsvm.io.blocks import blocks, check_spacing, split_at_spaces
+from structsvm.io.messages import shown
 from structsvm.io.numerals import NUMBER
-from structsvm.io.reader import Example, Line, Reader, shown
+from structsvm.io.reader import Example, Reader
 from structsvm.io.text import read_lines
 
 Attributes: TypeAlias = list[str] | dict[str, float]
@@ -38,11 +39,11 @@ class CrfsuiteReader(Reader):
 
     format = "crfsuite"
 
-    def __init__(self, path: PathLike, lines: Iterable[Line], flat: bool | None, labelled: bool | None) -> None:
-        super().__init__(path, lines, flat, labelled)
-        self.flat = bool(flat)
-        if not flat:
-            check_spacing(path, self.sample)
+    def __init__(self, *source: Any) -> None:
+        super().__init__(*source)
+        self.flat = bool(self.flat)
+        if not self.flat:
+            check_spacing(self.path, self.sample)
         # Most names repeat, and one copy of each takes a fraction of the memory.
         self._names: dict[str, str] = {}
         self._tabbed = any("\t" in text.rstrip() for _, text in self.sample)
@@ -63,17 +64,16 @@ class CrfsuiteReader(Reader):
             yield Example(block[0][0], inputs, labels, block)
 
     def _item(self, text: str) -> tuple[str, Attributes]:
-        text = text.rstrip()
-        if "\t" not in text:
+        if "\t" not in text.rstrip(" \t"):
             label, *fields = split_at_spaces(text.lstrip())
             if fields and self._tabbed:
                 raise ValueError(
-                    "the line has spaces where the others have tabs; part its fields by tabs, or remove it"
+                    "the line has spaces where the others have tabs; separate its fields by tabs, or remove it"
                 )
         else:
             label, *fields = text.split("\t")
-            if " " in text or "\t\t" in text or not text.isascii():
-                label, fields = label.strip(), [name for field in fields if (name := field.strip())]
+            if " " in text or "" in fields or not text.isascii():
+                label, fields = label.strip(), list(filter(None, map(_trimmed, fields)))
         share = self._names.setdefault
         if ":" not in text and "\\" not in text:
             return share(label, label), list(map(share, fields, fields))
@@ -93,17 +93,22 @@ class CrfsuiteReader(Reader):
     def _rendered(self, example: Example, labels: list[str]) -> Iterator[str]:
         self._check_writable(labels, "\t" if self._tabbed else "\t ")
         for (_, text), label in zip(example.source, labels):
-            _, tab, rest = text.rstrip().partition("\t")
+            _, tab, rest = text.rstrip("\t").partition("\t")
             yield label.replace("\\", "\\\\").replace(":", "\\:") + (tab + rest if tab else _LABEL.sub("", text, 1))
         if not self.flat:
             yield ""
+
+
+def _trimmed(field: str) -> str:
+    """Spaces around an attribute are a slip, unless they are its whole value, as in `w= `."""
+    return field.lstrip(" ") if field.rstrip(" ").endswith(("=", "|")) else field.strip(" ")
 
 
 def _attribute(field: str) -> tuple[str, float | None]:
     end = _NAME.match(field).end()  # type: ignore[union-attr]
     name, value = field[:end], field[end + 1 :]
     name = _ESCAPE.sub(r"\1", name) if "\\" in name else name
-    if end == len(field):
+    if not value:
         return name, None
     if not NUMBER.fullmatch(value):
         raise ValueError(f"in {shown(field)}, a number such as 0.5 must follow ':'; in a name, write it as '\\:'")

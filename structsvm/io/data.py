@@ -9,10 +9,11 @@ from structsvm.io.conll import ConllReader
 from structsvm.io.conllu import ConlluReader
 from structsvm.io.crfsuite import CrfsuiteReader
 from structsvm.io.detection import detect_format
+from structsvm.io.messages import FormatError
 from structsvm.io.reader import Line, Reader, peek
 from structsvm.io.svmlight import SvmlightReader
 from structsvm.io.table import TableReader
-from structsvm.io.text import FormatError, read_lines
+from structsvm.io.text import read_lines
 
 READERS: dict[str, type[Reader]] = {
     "conll": ConllReader,

@@ -1,90 +1,43 @@
-"""Rows of delimited text: finding the delimiter, splitting into cells, and joining them again.
-
-The `csv` module either refuses a space after a closing quote or lets an unclosed one swallow the file, and its limit
-on a cell is set for the whole process.
-"""
+"""Rows of delimited text: finding the delimiter, splitting into cells, and joining them again."""
 
 import contextlib
+import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import TypeAlias
+from itertools import chain
 
 from structsvm.io.atomic import PathLike
+from structsvm.io.headers import Row, count_titles
+from structsvm.io.messages import FormatError
 from structsvm.io.numerals import is_numeral
 from structsvm.io.reader import Line
-from structsvm.io.text import MAX_LINE_CHARS, FormatError
-
-Row: TypeAlias = tuple[int, list[str]]
+from structsvm.io.text import MAX_LINE_CHARS
 
 # In order of preference: commas are also found within the cells of the first two.
 DELIMITERS = "\t;,|"
 
-_QUOTED = re.compile(r'(?:[^"]++|"")*+')
-_SPACES = re.compile(r" *")
+_PADDED = re.compile(r'("(?:[^"]++|"")*+(?:"|$))( +(?=[\t;,|]|$))?')  # `csv` allows no space after a closing quote
 _FORMULA = re.compile(r"'*\s*[-=+@]")
 _NEEDS_QUOTES = re.compile(r'[\t;,"\r\n]')
 
 
 def split_rows(path: PathLike, lines: Iterable[Line], delimiter: str) -> Iterator[Row]:
     """Yield each row that is not empty, with its first line. Cells are trimmed; a space means any run of blanks."""
-    rest = iter(lines)
-    for number, text in rest:
-        if delimiter == " ":
-            text = text.replace("\t", " ").strip(" ")
-        if '"' in text:
-            try:
-                cells = _split_quoted(text, rest, delimiter)
-            except FormatError:
-                raise
-            except ValueError as error:
-                raise FormatError(path, number, str(error)) from None
-        else:
-            cells = list(filter(None, text.split(" "))) if delimiter == " " else text.split(delimiter)
-        cells = list(map(str.strip, cells))
-        if "'" in text:
-            cells = [cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell for cell in cells]
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARS))
+    rest = ((number, text.replace("\t", " ").strip(" ") if delimiter == " " else text) for number, text in lines)
+    for number, first in rest:
+        texts = (text + "\n" for _, text in chain([(number, _PADDED.sub(r"\1", first))], rest))
+        reader = csv.reader(texts, delimiter=delimiter, skipinitialspace=True, strict=True)
+        try:
+            cells = list(map(str.strip, next(reader)))
+        except csv.Error as error:
+            if delimiter != "\t" or reader.line_num > 1 or "expected after" not in str(error):
+                cause = f"a quote is never closed, or text follows it ({error})"
+                raise FormatError(path, number, f'{cause}; within quotes, write a quote as ""') from None
+            cells = list(map(str.strip, first.split("\t")))  # most programs that write tabs quote nothing
         if any(cells):
-            yield number, cells
-
-
-def _split_quoted(text: str, rest: Iterator[Line], delimiter: str) -> list[str]:
-    cells, at = [], 0
-    while at <= len(text):
-        start = at = _end_of(_SPACES, text, at)
-        if text.startswith('"', at):
-            cell, last_line, at = _quoted(text, at + 1, rest)
-            after = _end_of(_SPACES, last_line, at)
-            end = at if delimiter == " " else after
-            if last_line[end : end + 1] in ("", delimiter):
-                cells.append(cell)
-                text, at = last_line, end + 1
-                continue
-            # Most programs that write tabs quote nothing, so there a quote may just be the start of the text.
-            if delimiter != "\t" or "\t" in cell or "\n" in cell:
-                raise ValueError('text follows the closing quote of a cell; within quotes, write a quote as ""')
-        end = len(text) if (found := text.find(delimiter, start)) < 0 else found
-        cells.append(text[start:end])
-        at = end + 1
-    return cells
-
-
-def _quoted(text: str, at: int, rest: Iterator[Line]) -> tuple[str, str, int]:
-    """Return the quoted cell that starts at `at`, the line on which it ends, and the position after its quote."""
-    pieces, size = [], 0
-    while (end := _end_of(_QUOTED, text, at)) == len(text):
-        pieces.append(text[at:])
-        size += len(text) + 1
-        if size > MAX_LINE_CHARS:
-            raise ValueError(f"a quote is not closed within the limit of {MAX_LINE_CHARS:,} characters")
-        if (line := next(rest, None)) is None:
-            raise ValueError('a quote is never closed; put the cell in quotes, and write its own quote as ""')
-        text, at = line[1], 0
-    return "\n".join([*pieces, text[at:end]]).replace('""', '"'), text, end + 1
-
-
-def _end_of(pattern: re.Pattern[str], text: str, at: int) -> int:
-    return match.end() if (match := pattern.match(text, at)) else at
+            yield number, [cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell for cell in cells]
 
 
 def sample_rows(sample: list[Line], delimiter: str) -> list[Row]:
@@ -110,6 +63,23 @@ def find_delimiter(sample: list[Line]) -> str:
     if counts[best] <= 1 and agreement(sample, " ") > max(1, n_filled // 2):
         return " "
     return best if counts[best] else ","
+
+
+def table_delimiter(sample: list[Line]) -> str | None:
+    """Return the `;`, `,` or `|` that splits most lines alike, unless most lines have tabs."""
+    filled = [text for _, text in sample if text.strip(" \t;,")]
+    for delimiter in ";,|" if 2 * sum("\t" in text.rstrip() for text in filled) <= len(filled) else "":
+        # A quoted cell can span many lines, and a fault cuts the rows short.
+        rows = sample_rows(sample, delimiter)
+        n_rows = len(filled) - sum(cell.count("\n") for _, cells in rows for cell in cells) - count_titles(rows)
+        if rows and 4 * agreement(sample, delimiter) >= 3 * n_rows and not _is_within_a_column(rows):
+            return delimiter
+    return None
+
+
+def _is_within_a_column(rows: list[Row]) -> bool:
+    """Say whether the delimiter only joins the parts of one field among several, as in `w[0]|w[1]=a|b`."""
+    return all(" " in cells[0] and (" " in cells[-1] or "=" in "".join(cells)) for _, cells in rows)
 
 
 def join_row(cells: Iterable[str], delimiter: str) -> str:

@@ -5,17 +5,19 @@ import re
 
 from structsvm.io.atomic import PathLike
 from structsvm.io.blocks import blocks, split_at_spaces, split_at_tabs
-from structsvm.io.conllu import COLUMNS, ID, split_row
-from structsvm.io.delimited import Row, agreement, sample_rows
+from structsvm.io.conllu import COLUMNS, DECLARATION, ID, split_row
+from structsvm.io.delimited import sample_rows, table_delimiter
 from structsvm.io.headers import count_titles
+from structsvm.io.messages import FormatError
 from structsvm.io.numerals import is_numeral
 from structsvm.io.reader import Line
-from structsvm.io.text import FormatError
 
 _SUFFIXES = {".conll": "conll", ".crfsuite": "crfsuite", ".svmlight": "svmlight", ".svm": "svmlight", ".csv": "table"}
-_SPARSE = re.compile(r"\s*+(?:[-+.,0-9eE]++\s++)?(?:qid:\S++\s*+|[0-9]++:[-+.\w]++(?:,[0-9]++)?\s*+)++(?:#.*)?")
-_TARGET = re.compile(r"\s*+[-+.0-9]++\s*+(?:#.*)?")
-_ATTRIBUTE = re.compile(r".[=:].|\[-?[0-9]+\]")
+_SPARSE = re.compile(
+    r"\s*+(?:[-+.,0-9eE]++\s++)?(?:(?:qid|cost):\S++\s*+|[0-9]++:[-+.\w]++(?:,[0-9]++)?\s*+)++(?:#.*)?"
+)
+_TARGET = re.compile(r"\s*+[-+.,0-9]++\s*+(?:#.*)?")
+_ATTRIBUTE = re.compile(r"[^|]+[=:].|.*\[-?[0-9]+\]")
 _UNMARKED = frozenset(["bias", "BOS", "EOS", "__BOS__", "__EOS__"])
 
 
@@ -27,10 +29,11 @@ def detect_format(path: PathLike, sample: list[Line], flat: bool | None = None) 
     lines = [line for line in filled if not line[1].lstrip().startswith("#")] or filled
     first, texts = lines[0][0], [text for _, text in lines]
     suffix = os.path.splitext(os.fspath(path).lower().removesuffix(".gz"))[1]
-    if suffix == ".conllu" or (suffix != ".csv" and _is_conllu(texts)):
+    declared = any(DECLARATION.match(text) for _, text in filled)
+    if declared or suffix in (".conllu", ".conllup", ".cupt") or (suffix != ".csv" and _is_conllu(texts)):
         return "conllu"
     if suffix in _SUFFIXES:
-        return _SUFFIXES[suffix]
+        return "conll" if suffix == ".csv" and flat is False else _SUFFIXES[suffix]
 
     tabbed = _most(["\t" in text.rstrip() for text in texts])
     has_breaks = len(list(blocks(line for line in sample if line[0] >= first))) > 1
@@ -38,8 +41,8 @@ def detect_format(path: PathLike, sample: list[Line], flat: bool | None = None) 
         if tabbed and has_breaks and not flat and not any("qid:" in text for text in texts):
             raise _ambiguity(path, first, "numbered features, tabs and empty lines", "svmlight", "crfsuite")
         return "svmlight"
-    if not tabbed and _has_delimiter(sample):
-        return "table"
+    if table_delimiter(sample):
+        return "conll" if flat is False else "table"
     if _is_crfsuite(texts, tabbed):
         return "crfsuite"
     if flat is not None:
@@ -71,27 +74,14 @@ def _is_svmlight(texts: list[str]) -> bool:
     return _most([bool(_SPARSE.fullmatch(text)) for text in texts if not _TARGET.fullmatch(text)])
 
 
-def _has_delimiter(sample: list[Line]) -> bool:
-    n_lines = sum(bool(text.strip()) for _, text in sample)
-    for delimiter in ";,|":
-        # A quoted cell can span many lines, and a fault cuts the rows short.
-        rows = sample_rows(sample, delimiter)
-        n_rows = n_lines - sum(cell.count("\n") for _, cells in rows for cell in cells) - count_titles(rows)
-        if 4 * agreement(sample, delimiter) >= 3 * n_rows and not _is_within_a_column(rows):
-            return True
-    return False
-
-
-def _is_within_a_column(rows: list[Row]) -> bool:
-    """Say whether the delimiter only joins the parts of one field among several, as in `w[0]|w[1]=a|b`."""
-    return bool(rows) and all(" " in cells[0] and (" " in cells[-1] or "=" in "".join(cells)) for _, cells in rows)
-
-
 def _is_crfsuite(texts: list[str], tabbed: bool) -> bool:
-    """Say whether most fields after the label look like `w=the`, `w[0]` or `length:3`."""
+    """Say whether most fields after the label look like `w=the`, `w[0]` or `length:3`, and the label like none."""
     split = split_at_tabs if tabbed else split_at_spaces
-    fields = (field for text in texts for field in split(text)[not text.startswith("\t") :])
-    return _most([bool(_ATTRIBUTE.search(field)) for field in fields if field not in _UNMARKED])
+    rows = [[""] * text.startswith("\t") + split(text) for text in texts]
+    n_distinct = [len(set(column)) for column in zip(*rows)]
+    if len(set(map(len, rows))) == 1 and len(n_distinct) > 1 and n_distinct[0] > max(n_distinct[1:]):
+        return False  # these are words, with tags such as `Case=Nom|Number=Sing`
+    return _most([bool(_ATTRIBUTE.match(field)) for row in rows for field in row[1:] if field not in _UNMARKED])
 
 
 def _names_numbers(sample: list[Line], delimiter: str) -> bool:

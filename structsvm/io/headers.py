@@ -2,14 +2,17 @@
 
 from collections import Counter
 from itertools import pairwise
+from typing import TypeAlias
 
 from structsvm.io.atomic import PathLike
-from structsvm.io.delimited import Row
+from structsvm.io.messages import FormatError, shown, warn
 from structsvm.io.numerals import is_numeral
-from structsvm.io.reader import shown
-from structsvm.io.text import FormatError
 
-_MAX_TITLE_ROWS = 20
+Row: TypeAlias = tuple[int, list[str]]
+
+MAX_TITLE_ROWS = 20
+WORD_NAMES = {"word", "words", "token", "tokens", "form", "text", "char"}
+LABEL_NAMES = {"tag", "tags", "label", "labels", "pos", "upos", "ner", "chunk", "entity", "class", "category", "y"}
 
 
 def count_titles(rows: list[Row]) -> int:
@@ -17,7 +20,7 @@ def count_titles(rows: list[Row]) -> int:
     widths = Counter(_width(cells) for _, cells in rows)
     width = max(widths, key=lambda width: (width > 1, widths[width], width), default=0)
     n_titles = 0
-    for index, ((number, cells), (next_number, _)) in enumerate(pairwise(rows[: _MAX_TITLE_ROWS + 1])):
+    for index, ((number, cells), (next_number, _)) in enumerate(pairwise(rows[: MAX_TITLE_ROWS + 1])):
         is_comment = cells[0].startswith("#")
         if _width(cells) >= width or any(map(is_numeral, cells[:1])):
             break
@@ -26,8 +29,8 @@ def count_titles(rows: list[Row]) -> int:
     return n_titles
 
 
-def has_header(path: PathLike, rows: list[Row], below_title: bool) -> bool:
-    """Say whether the first row is names, and raise if it could as well be data."""
+def has_header(path: PathLike, rows: list[Row], below_title: bool, named: bool) -> bool:
+    """Say whether the first row is names, and raise if it could as well be data. `named` says that the user used it."""
     (number, first), body = rows[0], [cells for _, cells in rows[1:] if cells != rows[0][1]]
     columns = [[cells[index] for cells in body if index < len(cells)] for index in range(len(first))]
     numbers = [cell for cell in first if is_numeral(cell)]
@@ -36,6 +39,9 @@ def has_header(path: PathLike, rows: list[Row], below_title: bool) -> bool:
             return True
         repeated = [cell for cell, column in zip(first, columns) if cell and cell in column]
         if not repeated:
+            if not named and not {cell.lower() for cell in first} & (WORD_NAMES | LABEL_NAMES):
+                cause = f"the row that starts with {shown(first[0])} was taken as the header"
+                warn("header", path, number, f"{cause}; to say whether it is, give --header, --no-header or header=")
             return True
         doubt = f"{shown(repeated[0])} is also a value in its column"
     elif any(cell and not is_numeral(cell) and _is_numeric(column) for cell, column in zip(first, columns)):

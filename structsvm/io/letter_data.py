@@ -9,7 +9,8 @@ import numpy as np
 
 from structsvm.arrays import Array
 from structsvm.io.atomic import PathLike
-from structsvm.io.text import FormatError, read_lines
+from structsvm.io.messages import FormatError
+from structsvm.io.text import read_lines
 
 _N_PIXELS = 128
 # No field can hold these marks, so they are a spreadsheet's quotes and separators.

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
-from structsvm.io.reader import shown
+from structsvm.io.messages import shown
 
 # Stricter than `float`, which also takes "nan", "1_000" and the digits of other scripts.
 NUMBER = re.compile(r"[-+]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?")

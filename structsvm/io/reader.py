@@ -8,7 +8,7 @@ from typing import Any, ClassVar, TypeAlias
 
 from structsvm.io.atomic import PathLike
 from structsvm.io.collector import collector_paused
-from structsvm.io.text import FormatError
+from structsvm.io.messages import FormatError
 
 Line: TypeAlias = tuple[int, str]
 
@@ -29,6 +29,7 @@ class Example:
     source: Any
     lead: str = ""
     qid: int | None = None
+    weight: float = 1.0
 
 
 class Reader(ABC):
@@ -49,6 +50,10 @@ class Reader(ABC):
     def layout(self) -> dict[str, Any]:
         """The options, fit for JSON, that give a later file the same inputs as this one, once it has been read."""
         return {}
+
+    def roles(self) -> tuple[list[str], str | None]:
+        """Return the names of the columns of the inputs, and that of the label. Not every format has columns."""
+        return [], None
 
     @abstractmethod
     def _examples(self) -> Iterator[Example]: ...
@@ -117,6 +122,6 @@ def peek(lines: Iterable[Line]) -> tuple[list[Line], Iterator[Line]]:
     return sample, chain(sample, rest)
 
 
-def shown(text: str) -> str:
-    """Quote a piece of a file for a message."""
-    return repr(text if len(text) <= 40 else text[:40] + "...")
+def listed(names: Any) -> list[Any]:
+    """Take one column as a list of one."""
+    return [names] if isinstance(names, str | int) else list(names)

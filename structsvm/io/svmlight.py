@@ -1,27 +1,35 @@
-"""The format of SVM-light, SVM-multiclass and SVM-hmm: `target [qid:n] index:value ... [# comment]`.
+"""The format of SVM-light, SVM-multiclass and SVM-hmm: `target [qid:n] [cost:c] index:value ... [# comment]`.
 
 Consecutive lines with one `qid` are a sequence. Index j is column j in every file, whether or not 0 is used.
+In LIBSVM's multi-label files, a target is a list of labels such as `0,2`.
 """
 
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from structsvm.arrays import Matrix, offsets
+from structsvm.arrays import Matrix, offsets, owners
 from structsvm.io.atomic import PathLike
+from structsvm.io.collector import collector_paused
+from structsvm.io.messages import FormatError, shown, warn
 from structsvm.io.numerals import NUMBER
-from structsvm.io.reader import Example, Line, Reader, shown
+from structsvm.io.reader import Example, Reader
 from structsvm.io.text import read_lines
 
 # Weights are dense, so one stray index would otherwise claim gigabytes for each label.
 MAX_INDEX = (1 << 25) - 1
+MAX_LABEL = (1 << 16) - 1
+NO_LABELS = ","  # the target of a multi-label line that has none
 
-_HEAD = re.compile(rf"\s*+(?:({NUMBER.pattern})(?!\S))?\s*+(?:qid:([0-9]{{1,100}})(?!\S))?")
+_LABELS = re.compile(r"(?:[0-9]{1,9},)+(?:[0-9]{1,9})?")
+_COST = re.compile(r"(?<!\S)cost:(\S*)")
+_HEAD = re.compile(rf"\s*+(?:({NUMBER.pattern}|{_LABELS.pattern})(?!\S))?\s*+(?:qid:([0-9]{{1,100}})(?!\S))?")
 _PAIR = re.compile(rf"[0-9]{{1,100}}+:{NUMBER.pattern}")
 _PAIRS = re.compile(rf"(?:\s*+{_PAIR.pattern}(?!\S))*+\s*+")
 _WHOLE = re.compile(r"([-+]?[0-9]{1,100})(?:\.0*)?")
@@ -38,22 +46,34 @@ def read_svmlight(
     n_features: int | None = None,
     flat: bool = False,
     labels: bool = True,
+    weights: bool = False,
+    n_labels: int | None = None,
+    zero_is_label: bool = False,
     encoding: str | None = None,
-) -> tuple[Any, Any]:
+) -> tuple[Any, ...]:
     """Return a CSR matrix and an array of targets; or, if the lines have a `qid`, a list of each, by sequence.
 
     `n_features` fixes the width and ignores the indices beyond it: give a test file the training file's.
     `flat` ignores `qid`. With `labels=False` targets are ignored and may be missing, and None stands for them.
+    With `weights`, each example's `cost` is returned too. Multi-label targets become rows of 0 and 1, of which
+    `n_labels` fixes the width. Among targets of 1 and -1, a 0 marks a line to leave out, unless `zero_is_label`.
     """
-    reader = SvmlightReader(path, read_lines(path, encoding), flat or None, labels, n_features=n_features)
-    X, Y = reader.collect()
-    matrix = reader.stack(list(chain.from_iterable(X)))
-    targets = _array(list(chain.from_iterable(Y))) if labels else None
-    if reader.flat:
-        return matrix, targets
-    starts = offsets(list(map(len, X)))
-    sequences = [matrix[start:end] for start, end in pairwise(starts)]
-    return sequences, None if targets is None else np.split(targets, starts[1:-1])
+    options: dict[str, Any] = {"n_features": n_features, "n_labels": n_labels}
+    reader = SvmlightReader(path, read_lines(path, encoding), flat or None, labels, **options)
+    with collector_paused():
+        examples = [replace(example, source=None) for example in reader]
+    if not examples:
+        raise FormatError(path, None, "it has no examples")
+    examples = examples if zero_is_label or not labels else reader.without_unlabelled(examples)
+    costs = np.array([example.weight for example in examples])
+    if not weights and (costs != 1).any():
+        warn("cost", path, None, "its lines have costs; pass weights=True, and give them to fit as sample_weight")
+    X = reader.stack([row for example in examples for row in example.inputs])
+    Y = reader.targets([label for example in examples for label in example.labels or ()]) if labels else None
+    if not reader.flat:
+        starts = offsets([len(example.inputs) for example in examples])
+        X, Y = [X[start:end] for start, end in pairwise(starts)], Y if Y is None else np.split(Y, starts[1:-1])
+    return (X, Y, costs) if weights else (X, Y)
 
 
 class SvmlightReader(Reader):
@@ -61,16 +81,10 @@ class SvmlightReader(Reader):
 
     format = "svmlight"
 
-    def __init__(
-        self,
-        path: PathLike,
-        lines: Iterable[Line],
-        flat: bool | None,
-        labelled: bool | None,
-        *,
-        n_features: int | None = None,
-    ) -> None:
-        super().__init__(path, lines, flat, labelled)
+    def __init__(self, *source: Any, n_features: int | None = None, n_labels: int | None = None) -> None:
+        super().__init__(*source)
+        self.multi_label = bool(n_labels) or any(_LABELS.match(text) for _, text in self.sample)
+        self.n_labels = n_labels
         if n_features is not None and not 0 < n_features <= MAX_INDEX + 1:
             raise ValueError(f"n_features must be from 1 to the limit of {MAX_INDEX + 1:,}, found {n_features!r}")
         self._fixed = n_features is not None
@@ -78,7 +92,31 @@ class SvmlightReader(Reader):
 
     @property
     def layout(self) -> dict[str, Any]:
-        return {"n_features": self.n_features}
+        return {"n_features": self.n_features, "n_labels": self.n_labels}
+
+    def targets(self, labels: list[str]) -> Any:
+        """Return the labels as an array of numbers, or for a multi-label file as rows of 0 and 1."""
+        if not self.multi_label:
+            kind = int if all(label.lstrip("-").isdigit() for label in set(labels)) else float
+            return np.array(list(map(kind, labels)))
+        lists, limit = [list(filter(None, label.split(","))) for label in labels], self.n_labels or MAX_LABEL + 1
+        for label in set(chain.from_iterable(lists)):
+            if not label.isdigit() or int(label) >= limit:
+                raise self._error(None, f"in a multi-label file, a label is from 0 to {limit - 1:,}; found {label}")
+        columns = np.array(list(chain.from_iterable(lists)), np.int64)
+        self.n_labels = self.n_labels or int(columns.max(initial=0)) + 1
+        table = np.zeros((len(lists), self.n_labels), np.int8)
+        table[owners(offsets(list(map(len, lists)))), columns] = 1
+        return table
+
+    def without_unlabelled(self, examples: list[Any]) -> list[Any]:
+        """In SVM-light's binary files, the target 0 marks an example that has no label."""
+        if not self.flat or {example.labels[0] for example in examples} != {"-1", "0", "1"}:
+            return examples
+        zeros = [example.line for example in examples if example.labels == ["0"]]
+        cause = f"the target 0 marks an unlabelled line among 1 and -1, so {len(zeros):,} such lines are left out"
+        warn("zero", self.path, zeros[0], f"{cause}; if 0 is a class, give --zero-is-label or zero_is_label=True")
+        return [example for example in examples if example.labels != ["0"]]
 
     def stack(self, inputs: list[SparseRow]) -> Matrix:
         starts = offsets([len(row.indices) for row in inputs])
@@ -96,6 +134,7 @@ class SvmlightReader(Reader):
                 comments += text + "\n" if text.strip() else ""
                 continue
             try:
+                data, cost = _without_cost(data) if "cost:" in data else (data, 1.0)
                 target, qid, row = self._item(data)
             except ValueError as error:
                 raise self._error(number, str(error)) from None
@@ -108,7 +147,9 @@ class SvmlightReader(Reader):
             if example is not None and qid != example.qid:
                 yield self._finished(example)
                 example = None
-            example = example or Example(number, [], None, [], qid=qid)
+            example = example or Example(number, [], None, [], qid=qid, weight=cost)
+            if cost not in (1.0, example.weight):
+                raise self._error(number, "a sequence has one cost, which is on its first line")
             example.inputs.append(row)
             example.source.append((number, comments, target, text))
             comments = ""
@@ -121,7 +162,9 @@ class SvmlightReader(Reader):
 
     def _finished(self, example: Example) -> Example:
         numbers, _, targets, _ = zip(*example.source)
-        example.labels = self._complete(list(targets), numbers, "the target at the start of the line is missing")
+        self.multi_label = self.multi_label or "," in targets[0]
+        labels = [target or NO_LABELS * self.multi_label for target in targets]
+        example.labels = self._complete(labels, numbers, "the target at the start of the line is missing")
         return example
 
     def _item(self, data: str) -> tuple[str, int | None, SparseRow]:
@@ -146,11 +189,18 @@ class SvmlightReader(Reader):
         return _spelling(head[1]) if head[1] else "", head[2] and int(head[2]), SparseRow(indices, values)
 
     def _rendered(self, example: Example, labels: list[str]) -> Iterator[str]:
-        if strays := [label for label in labels if not NUMBER.fullmatch(label)]:
+        if strays := [label for label in labels if not (NUMBER.fullmatch(label) or self.multi_label)]:
             raise ValueError(f"the label {strays[0]!r} cannot be written as svmlight, whose targets are numbers")
         for (_, comments, target, text), label in zip(example.source, labels):
             text = text.strip()
-            yield comments + (NUMBER.sub(label, text, 1) if target else f"{label} {text}")
+            yield comments + label.strip(NO_LABELS) + (re.sub(r"^[^\s#]*", "", text) if target else f" {text}")
+
+
+def _without_cost(data: str) -> tuple[str, float]:
+    costs = _COST.findall(data) or ["1"]
+    if len(costs) > 1 or not NUMBER.fullmatch(costs[0]) or not 0 <= float(costs[0]) < math.inf:
+        raise ValueError(f"a line has one cost, which is a number from 0; found {shown(costs[-1])}")
+    return _COST.sub("", data), float(costs[0])
 
 
 def _fault(pairs: str, is_first: bool) -> str:
@@ -164,13 +214,10 @@ def _fault(pairs: str, is_first: bool) -> str:
 
 
 def _spelling(target: str) -> str:
+    if "," in target:
+        return target
     if whole := _WHOLE.fullmatch(target):
         return str(int(whole[1]))
     if math.isinf(value := float(target)):
         raise ValueError(f"the target {shown(target)} is outside the range of a float")
     return str(int(value)) if value.is_integer() else repr(value)
-
-
-def _array(targets: list[str]) -> Any:
-    kind = int if all(target.lstrip("-").isdigit() for target in set(targets)) else float
-    return np.array(list(map(kind, targets)))

@@ -10,10 +10,11 @@ import numpy as np
 
 from structsvm.io.atomic import PathLike
 from structsvm.io.collector import collector_paused
-from structsvm.io.delimited import Row, find_delimiter, join_row, split_rows
-from structsvm.io.headers import count_titles, has_header
+from structsvm.io.delimited import find_delimiter, join_row, split_rows
+from structsvm.io.headers import Row, count_titles, has_header
+from structsvm.io.messages import shown
 from structsvm.io.numerals import Numerals, is_quantity
-from structsvm.io.reader import SAMPLE_LINES, Example, Line, Reader, shown
+from structsvm.io.reader import SAMPLE_LINES, Example, Reader, listed
 from structsvm.io.text import read_lines
 
 _DECLARATION = re.compile(r'"?sep=(.)"?[ ,;\t]*', re.IGNORECASE)  # Excel's way to name the delimiter
@@ -77,11 +78,7 @@ class TableReader(Reader):
 
     def __init__(
         self,
-        path: PathLike,
-        lines: Iterable[Line],
-        flat: bool | None,
-        labelled: bool | None,
-        *,
+        *source: Any,
         label_column: str | int | None = None,
         input_columns: Sequence[str] | None = None,
         text_columns: Sequence[str] | None = None,
@@ -90,19 +87,20 @@ class TableReader(Reader):
         delimiter: str | None = None,
         decimal: str | None = None,
     ) -> None:
-        super().__init__(path, lines, True, labelled)
-        if flat is False:
-            raise self._error(None, "a table holds single examples, but sequences are needed, as in CoNLL columns")
+        super().__init__(*source)
+        if self.flat is False:
+            raise self._error(None, "a table holds single examples, but sequences are needed: give the format as conll")
+        self.flat = True
         self.delimiter = self._choose_delimiter(delimiter)
-        self._rows = split_rows(path, self._lines, self.delimiter)
+        self._rows = split_rows(self.path, self._lines, self.delimiter)
         with collector_paused():
             self._head = list(islice(self._rows, SAMPLE_LINES) if number_columns is not None else self._rows)
         self._told_header = header
-        self._read_header(header)
+        self._read_header(header, named=bool(input_columns or text_columns or isinstance(label_column, str)))
         self._choose_columns(label_column, input_columns)
         self._head = [(number, self._fitted(number, cells)) for number, cells in self._head if cells != self._header]
         if number_columns is None:
-            text = set(map(self._find, _listed(text_columns or [])))
+            text = set(map(self._find, listed(text_columns or [])))
             self._numeric = {index for index in self._inputs if index not in text and self._has_numbers(index)}
         else:
             self._numeric = set(map(self._find, number_columns))
@@ -119,6 +117,10 @@ class TableReader(Reader):
             "header": self._told_header,
         }
 
+    def roles(self) -> tuple[list[str], str | None]:
+        names = list(map(shown, self.names))
+        return [names[index] for index in self._inputs], None if self._label is None else names[self._label]
+
     def stack(self, inputs: list[Any]) -> Any:
         return inputs if self._named else np.array(inputs, np.float64).reshape(-1, len(self._inputs))
 
@@ -130,7 +132,7 @@ class TableReader(Reader):
             return delimiter or declared[1]
         return delimiter or find_delimiter(self.sample)
 
-    def _read_header(self, header: bool | None) -> None:
+    def _read_header(self, header: bool | None, named: bool) -> None:
         """Name the columns, and leave only rows of data in `_head`."""
         if not self._head:
             raise self._error(None, "it has no examples")
@@ -138,7 +140,7 @@ class TableReader(Reader):
         del self._head[:n_titles]
         self._first_line, first = self._head[0]
         if header is None:
-            header = has_header(self.path, self._head[:SAMPLE_LINES], n_titles > 0)
+            header = has_header(self.path, self._head[:SAMPLE_LINES], n_titles > 0, named)
         self._header = first if header else None
         if header:
             self.names = list(first)
@@ -155,7 +157,7 @@ class TableReader(Reader):
         self._unnamed = [index for index, name in enumerate(self.names) if not name and (index or not header)]
 
     def _choose_columns(self, label_column: str | int | None, input_columns: Sequence[str] | None) -> None:
-        inputs = None if input_columns is None else list(map(self._find, _listed(input_columns)))
+        inputs = None if input_columns is None else list(map(self._find, listed(input_columns)))
         self._label: int | None = None
         if self.labelled or label_column in self._indices or isinstance(label_column, int):
             self._label = self._find(-1 if label_column is None else label_column)
@@ -219,7 +221,3 @@ class TableReader(Reader):
 
     def _rendered(self, example: Example, labels: list[str]) -> Iterable[str]:
         return [join_row(example.source + labels, self.delimiter)]
-
-
-def _listed(names: Sequence[str]) -> Sequence[str]:
-    return [names] if isinstance(names, str) else names

@@ -4,62 +4,43 @@ import codecs
 import contextlib
 import gzip
 import io
+import re
 import sys
 import zlib
 from collections.abc import Iterator
 from typing import Any
 
+import chardet
+
 from structsvm.io.atomic import PathLike
+from structsvm.io.messages import ENCODINGS, FormatError, shown, warn
 
 MAX_LINE_CHARS = 1 << 24
 
-_SAMPLE_BYTES = 1 << 12
-# UTF-32's little-endian mark starts with UTF-16's, so it comes first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-# Windows-1252 is Latin-1 with punctuation in place of the unused control codes.
-_WINDOWS = {code: bytes([code]).decode("cp1252", "ignore") or chr(code) for code in range(0x80, 0xA0)}
-
-
-class FormatError(ValueError):
-    """A file cannot be read. The message gives the file, the line and the cause."""
-
-    def __init__(self, path: PathLike, line: int | None, cause: str) -> None:
-        super().__init__(path, line, cause)
-        self.path, self.line, self.cause = path, line, cause
-
-    def __str__(self) -> str:
-        name = "standard input" if str(self.path) == "-" else self.path
-        return f"{name}: {self.cause}" if self.line is None else f"{name}, line {self.line}: {self.cause}"
+_SAMPLE_BYTES = 1 << 25  # of a file, from which its encoding is judged
+_UNICODE = ["ascii", "utf-8", "utf-8-sig", *(f"utf-{bits}{end}" for bits in (16, 32) for end in ("", "-le", "-be"))]
+_ADVICE = "name the right one with --encoding or encoding="
 
 
 def read_lines(path: PathLike, encoding: str | None = None) -> Iterator[tuple[int, str]]:
     """Yield each line with its number and without its ending. The path `-` is standard input.
 
-    Without `encoding`, UTF-16 and UTF-32 are known by their mark or their zero bytes. Any other line is
-    UTF-8 if it can be, and Windows-1252 (so Latin-1) if not.
+    Without `encoding`, text that is not Unicode is read as Windows-1252, with a warning.
     """
-    if encoding is not None:
-        try:
-            codecs.lookup(encoding)
-        except LookupError:
-            raise ValueError(f"unknown encoding {encoding!r}") from None
-    number = 0
+    try:
+        codecs.lookup(encoding or "utf-8")
+    except LookupError:
+        raise ValueError(f"unknown encoding {encoding!r}") from None
+    number, ending, piped = 0, "", str(path) == "-"
     with contextlib.ExitStack() as stack:
-        stream: Any = sys.stdin.buffer if str(path) == "-" else stack.enter_context(open(path, "rb"))
+        stream: Any = sys.stdin.buffer if piped else stack.enter_context(open(path, "rb", _SAMPLE_BYTES))
         stream = stream if hasattr(stream, "peek") else io.BufferedReader(stream)
         try:
             if stream.peek(2)[:2] == b"\x1f\x8b":
-                stream = stack.enter_context(gzip.GzipFile(fileobj=stream))
-            encoding = encoding or _wide_encoding(stream.peek(_SAMPLE_BYTES)[:_SAMPLE_BYTES])
-            errors = "strict" if encoding else "surrogateescape"
-            text = io.TextIOWrapper(stream, encoding or "utf-8", errors, newline="")
+                stream = stack.enter_context(io.BufferedReader(gzip.GzipFile(fileobj=stream), _SAMPLE_BYTES))
+            name = ENCODINGS[str(path)] = encoding or _encoding_of(stream.peek())
+            assumed, text = not encoding and name == "windows-1252", io.TextIOWrapper(stream, name, newline="")
             stack.callback(text.detach)
-            ending = ""
             while line := text.readline(MAX_LINE_CHARS + 1):
                 previous, ending = ending, line[-1]
                 if previous == "\r" and line == "\r\n":  # CRLF that was converted twice ends one line, not two
@@ -69,27 +50,19 @@ def read_lines(path: PathLike, encoding: str | None = None) -> Iterator[tuple[in
                     raise FormatError(path, number, f"the line is over the limit of {MAX_LINE_CHARS:,} characters")
                 if "\0" in line:
                     raise FormatError(path, number, "this is not a text file: it has a zero byte")
+                if assumed and not line.isascii():
+                    word, assumed = next(each for each in re.split("[ \t\r\n]", line) if not each.isascii()), False
+                    cause = f"the file is not Unicode, so Windows-1252 was assumed, which gives {shown(word)}"
+                    warn("encoding", path, number, f"{cause}; if that is wrong, {_ADVICE}")
                 # Files that were joined end to end have a byte-order mark at the start of each part.
-                yield number, (line if line.isascii() else _repaired(line).lstrip("\ufeff")).rstrip("\r\n")
+                yield number, line.lstrip("\ufeff").rstrip("\r\n")
         except UnicodeError as error:
-            raise FormatError(path, None, f"after line {number}, it is not valid {encoding} ({error})") from None
+            number += 1 + getattr(error, "object", b"")[: getattr(error, "start", 0)].count(b"\n")
+            raise FormatError(path, number, f"the text is not valid in the encoding {name}; {_ADVICE}") from None
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise FormatError(path, number + 1, f"the gzip data is damaged or cut short ({error})") from None
 
 
-def _wide_encoding(sample: bytes) -> str | None:
-    for mark, encoding in _MARKS:
-        if sample.startswith(mark):
-            return encoding
-    even, odd = sample[0::2].count(0), sample[1::2].count(0)
-    if max(even, odd) > len(sample) // 4 and min(even, odd) <= len(sample) // 50:
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return None
-
-
-def _repaired(line: str) -> str:
-    try:
-        line.encode("utf-8")
-    except UnicodeEncodeError:
-        return line.encode("utf-8", "surrogateescape").decode("latin-1").translate(_WINDOWS)
-    return line
+def _encoding_of(sample: bytes) -> str:
+    name = chardet.detect(sample, max_bytes=_SAMPLE_BYTES, include_encodings=[*_UNICODE, "cp1252"])["encoding"]
+    return "utf-8" if name in (None, "ascii") else str(name).lower()

@@ -9,7 +9,7 @@ import os
 import re
 import sys
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -17,9 +17,10 @@ from typing import Any, Literal
 from nltk.tree import Tree
 
 from structsvm.io.atomic import PathLike, atomic_write
-from structsvm.io.cleaning import MAX_DEPTH, TOO_DEEP, TRACE, clean_tree
+from structsvm.io.cleaning import MAX_DEPTH, TOO_DEEP, TRACE, clean_tree, is_markup
 from structsvm.io.collector import collector_paused
-from structsvm.io.text import FormatError, read_lines
+from structsvm.io.messages import FormatError, one_corpus, shown, warn
+from structsvm.io.text import read_lines
 
 # Only ASCII white space separates: a no-break or thin space belongs to its word.
 _TOKEN = re.compile(r"(\))|\(\s*([^\s()]*)(?:\s+([^\s()]+)\s*\))?|([^\s()]+)", re.ASCII)
@@ -28,6 +29,8 @@ _WRITABLE = re.compile(r"[^\s\0]+", re.ASCII)
 _WIDE_SPACE = re.compile(r"[^\S\x00-\x7f]")
 _ROOTS = ("", "ROOT", "TOP")
 _COMMENTS = ("#", ";", "%", "//", "*x*")
+_TAGS = re.compile(r"(<[^<>]+>[^<>()]*)+")  # as in `<S ID=1>`, around the trees of the Chinese Treebank
+_WORDLESS = re.compile(r"\([^\s()]*\)|\((?![A-Z])[^\s()]*\s+\)", re.ASCII)  # `(NP )` is an empty phrase
 _NOT_TREEBANKS = re.compile(r"\.|(README|LICEN[CS]E|COPYING)(?![a-z])", re.IGNORECASE)
 
 
@@ -42,15 +45,16 @@ class Treebank(list[Tree]):
 def read_trees(
     source: PathLike | Iterable[PathLike],
     *,
-    clean: bool = False,
+    clean: bool | Callable[[Tree], Tree | None] = False,
     on_error: Literal["raise", "skip"] = "raise",
     encoding: str | None = None,
     lemmas: bool = True,
 ) -> Treebank:
     """Read a file (perhaps gzipped), `-` for standard input, a folder and all below it, or a list of those.
 
-    An unlabelled outer bracket is kept, with the label "". `clean` applies `clean_tree`. A damaged tree raises a
-    `FormatError`; with `on_error="skip"` it is left out with a warning, and listed in the result's `skipped`.
+    An unlabelled outer bracket is kept, with the label "". `clean` applies `clean_tree`, or a function of your
+    own. A damaged tree raises a `FormatError`;
+    with `on_error="skip"` it is left out with a warning, and listed in the result's `skipped`.
     A bracket of just two words is `(tag word lemma)` and loses its lemma, unless `lemmas` is false.
     """
     if on_error not in ("raise", "skip"):
@@ -59,13 +63,16 @@ def read_trees(
     if not sources:
         raise ValueError("the list of treebank files is empty")
     trees = Treebank()
-    with collector_paused():
+    with collector_paused(), one_corpus():
         for name in sources:
             n_before = len(trees) + len(trees.skipped)
             for path in _files(name):
                 for number, tree in numbered_trees(path, read_lines(path, encoding), lemmas):
                     if clean and isinstance(tree, Tree):
-                        tree = clean_tree(tree) or FormatError(path, number, "the tree has no words, traces aside")
+                        if is_markup(tree):
+                            continue
+                        cleaned = clean(tree) if callable(clean) else clean_tree(tree)
+                        tree = cleaned or FormatError(path, number, "the tree has no words, traces aside")
                     if isinstance(tree, Tree):
                         trees.append(tree)
                     elif on_error == "skip":
@@ -104,7 +111,7 @@ def numbered_trees(
             f"{first_lemma[1]} was read as (tag word lemma), but other words in the file have no lemma; "
             "to keep both words, give each a tag or use read_trees(..., lemmas=False)"
         )
-        warnings.warn(str(FormatError(path, first_lemma[0], cause)), stacklevel=3)
+        warn("lemmas", path, first_lemma[0], cause)
 
 
 def _files(source: PathLike, above: tuple[Path, ...] = ()) -> Iterator[PathLike]:
@@ -136,7 +143,7 @@ def _groups(lines: Iterable[tuple[int, str]]) -> list[_Group]:
         margin = len(line) - len(text)
         inside, indented = (last.n_open > 0, margin > last.margin) if last else (False, False)
         # Within a tree, `#` and `%` can be words that were wrapped on to a new line.
-        if text.startswith(_COMMENTS) and not (inside and (indented or text[1:2] == ")")):
+        if (text.startswith(_COMMENTS) or _TAGS.fullmatch(text)) and not (inside and (indented or text[1:2] == ")")):
             continue
         label = opening[1] if (opening := _OPENING.match(text)) else None
         if label is None:
@@ -186,7 +193,7 @@ def _parse(text: str) -> tuple[list[Tree], list[Tree], bool]:
                 raise ValueError("the tree that starts here is unbalanced: a ')' comes before its '('")
             if len(node) == 2 and isinstance(node[0], str) and isinstance(node[1], str):
                 pairs.append(node)
-            has_empty = has_empty or not (node or node.label())
+            has_empty = has_empty or not node
             node = stack.pop()
         elif bare:
             if bare.isspace():
@@ -206,8 +213,11 @@ def _parse(text: str) -> tuple[list[Tree], list[Tree], bool]:
             node = Tree(sys.intern(label), ())
             stack[-1].append(node)
     # An unescaped pair, as in (X () ... (Y )), is balanced, and shows only as an empty bracket among words.
-    if has_empty and any(tree.leaves() and Tree("", []) in tree.subtrees() for tree in trees):
-        raise ValueError("the tree has an empty '()'; as words, brackets are written -LRB- and -RRB-")
+    if has_empty and (empty := _WORDLESS.search(text)) and any(tree.leaves() for tree in trees):
+        raise ValueError(
+            f"the tree has an empty {shown(empty[0])}; a word needs a tag, as in (. .), and a bracket in a word or "
+            "in a label, such as CCG's, is written -LRB- or -RRB-"
+        )
     return trees, pairs, has_single
 
 
@@ -232,7 +242,7 @@ def format_tree(tree: Tree) -> str:
             break
         else:
             stack.pop()
-            pieces.append(")")
+            pieces.append(" )" if pieces[-1].endswith("\\") else ")")  # NLTK reads `\)` as a word's own bracket
     return "".join(pieces)[1:-1]
 
 

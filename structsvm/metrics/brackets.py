@@ -119,11 +119,14 @@ class BracketScores:
         return result | {"sentences": [row.as_dict() for row in self.sentences]} if sentences else result
 
 
-def evalb(gold: Iterable[Tree], parsed: Iterable[Tree | None], *, count_failures: bool = False) -> BracketScores:
+def evalb(
+    gold: Iterable[Tree], parsed: Iterable[Tree | None], *, count_failures: bool = False, gold_punctuation: bool = False
+) -> BracketScores:
     """Score each parse against the gold tree in the same position.
 
     A sentence is *skipped* if its parse is None or has no words, and is an *error* if the two trees' words differ.
     EVALB leaves both out, so a failure costs nothing. `count_failures` counts their gold brackets as missed.
+    With `gold_punctuation`, the gold tags say which words of both trees are punctuation, so a wrong tag is no error.
     """
     if isinstance(gold, Tree | str) or isinstance(parsed, Tree | str):
         raise TypeError("gold and parsed must be lists of trees; use [tree] for one, or read_trees(path) for a file")
@@ -139,7 +142,7 @@ def evalb(gold: Iterable[Tree], parsed: Iterable[Tree | None], *, count_failures
     matched_labels, gold_labels, parsed_labels = Counter[str](), Counter[str](), Counter[str]()
     for number, (gold_tree, parse) in enumerate(zip(gold, parsed), 1):
         truth = _reduced(gold_tree, f"gold tree {number}")
-        guess = _Reduced() if parse is None else _reduced(parse, f"parse {number}")
+        guess = _Reduced() if parse is None else _reduced(parse, f"parse {number}", truth.kept * gold_punctuation)
         if cause := _failure(truth.words, guess.words):
             missed = truth.brackets if count_failures else []
             sentences.append(
@@ -170,18 +173,23 @@ class _Reduced:
     words: list[Any] = field(default_factory=list)
     tags: list[str | None] = field(default_factory=list)
     brackets: list[_Bracket] = field(default_factory=list)
+    kept: list[bool] = field(default_factory=list)  # of each word but the traces: whether it is no punctuation
 
     def add(self, word: Any, tag: str | None) -> None:
-        self.length += tag != TRACE
-        if tag not in _DELETED:
+        if tag == TRACE:
+            return
+        if self.length == len(self.kept):
+            self.kept.append(tag not in _DELETED)
+        if self.kept[self.length]:
             self.words.append(word)
             self.tags.append(tag and _EQUAL.get(tag, tag))
+        self.length += 1
 
 
-def _reduced(tree: Tree, name: str) -> _Reduced:
+def _reduced(tree: Tree, name: str, kept: Sequence[bool] = ()) -> _Reduced:
     if not isinstance(tree, Tree):
         raise TypeError(f"{name}: expected an nltk.Tree, found {type(tree).__name__}")
-    result = _Reduced()
+    result = _Reduced(kept=list(kept))
     stack: list[tuple[str, int, Iterator[Any]]] = [("TOP", 0, iter([tree]))]
     while stack:
         for child in stack[-1][2]:

@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
-from structsvm.metrics.chunks import Rules, Tag, find_chunks, parse_tag
 from structsvm.metrics.rates import percent
+from structsvm.structures.chunks import Rules, Tag, find_chunks, parse_tag, scheme_of
+from structsvm.structures.labels import warn_of_twins
 
 
 @dataclass(frozen=True)
@@ -72,8 +73,8 @@ def tagging_scores(
 ) -> TaggingScores:
     """Score each predicted sequence of labels against the gold one in the same position.
 
-    Chunks follow conlleval's rules. With `strict`, an ill-formed chunk is no chunk: the scheme is BIOES if any
-    label ends a chunk or is one by itself, and IOB2 otherwise.
+    Chunks follow conlleval's rules. With `strict`, an ill-formed chunk is no chunk: the scheme is IOB2, IOE2 or
+    BIOES, by the letters that the labels have.
     """
     truths, guesses = _sequences(gold, "gold"), _sequences(predicted, "predicted")
     if len(truths) != len(guesses):
@@ -89,7 +90,7 @@ def tagging_scores(
     by_label = _matches_by_label(pairs)
     rules, by_type, chunks = None, {}, None
     if tags := _chunk_tags(by_label, strict):
-        rules = _rules(tags.values(), strict)
+        rules = scheme_of(tags.values()) if strict else "conlleval"
         by_type = _matches_by_type(truths, guesses, tags, rules)
         chunks = _total(by_type.values())
     return TaggingScores(
@@ -141,18 +142,13 @@ def _chunk_tags(labels: Iterable[Any], strict: bool) -> dict[Any, Tag]:
     return {}
 
 
-def _rules(tags: Iterable[Tag], strict: bool) -> Rules:
-    if not strict:
-        return "conlleval"
-    return "BIOES" if any(tag.letter in "ES" for tag in tags) else "IOB2"
-
-
 def _matches_by_label(pairs: Counter[tuple[Any, Any]]) -> dict[Any, Matches]:
     matched, gold, predicted = Counter[Any](), Counter[Any](), Counter[Any]()
     for (truth, guess), n in pairs.items():
         gold[truth] += n
         predicted[guess] += n
         matched[truth] += n if truth == guess else 0
+    warn_of_twins([*gold, *predicted])
     return _table(matched, gold, predicted)
 
 
@@ -163,7 +159,7 @@ def _matches_by_type(
     for pair in zip(truths, guesses):
         truth, guess = (set(find_chunks([tags[label] for label in labels], rules)) for labels in pair)
         for counter, chunks in ((matched, truth & guess), (gold, truth), (predicted, guess)):
-            counter.update(name for name, _, _ in chunks)
+            counter.update(chunk.label for chunk in chunks)
     return _table(matched, gold, predicted)
 
 

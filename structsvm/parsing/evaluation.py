@@ -5,14 +5,20 @@ from typing import Any
 
 from nltk import Tree
 
+from structsvm.io.cleaning import clean_tree
 from structsvm.metrics.brackets import BracketScores, evalb
 from structsvm.parsing.induced import ROOT_LABELS
 
 
-def bracket_scores(gold: Sequence[Tree], parsed: Sequence[Tree | None], count_failures: bool) -> BracketScores:
+def bracket_scores(
+    gold: Sequence[Tree], parsed: Sequence[Tree | None], count_failures: bool, gold_punctuation: bool = False
+) -> BracketScores:
     """EVALB counts an outer bracket unless it is TOP, and a parser gets that one for nothing."""
 
     def under_top(tree: Any) -> Any:
         return Tree("TOP", list(tree)) if isinstance(tree, Tree) and tree.label() in ROOT_LABELS else tree
 
-    return evalb(map(under_top, gold), map(under_top, parsed), count_failures=count_failures)
+    # EVALB knows only the Penn Treebank's empty elements.
+    gold = [(isinstance(tree, Tree) and clean_tree(tree, function_tags=False)) or tree for tree in gold]
+    options = {"count_failures": count_failures, "gold_punctuation": gold_punctuation}
+    return evalb(map(under_top, gold), map(under_top, parsed), **options)

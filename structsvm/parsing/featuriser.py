@@ -14,10 +14,10 @@ from structsvm.arrays import Ints, offsets
 from structsvm.features.named import index_rows
 from structsvm.features.templates import FeatureTable, Tokens, code
 from structsvm.features.vocabulary import Vocabulary
+from structsvm.features.word_shapes import penn_spelling, shape
 from structsvm.inference.cky import END, START, span_row
 from structsvm.parsing.presets import Preset
 from structsvm.parsing.sentences import Sentence
-from structsvm.parsing.word_shapes import penn_spelling, shape
 from structsvm.weights.space import Rows
 
 POSTS, ANCHORS, SPANS, LEAVES, OWN_SPANS, OWN_ANCHORS, CONSTANTS = range(7)

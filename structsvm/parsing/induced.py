@@ -8,10 +8,10 @@ import numpy as np
 from nltk import Tree
 
 from structsvm.arrays import Floats, Ints
+from structsvm.features.word_shapes import penn_spelling, signatures
 from structsvm.inference.cky import END, START, SYMBOL
 from structsvm.parsing.cnf import CNF, check_length
 from structsvm.parsing.transforms import binarise, open_nodes, read_symbol
-from structsvm.parsing.word_shapes import penn_spelling, signatures
 
 ROOT_LABELS = ("", "ROOT", "TOP")
 _RARE = 2  # words seen at most this often stand in for unknown ones

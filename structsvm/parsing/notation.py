@@ -17,7 +17,7 @@ import numpy as np
 _TOKEN = re.compile(
     r"""\s*(?:
         (?P<name>(?:[\w/]|\\\S)(?:[\w/^<>-]|\\\S)*) | (?P<word>"[^"]*"|'[^']*') | (?P<weight>\[[^\]]*\])
-        | (?P<arrow>->) | (?P<bar>\|) | (?P<directive>%\w*) | (?P<more>\\$) | (?P<comment>\#.*) | (?P<other>\S)
+        | (?P<arrow>->) | (?P<bar>\|) | (?P<directive>%\s*\w*) | (?P<more>\\$) | (?P<comment>\#.*) | (?P<other>\S)
     )""",
     re.VERBOSE,
 )
@@ -57,7 +57,7 @@ def read_grammar(lines: Iterable[tuple[int, str]]) -> tuple[list[Production], st
         first = tokens[0]
         if first.kind != "directive":
             productions += _alternatives(tokens)
-        elif first.text != "%start":
+        elif first.text[1:].strip() != "start":
             raise NotationError(first.line, f"unknown directive {_shown(first.text)}: the only one is %start")
         elif [token.kind for token in tokens[1:]] != ["name"]:
             raise NotationError(first.line, "%start takes one nonterminal, without quotes")

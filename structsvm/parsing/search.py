@@ -14,6 +14,7 @@ from structsvm.arrays import Floats, Ints
 from structsvm.core.batches import Batch, Outputs, TrainingBatch, Traits, map_batches
 from structsvm.core.parts import PartStructure
 from structsvm.core.restrictions import Restrictions
+from structsvm.features.word_shapes import penn_spelling
 from structsvm.inference.cky import Chart, best_derivation
 from structsvm.inference.forest import inside_outside
 from structsvm.parsing.candidates import CandidateFilter, Candidates
@@ -23,7 +24,6 @@ from structsvm.parsing.induced import InducedCNF
 from structsvm.parsing.loss import Loss, SpanLoss
 from structsvm.parsing.scoring import AT_SPLIT, Scoring
 from structsvm.parsing.sentences import Sentence, as_sentence, as_sentences
-from structsvm.parsing.word_shapes import penn_spelling
 from structsvm.weights.cells import CellVectors
 from structsvm.weights.space import Space
 
@@ -37,6 +37,9 @@ class ChartSearch(PartStructure):
 
     span_loss: SpanLoss | None
     prediction_batch_size = 64
+    # A parse may use a tagger's second choice to fit a rule, but its first is right more often, so the tree shows that.
+    # The first release's models show the parse's choice.
+    _keeps_tags = False
     _cnf: CNF
     _filter: CandidateFilter
     _scoring: Scoring
@@ -149,7 +152,7 @@ class ChartSearch(PartStructure):
 
     def _tree(self, derivation: Ints, sentence: Sentence) -> Tree:
         tree = self._cnf.tree(derivation, sentence.words)
-        if sentence.tags is not None and sentence.choices is None and isinstance(self._cnf, InducedCNF):
+        if sentence.tags and isinstance(self._cnf, InducedCNF) and (self._keeps_tags or sentence.choices is None):
             for place, tag in zip(tree.treepositions("leaves"), sentence.tags):
                 if len(node := tree[place[:-1]]) == 1:
                     node.set_label(tag)

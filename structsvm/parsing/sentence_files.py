@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from structsvm.io.atomic import PathLike
-from structsvm.io.text import FormatError, read_lines
+from structsvm.io.messages import FormatError
+from structsvm.io.text import read_lines
 from structsvm.parsing.cnf import check_length
 
 # Only spaces and tabs part words: a non-breaking space is within one.

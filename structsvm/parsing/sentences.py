@@ -13,7 +13,7 @@ class Sentence(NamedTuple):
     words: Sequence[str]
     tags: Sequence[str] | None = None
     #: For each word, the tags that the parse may choose, best first, each with how far it trails the best.
-    #: Without these, given tags are final.
+    #: Without these, it must use the given tags.
     choices: Sequence[Sequence[tuple[str, float]]] | None = None
 
 

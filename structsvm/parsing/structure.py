@@ -102,11 +102,15 @@ class Parse(ChartSearch):
         (sentence,), brackets = self._checked([as_sentence(x)]), (list(required), list(forbidden))
         scores, rules = self.part_scores(sentence, w), self._scoring.columns.rules
         for chart, lexical in self._charts(sentence, scores):
-            if found := k_best(rules, self._cnf.constrain(rules, chart, lexical, *brackets), k):
-                ranked: dict[Tree, tuple[Tree, float]] = {}
-                for nodes, score in found:  # given tags can make one tree of several derivations
-                    tree = self._tree(with_lexical_rules(nodes, lexical), sentence)
-                    ranked.setdefault(tree.freeze(), (tree, score))
+            allowed, ranked = self._cnf.constrain(rules, chart, lexical, *brackets), dict[Tree, tuple[Tree, float]]()
+            for n_derivations in (k, 4 * k, 32 * k, 256 * k):  # several make one tree if they differ only in tags
+                for nodes, score in (found := k_best(rules, allowed, n_derivations)):
+                    if len(ranked) < k:
+                        tree = self._tree(with_lexical_rules(nodes, lexical), sentence)
+                        ranked.setdefault(tree.freeze(), (tree, score))
+                if len(ranked) == k or len(found) < n_derivations:
+                    break
+            if ranked:
                 return list(ranked.values())
         return []
 
@@ -201,7 +205,7 @@ class Parse(ChartSearch):
         )
 
     def _merge_parts(self, summaries: Sequence[Any]) -> None:
-        seen, features = zip(*summaries)
+        (seen, features), self._keeps_tags = zip(*summaries), True
         self._filter = CandidateFilter(self._cnf, None) if seen[0] is None else CandidateFilter.merged(self._cnf, seen)
         self._featuriser = Featuriser.merged(PRESETS[self.features], [self.span_features, self.rule_features], features)
         self._scoring = Scoring(self._cnf, self._featuriser.sizes)
@@ -235,12 +239,17 @@ class Parse(ChartSearch):
         if self._has_grammar:
             return None
         cnf = self._cnf.state() if self.grammar is None else None
-        return {"cnf": cnf, "seen": self._filter.seen, "features": self._featuriser.state()}
+        return {
+            "cnf": cnf,
+            "seen": self._filter.seen,
+            "features": self._featuriser.state(),
+            "keeps_tags": self._keeps_tags,
+        }
 
     def restore_learned(self, state: dict[str, Any]) -> None:
         self._check_parameters()
         self._cnf = InducedCNF(**state["cnf"]) if self.grammar is None else self.grammar._cnf
-        self._filter = CandidateFilter(self._cnf, state["seen"])
+        self._filter, self._keeps_tags = CandidateFilter(self._cnf, state["seen"]), bool(state.get("keeps_tags"))
         self._featuriser = Featuriser.from_state(state["features"], [self.span_features, self.rule_features])
         self._scoring = Scoring(self._cnf, self._featuriser.sizes)
 

@@ -10,7 +10,7 @@ from structsvm.persistence.model_file import ModelFileError, read_model
 
 CERTIFICATE = ("primal_", "dual_", "gap_", "certificate_", "converged_", "n_iter_", "history_")
 _ESTIMATORS = ("EnclosingBall", "MaxMarginParser", "MulticlassSVM", "OneClassSVM", "OutputCodeSVM", "StructuredSVM")
-_FUNCTIONS = ("decoding", "kernel", "span_features", "rule_features", "span_loss")
+_FUNCTIONS = ("decoding", "kernel", "span_features", "rule_features", "span_loss", "features", "extra_features")
 
 
 def load(path: PathLike, structure: Structure | None = None, **functions: Callable[..., Any]) -> Any:
@@ -22,7 +22,9 @@ def load(path: PathLike, structure: Structure | None = None, **functions: Callab
     """
     if strays := set(functions) - set(_FUNCTIONS):
         raise TypeError(f"load() got an unexpected keyword argument {min(strays)!r}")
-    return restored(path, read_content(path), structure, **functions)
+    if (content := read_content(path)).get("opens_as") == "Tagger":
+        return structsvm.Tagger.load(path, **functions)
+    return restored(path, content, structure, **functions)
 
 
 def read_content(path: PathLike) -> dict[str, Any]:

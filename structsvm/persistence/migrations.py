@@ -16,7 +16,7 @@ from structsvm import pickling
 
 _MOVED = {
     "estimators.marginals": "solvers",
-    "estimators.tagger": "parsing.tagger",
+    "estimators.tagger": "estimators.tagging",
     "inference.chart": "inference.cky",
     "interface": "core",
     "interface.built_in": "core.adapters",
@@ -45,6 +45,10 @@ _LOST_A_CLASS = (
 
 class _Backend(SimpleNamespace):
     """Held an estimator's `structure`, and its joint `features` if those were whole vectors."""
+
+
+class _Tagger(SimpleNamespace):
+    """Held the `encoder`, `tags`, `nodes` and `transitions` of a parser's tagger."""
 
 
 class _Marginals(Sequence[Any]):
@@ -98,6 +102,8 @@ def _from_version_1(state: dict[str, Any]) -> dict[str, Any]:
         state["feature_encoders_"] = {block: each for block, each in enumerate(encoders) if each is not None}
         for old, new in (("_label_set", "label_set_"), ("_selected", "transition_columns_")):
             state |= {new: state.pop(old)} if old in state else {}
+    if isinstance(tagger := state.get("_tagger"), _Tagger):
+        state["_tagger"] = vars(tagger) | {"encoder": tagger.encoder.state()}
     if isinstance(state.get("_backend"), _Backend):
         backend, marginals = state.pop("_backend"), state.pop("_marginals", None)
         point, fingerprint, rescaling = state.get("_solver_state", (None, None, None))
@@ -115,8 +121,8 @@ def _from_version_1(state: dict[str, Any]) -> dict[str, Any]:
 def _old_name(module: str, name: str) -> Any:
     if name.endswith("Backend") or name.startswith("_Of"):
         return _Backend if name.endswith("Backend") else _Marginals
-    if name in ("Gibbs", "GibbsPoint"):
-        return _Gibbs if name == "Gibbs" else _GibbsPoint
+    if name in ("Gibbs", "GibbsPoint", "Tagger"):
+        return {"Gibbs": _Gibbs, "GibbsPoint": _GibbsPoint, "Tagger": _Tagger}[name]
     if module not in _MOVED or name.startswith("__"):
         raise AttributeError(f"module 'structsvm.{module}' has no attribute {name!r}")
     return getattr(importlib.import_module(f"structsvm.{_MOVED[module]}"), name.replace("TiedPoint", "PolytopePoint"))

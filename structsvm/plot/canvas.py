@@ -38,7 +38,14 @@ def colours(n_colours: int) -> Floats:
     return colormaps["turbo"](np.linspace(0.05, 0.95, n_colours))[:, :3]
 
 
-def legend_below(ax: Any) -> None:
+def legend(ax: Any, entries: list[tuple[Any, Any]], **style: Any) -> None:
+    """Name some artists. matplotlib would drop a name that starts with `_`, and read `$` as mathematics."""
+    made = ax.legend([artist for artist, _ in entries], ["?"] * len(entries), frameon=False, **style)
+    for text, (_, name) in zip(made.get_texts(), entries):
+        text.set(text=str(name), parse_math=False)
+
+
+def legend_below(ax: Any, entries: list[tuple[Any, Any]]) -> None:
     """Outside the panel, where it hides no points."""
-    style = {"frameon": False, "fontsize": "small", "handletextpad": 0.1, "columnspacing": 0.8}
-    ax.legend(loc="upper center", bbox_to_anchor=(0.5, 0), ncols=5, **style)
+    style = {"fontsize": "small", "handletextpad": 0.1, "columnspacing": 0.8}
+    legend(ax, entries, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=5, **style)

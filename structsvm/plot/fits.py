@@ -33,7 +33,7 @@ def convergence(models: Any, *, ax: Any = None) -> Any:
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(color="#e8e8e8")
     if isinstance(models, Mapping):
-        ax.legend(frameon=False)
+        canvas.legend(ax, list(zip(ax.lines[-len(named) :], named)))
     return ax
 
 
@@ -47,7 +47,7 @@ def code_matrix(model: Any, *, ax: Any = None) -> Any:
     plus, minus = canvas.colours(2)
     cells = np.array([minus, [0.94] * 3, plus])[model.code_ + 1]
     ax.pcolormesh(np.arange(n_tasks), np.arange(n_classes), cells, edgecolors="white", lw=0.5 * (n_tasks <= 100))
-    ax.set_yticks(range(n_classes), map(str, model.classes_))
+    ax.set_yticks(range(n_classes), list(map(str, model.classes_)), parse_math=False)
     ax.set(xticks=[], ylim=(n_classes - 0.5, -0.5), frame_on=False)
     ax.set_xlabel(f"{n_tasks} tasks, distance {model.min_distance_:g}", size="small")
     ax.tick_params(length=0, labelsize="small")
@@ -61,8 +61,8 @@ def transitions(model: Any, *, ax: Any = None) -> Any:
     side = min(3 + 0.09 * len(labels), 11)
     ax = canvas.axes(ax, side + 1.3, side)
     image = ax.imshow(table, cmap="RdBu", vmin=-limit, vmax=limit)
-    ax.set_xticks(range(len(labels)), labels, rotation=90 * (max(map(len, labels)) > 2))
-    ax.set_yticks(range(len(labels)), labels)
+    ax.set_xticks(range(len(labels)), labels, rotation=90 * (max(map(len, labels)) > 2), parse_math=False)
+    ax.set_yticks(range(len(labels)), labels, parse_math=False)
     ax.set(ylabel="label", xlabel="next label" if getattr(structure, "directed", True) else "neighbour's label")
     ax.tick_params(length=0, labelsize="small")
     ax.figure.colorbar(image, cax=ax.inset_axes((1.03, 0, 0.04, 1)), label="weight")

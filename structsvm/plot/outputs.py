@@ -9,6 +9,7 @@ from structsvm.plot import canvas
 from structsvm.structures.graph_inputs import as_graph
 
 _HEIGHT, _WIDTH = 16, 8  # of a letter, in pixels
+_AS_TEXT = {"parse_math": False}
 _PITCH, _LINE, _SPACE = 10, 7, 9  # from letter to letter, from reading to reading, and between words
 
 
@@ -33,10 +34,19 @@ def words(X: Sequence[Any], Y: Sequence[Any], readings: Mapping[str, Any] | None
             page[top : top + _HEIGHT, at : at + _WIDTH] = pixels.reshape(_HEIGHT, _WIDTH)
             for line, read in enumerate(each[word][letter] for each in lines.values()):
                 style = {"color": canvas.INK} if read == Y[word][letter] else {"color": canvas.RED, "weight": "bold"}
-                ax.text(at + _WIDTH / 2, _baseline(top, line), read, ha="center", family="monospace", size=12, **style)
+                ax.text(
+                    at + _WIDTH / 2,
+                    _baseline(top, line),
+                    read,
+                    ha="center",
+                    family="monospace",
+                    size=12,
+                    **style,
+                    **_AS_TEXT,
+                )
     for top in sorted({top for _, top in places}):
         for line, name in enumerate(lines):
-            ax.text(-3, _baseline(top, line), name, ha="right", color="#666666")
+            ax.text(-3, _baseline(top, line), name, ha="right", color="#666666", **_AS_TEXT)
     ax.imshow(page, cmap="Greys", vmin=0, vmax=1.1, extent=(0, width, len(page), 0), interpolation="nearest")
     ax.set_ylim(len(page), -3)
     ax.set_axis_off()
@@ -73,7 +83,8 @@ def graph(x: Any, labels: Any, truth: Any = None, *, positions: Any = None, ax: 
     if (wrong := np.array([label != right for label, right in zip(labels, truth)])).any():
         ax.scatter(*points[wrong].T, s=2.4 * size, facecolors="none", edgecolors=canvas.RED, lw=1.2, label="wrong")
     ax.set_axis_off()
-    canvas.legend_below(ax)
+    names = [*kinds, "wrong"][: len(kinds) + wrong.any()]
+    canvas.legend_below(ax, list(zip(ax.collections[-len(names) :], names)))
     return ax
 
 

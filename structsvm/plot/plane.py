@@ -65,7 +65,7 @@ def regions(model: Any, X: Any, y: Any, *, ax: Any = None) -> Any:
     for label, colour in zip(classes, colours):
         ax.scatter(*points[y == label].T, s=20, color=colour, edgecolors="white", linewidths=0.5, label=str(label))
     ax.set(xticks=[], yticks=[])
-    canvas.legend_below(ax)
+    canvas.legend_below(ax, list(zip(ax.collections[-len(classes) :], classes)))
     return ax
 
 

@@ -11,6 +11,7 @@ from structsvm.arrays import Floats, Ints, offsets
 from structsvm.compiled import compiled
 from structsvm.core.batches import Batch, Encoded, Tables, TrainingBatch, Traits
 from structsvm.core.restrictions import Restrictions
+from structsvm.errors import ExampleError
 from structsvm.features.numeric import with_constant
 from structsvm.inference.chain import k_best, max_marginals, max_product, sum_product
 from structsvm.pickling import public
@@ -36,8 +37,9 @@ class Chain(NodeLabelling):
         `cost_matrix[true, predicted]` for one token. By default, every mistake costs 1.
     fit_intercept : bool
         Append a constant feature 1 to each token, which is regularised like the others.
-    forbidden : "BIO", "BIOES" or list of pairs, optional
+    forbidden : "BIO", "BIOES", "IOE" or list of pairs, optional
         Transitions `(label, next label)` that no output has. In a pair, None is the start or the end.
+        "BIOES" also covers BILOU, BMES and BMEWO.
     transition_features : True or list, optional
         The features of a token that are also paired with the transition into it: all, those in some columns,
         or the named ones that start with some prefixes.
@@ -128,7 +130,7 @@ class Chain(NodeLabelling):
             cause = (
                 f"no label is allowed at position {blocked[0]}" if len(blocked) else "each has a forbidden transition"
             )
-            raise ValueError(f"example {batch.numbers[j]}: no labelling is feasible, as {cause}")
+            raise ExampleError(batch.numbers[j], None, f"no labelling is feasible, as {cause}")
         return self._cells(labels, starts)
 
     def batch_outputs(self, batch: Batch, cells: CellVectors) -> list[Any]:

@@ -23,7 +23,7 @@ class Graph(Pairwise):
     `x` is a networkx graph with a `features` attribute on its nodes, and perhaps `features` on its edges and
     `loss_weight` on its nodes. Or it is `(node_features, edges[, edge_features[, loss_weights]])`. Features are
     dense, sparse or named. Without features, edges share one table and a repeated edge counts once.
-    `y` has a label for each node, in their order or as a dict.
+    `y` has a label for each node, in their order or as a dict. For a `grid`, it may be an image.
 
     Parameters
     ----------
@@ -104,6 +104,7 @@ class Graph(Pairwise):
         for example, (nodes, y) in enumerate(zip(names, Y)):
             for node in (node for node in nodes if node not in y) if isinstance(y, Mapping) else ():
                 raise ValueError(f"example {example}: node {node!r} has no label")
+        Y = [y.ravel() if isinstance(y, np.ndarray) and y.ndim == 2 else y for y in Y]  # the labels of an image
         return [[y[node] for node in nodes] if isinstance(y, Mapping) else y for nodes, y in zip(names, Y)]
 
     def _listed(self, X: Sequence[Any], Y: Sequence[Any]) -> Sequence[Any]:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from structsvm.arrays import Floats, Ints, len_of
+from structsvm.errors import ExampleError
 
 
 class GraphInput(NamedTuple):
@@ -46,7 +47,7 @@ def as_graph(x: Any, directed: bool, example: int) -> GraphInput:
             )
         return _checked(graph, directed)
     except ValueError as error:
-        raise ValueError(f"example {example}: {error}") from None
+        raise ExampleError(example, None, f"{error}") from None
 
 
 def _from_networkx(graph: Any, directed: bool) -> GraphInput:

@@ -54,6 +54,11 @@ class Labelling(PartStructure):
     def initialize(self, X: Sequence[Any], Y: Sequence[Any]) -> None:
         self.encode_batch(X, Y, learn=True)
 
+    def know(self, encoder: FeatureEncoder, labels: Sequence[Any]) -> None:
+        """Take the features and the labels as given, in place of learning them."""
+        self.feature_encoders_, self.label_set_ = {NODES: encoder}, LabelSet(labels)
+        self._labels_known()
+
     def batch_losses(self, batch: TrainingBatch) -> Tables | None:
         return [CellTable(self._costs, batch.notes["labels"])]
 

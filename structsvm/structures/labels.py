@@ -1,12 +1,15 @@
 """The user's labels, their columns, and the cost of confusing them."""
 
-from collections.abc import Hashable, Sequence
+import unicodedata
+import warnings
+from collections.abc import Hashable, Iterable, Sequence
 from itertools import chain, pairwise, repeat
 from typing import Any
 
 import numpy as np
 
 from structsvm.arrays import Array, Floats, Ints, offsets
+from structsvm.errors import ExampleError
 from structsvm.features.numeric import place
 
 _CONTAINERS: dict[str, Any] = {"array": np.ndarray, "str": str, "tuple": tuple, "list": object}
@@ -38,9 +41,10 @@ class LabelSet:
             seen = flat
         if not all(map(_is_label, seen)):
             position = [_is_label(label) for label in flat].index(False)
-            raise ValueError(f"{place(starts, position, 0)}: {flat[position]!r} is not a valid label")
+            raise ExampleError(*place(starts, position, 0), f"{flat[position]!r} is not a valid label")
         if not seen:
             raise ValueError("every example is empty: there are no labels to learn from")
+        warn_of_twins(seen)
         try:
             return cls(sorted(seen), container)
         except TypeError:
@@ -57,9 +61,9 @@ class LabelSet:
             columns = np.array([self.columns.get(label, -1) if _is_label(label) else -1 for label in flat])
         if len(columns) and columns.min() < 0:
             position = int(columns.argmin())
-            where = "" if starts is None else f"{place(starts, position, 0)}: "
             shown = ", ".join(map(repr, self.labels[:30])) + (", ..." if len(self) > 30 else "")
-            raise ValueError(f"{where}label {flat[position]!r} is not one of the model's labels ({shown})")
+            cause = f"label {flat[position]!r} is not one of the model's labels ({shown})"
+            raise ValueError(cause) if starts is None else ExampleError(*place(starts, position, 0), cause)
         return columns
 
     def decode(self, columns: Ints, starts: Ints) -> list[Any]:
@@ -91,6 +95,16 @@ class LabelSet:
         return {"labels": self.labels, "container": self.container}
 
 
+def warn_of_twins(labels: Iterable[Any]) -> None:
+    """Warn if two labels look the same, and differ only in how Unicode composes their accents."""
+    first: dict[str, str] = {}
+    for label in labels:
+        if isinstance(label, str) and (twin := first.setdefault(unicodedata.normalize("NFC", label), label)) != label:
+            cause = f"the labels {twin!a} and {label!a} are the same text in two Unicode forms, and count as two"
+            warnings.warn(f"{cause}; convert the data to the normal form NFC", stacklevel=2)
+            return
+
+
 def least_loss(costs: Floats) -> float:
     """Return the least cost of a mistake."""
     return float(np.min(costs[~np.eye(len(costs), dtype=bool)], initial=costs.max() or 1.0))
@@ -100,9 +114,9 @@ def flatten(Y: Sequence[Any], lengths: Ints) -> tuple[list[Any], Ints, str]:
     """Join one sequence of labels per example. Return them, their offsets, and the kind of container."""
     for index, (y, length) in enumerate(zip(Y, lengths.tolist())):
         if not hasattr(y, "__len__") or getattr(y, "ndim", 1) != 1:
-            raise ValueError(f"example {index}: expected a sequence of labels, got {y!r}")
+            raise ExampleError(index, None, f"expected a sequence of labels, got {y!r}")
         if len(y) != length:
-            raise ValueError(f"example {index} has {length} rows of features, but {len(y)} labels")
+            raise ExampleError(index, None, f" has {length} rows of features, but {len(y)} labels")
     flat = list(chain.from_iterable(y.tolist() if hasattr(y, "tolist") else y for y in Y))
     sample: Any = next((y for y in Y if len(y)), [])
     container = next(name for name, kind in _CONTAINERS.items() if isinstance(sample, kind))

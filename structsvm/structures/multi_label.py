@@ -9,6 +9,7 @@ from scipy.special import entr
 
 from structsvm.arrays import Floats, Ints
 from structsvm.core.batches import Batch, Encoded
+from structsvm.errors import ExampleError
 from structsvm.features.encoder import FeatureEncoder
 from structsvm.inference import graph
 from structsvm.inference.network import Network, Topology
@@ -22,6 +23,7 @@ from structsvm.weights.cells import CellVectors
 from structsvm.weights.space import Block, Rows, split_weights
 
 _MOST_ENUMERATED = 12  # labels
+_MOST_EDGES = 50_000_000  # over a data set, which counts as 2,000 examples at the least
 
 
 @public("structsvm.structures")
@@ -95,6 +97,12 @@ class MultiLabel(Pairwise):
 
     def _choose_edges(self, together: Floats, n_examples: int) -> None:
         self.n_labels_: int = len(together)
+        n_pairs = self.n_labels_ * (self.n_labels_ - 1) // 2
+        if isinstance(self.edges, str) and self.edges == "full" and n_pairs * max(n_examples, 2000) > _MOST_EDGES:
+            raise ValueError(
+                f"joining every two of {self.n_labels_:,} labels makes {n_pairs:,} edges in each of {n_examples:,} "
+                'examples, which is too many to hold: use edges="tree", or None'
+            )
         if not isinstance(self.edges, str):
             edges = [] if self.edges is None else self.edges
         elif self.edges in ("full", "tree"):
@@ -110,8 +118,8 @@ class MultiLabel(Pairwise):
     def _set_edges(self, edges: Any) -> None:
         try:
             self.edges_: Ints = as_graph((range(self.n_labels_), edges), False, 0).edges
-        except ValueError as error:
-            raise ValueError(str(error).replace("example 0", "edges between labels")) from None
+        except ExampleError as error:
+            raise ValueError(f"edges between labels: {error.cause}") from None
         self.label_set_ = LabelSet([0, 1], "array")
         self._labels_known()
 
@@ -155,12 +163,12 @@ class MultiLabel(Pairwise):
 def _indicators(Y: Sequence[Any], n_labels: int | None) -> Ints:
     for example, y in enumerate(Y):
         if getattr(y, "ndim", 1) != 1 or not isinstance(y, list | tuple | np.ndarray) or not len(y):
-            raise ValueError(f"example {example}: expected a row of 0 and 1, got {y!r}; see MultiLabelBinarizer")
+            raise ExampleError(example, None, f"expected a row of 0 and 1, got {y!r}; see MultiLabelBinarizer")
         if len(y) != (n_labels := n_labels or len(y)):
-            raise ValueError(f"example {example} has {len(y)} labels, expected {n_labels}")
+            raise ExampleError(example, None, f" has {len(y)} labels, expected {n_labels}")
     rows = Y if isinstance(Y, np.ndarray) and Y.ndim == 2 else np.array([np.fromiter(y, object) for y in Y])
     for example, label in np.argwhere((rows != 0) & (rows != 1)):
-        raise ValueError(f"example {example}: label {label} is {rows[example].tolist()[label]!r}; it must be 0 or 1")
+        raise ExampleError(example, None, f"label {label} is {rows[example].tolist()[label]!r}; it must be 0 or 1")
     return rows.astype(np.int64)
 
 

@@ -12,6 +12,7 @@ from structsvm.compiled import compiled
 from structsvm.core.batches import Batch, Encoded, Outputs, Tables, TrainingBatch, Traits, map_batches
 from structsvm.core.polytopes import Simplices
 from structsvm.core.restrictions import Restrictions
+from structsvm.errors import ExampleError
 from structsvm.features.encoder import RowPerExample
 from structsvm.pickling import public
 from structsvm.structures.labelling import NODES, Labelling
@@ -27,7 +28,7 @@ def as_nodes(X: Any, first_example: int = 0) -> Sequence[Any]:
     nodes = [x.reshape(1, -1) if sparse.issparse(x) and x.ndim == 1 else x for x in X]
     for index, x in enumerate(nodes, first_example):
         if sparse.issparse(x) and x.shape[0] != 1:
-            raise ValueError(f"example {index}: expected one row of features, got {x.shape[0]}")
+            raise ExampleError(index, None, f"expected one row of features, got {x.shape[0]}")
     return [x if sparse.issparse(x) else [x] for x in nodes]
 
 
@@ -103,7 +104,7 @@ class Multiclass(Labelling):
     def predict_batch(self, batch: Batch, w: Any) -> Any:
         best = (scores := self._class_scores(batch.scores(w)[0])).argmax(axis=1)
         for j in np.flatnonzero(scores[np.arange(len(best)), best] == -np.inf):
-            raise ValueError(f"example {batch.numbers[j]}: no label is allowed")
+            raise ExampleError(batch.numbers[j], None, "no label is allowed")
         return self.label_set_.array[best]
 
     def search_batch(self, batch: TrainingBatch, weights: Floats, rescaling: str) -> Outputs:

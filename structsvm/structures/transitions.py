@@ -7,10 +7,10 @@ import numpy as np
 
 from structsvm.arrays import Floats, Ints, piece_at
 from structsvm.core.batches import CellTable, Tables
+from structsvm.errors import ExampleError
 from structsvm.features.numeric import place
+from structsvm.structures.chunks import LETTERS, OUTSIDE, SCHEMES, may_follow, parse_tag
 from structsvm.structures.labels import LabelSet
-
-_PREFIXES = {"BIO": ("B", "I"), "BIOES": ("B", "I", "E", "S", "L", "U")}
 
 
 class Forbidden(NamedTuple):
@@ -22,12 +22,12 @@ class Forbidden(NamedTuple):
 
     @classmethod
     def of(cls, forbidden: Any, labels: LabelSet) -> "Forbidden":
-        """`forbidden` is "BIO", "BIOES", or pairs of labels, in which None is the start or the end."""
+        """`forbidden` is a scheme such as "BIO", or pairs of labels, in which None is the start or the end."""
         table = np.zeros((len(labels) + 1, len(labels) + 1))
-        if isinstance(forbidden, str) and forbidden in _PREFIXES:
+        if isinstance(forbidden, str) and forbidden.upper() in SCHEMES:
             forbidden = _ill_formed(forbidden, labels.labels)
         elif isinstance(forbidden, str) or not isinstance(forbidden, Collection):
-            raise ValueError(f"forbidden must be 'BIO', 'BIOES' or a list of pairs of labels, got {forbidden!r}")
+            raise ValueError(f"forbidden must be 'BIO', 'BIOES', 'IOE' or a list of pairs of labels, got {forbidden!r}")
         for pair in forbidden:
             if not isinstance(pair, list | tuple | np.ndarray) or len(pair) != 2:
                 raise ValueError(f"a forbidden transition is a pair (label, next label), got {pair!r}")
@@ -55,24 +55,18 @@ class Forbidden(NamedTuple):
             previous = labels.labels[before[token]]
             where = f"after {previous!r}" if piece_at(starts, token)[1] else "at the start"
             where = "at the end" if token in last and self.last[columns[token]] else where
-            raise ValueError(
-                f"{place(starts, token, 0)}: the true label {labels.labels[columns[token]]!r} is forbidden {where}. "
-                "Correct the labels, or forbid transitions only in predict"
+            raise ExampleError(
+                *place(starts, token, 0),
+                f"the true label {labels.labels[columns[token]]!r} is forbidden {where}. "
+                "Correct the labels, or forbid transitions only in predict",
             )
 
 
 def _ill_formed(scheme: str, labels: list[Any]) -> list[tuple[Any, Any]]:
-    """L and U, as in BILOU, mean E and S."""
-    tags: dict[Any, tuple[str, str]] = {None: ("O", ""), "O": ("O", "")}
+    rules, tags = SCHEMES[scheme.upper()], {None: OUTSIDE}
     for label in labels:
-        if label != "O":
-            if not isinstance(label, str) or label[:1] not in _PREFIXES[scheme] or label[1:2] not in ("", "-", "_"):
-                raise ValueError(f"forbidden={scheme!r} needs labels such as 'O', 'B-PER' and 'I-PER', got {label!r}")
-            tags[label] = label[0], label[2:]
-
-    def legal(before: tuple[str, str], after: tuple[str, str]) -> bool:
-        if after[0] in "IEL":
-            return before[0] in "BI" and before[1] == after[1]
-        return scheme == "BIO" or before[0] not in "BI"
-
-    return [(a, b) for a in [None, *labels] for b in [None, *labels] if not legal(tags[a], tags[b])]
+        if (tag := parse_tag(label)) is None or tag.letter not in ("O", *LETTERS[rules]):
+            example = f"'O', '{LETTERS[rules][0]}-PER' and 'I-PER'"
+            raise ValueError(f"forbidden={scheme!r} needs labels such as {example}, got {label!r}")
+        tags[label] = tag
+    return [(a, b) for a in tags for b in tags if not may_follow(tags[a], tags[b], rules)]

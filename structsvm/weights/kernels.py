@@ -13,6 +13,8 @@ from structsvm.compiled import compiled
 _TILE_ROWS, _TILE_ENTRIES = 400, 160_000  # large enough for BLAS, and small enough for the processor's cache
 _DENSE_ENOUGH = 0.05  # BLAS beats a sparse product from about this density
 _N_CHECKED = 256
+# Far from the origin, `|a|^2 + |b|^2 - 2 a.b` loses its digits, so the origin moves to the median of a few points.
+_CANCELS, _N_MEDIAN = 1e4, 5
 
 
 class Points(NamedTuple):
@@ -30,6 +32,13 @@ def squared_norms(matrix: Matrix) -> Floats:
     if sparse.issparse(matrix):
         return np.asarray(matrix.multiply(matrix).sum(axis=1), np.float64).ravel()
     return np.einsum("ij,ij->i", matrix, matrix)
+
+
+def shifted(matrix: Matrix, origin: Floats) -> Matrix:
+    """Return the rows less a vector. A sparse matrix stays sparse."""
+    if not sparse.issparse(matrix):
+        return matrix - origin
+    return sparse.csr_array(matrix - sparse.csr_array(np.ones((matrix.shape[0], 1))) @ sparse.csr_array(origin[None]))
 
 
 @dataclass(frozen=True)
@@ -107,6 +116,9 @@ class Kernel:
             tile = _dense(left.matrix @ right.matrix.T)
             _raise_to_power(tile.reshape(-1), self.gamma, self.coef0, self.degree, np.empty(512))
         else:
+            if len(right.ids) and self.gamma * right.norms[:_N_MEDIAN].min() > _CANCELS:
+                origin = np.median(_dense(right.matrix[:_N_MEDIAN]), axis=0)
+                left, right = (Points(m := shifted(p.matrix, origin), squared_norms(m), p.ids) for p in (left, right))
             tile = _dense(left.matrix @ right.matrix.T)
             _scaled_distances(tile, left.norms, right.norms, -self.gamma)
             np.exp(tile, out=tile)

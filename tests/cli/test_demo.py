@@ -90,4 +90,9 @@ def test_a_picture_that_cannot_be_saved_is_refused_first(demo, name, message, tm
 @pytest.mark.parametrize("command", [["one-class", "--nu", "2"], ["codes", "-C", "0"], ["graph", "-C", "-1"]])
 def test_a_bad_setting_is_named(command, capsys):
     assert main(["demo", *command]) == 2
-    assert capsys.readouterr().err.splitlines()[-1].startswith(f"structsvm: error: {command[1].strip('-')} ")
+    assert (
+        capsys.readouterr()
+        .err.splitlines()[-1]
+        .replace("The '", "")
+        .startswith(f"structsvm: error: {command[1].strip('-')}")
+    )

@@ -82,7 +82,8 @@ def test_other_structures_can_only_be_inspected(succeeds, refused):
     StructuredSVM(MultiLabel("full")).fit(np.eye(2), np.eye(2, dtype=int)).save("labels")
     for name in ("graph", "labels"):
         assert "The heaviest edges" in succeeds(f"inspect {name}")
-        assert "only Python" in refused(f"predict {name} data")
+    assert "only Python" in refused("predict graph data")
+    assert succeeds("predict labels data", data="0:1\n1:1\n") == "0 0:1\n1 1:1\n"
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from structsvm import StructuredSVM, load
-from structsvm.cli.tasks.token_features import token_features
+from structsvm.features.words import token_features
 from structsvm.io import read_conll, read_crfsuite, read_svmlight
 from structsvm.metrics import tagging_scores
 from structsvm.persistence.model_file import read_model, write_model
@@ -52,6 +52,7 @@ def test_it_is_the_estimator_that_python_fits(succeeds):
     assert (load("model").coef_ == StructuredSVM(Chain(), 0.1).fit(X, Y).coef_).all()
     gold = CONLL.replace("bay NN I-NP", "bay NN B-NP")
     scores = json.loads(succeeds("evaluate model gold --json", gold=gold))
+    assert scores.pop("unknown_words")["n_tokens"] == 0
     assert scores == tagging_scores(read_conll("gold")[1], load("model").predict(X)).as_dict()
     assert f"F1 {scores['chunks']['f1']:.2f}" in succeeds("evaluate model gold")
 
@@ -168,7 +169,7 @@ def test_inspect_agrees_with_the_weights(succeeds):
         ("--checkpoint no/state", "cannot write no/state"),
         ("--resume", "needs --checkpoint"),
         ("-C 1,2", "needs --dev"),
-        ("-C 0", "C must be"),
+        ("-C 0", "'C' parameter"),
         ("--dev missing", "missing"),
         ("--degree 2", "--kernel poly"),
         ("--label-column 4", "3 columns.*column 4"),

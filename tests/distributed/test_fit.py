@@ -13,7 +13,7 @@ from oracles import assert_agrees, assert_overlaps, chain_phi, hamming, labellin
 from programs import alignments, examples_of
 from sklearn.base import clone
 
-from structsvm import MaxMarginParser, MulticlassSVM, OneClassSVM, StructuredSVM, StructureError, load
+from structsvm import MaxMarginParser, MulticlassSVM, OneClassSVM, StructuredSVM, StructureError, Tagger, load
 from structsvm.cli import main
 from structsvm.datasets import load_toy_treebank
 from structsvm.distributed import fit, predict
@@ -34,11 +34,11 @@ def bag(*columns, n=4):
     return dask.bag.from_sequence(list(zip(*columns)), npartitions=n)
 
 
-def assert_as_on_one_machine(model, X, Y, client):
+def assert_as_on_one_machine(model, X, Y, client, repaired=None):
     alone, shared = clone(model).fit(X, Y), fit(clone(model), bag(X, Y), client=client)
     assert_overlaps(shared, alone.dual_ - 1e-9, alone.primal_ + 1e-9)
     assert shared.certificate_ == alone.certificate_
-    assert shared.dual_ - 1e-9 <= shared.objective(X, Y) <= shared.primal_ + 1e-9
+    assert shared.dual_ - 1e-9 <= shared.objective(X, repaired or Y) <= shared.primal_ + 1e-9
     return shared
 
 
@@ -78,6 +78,14 @@ def test_a_partition_of_only_empty_sequences(client, tokens):
 def test_a_dynamic_program_with_named_features(client):
     X, Y = examples_of(alignments, [("ab", "ba"), ("", "ab"), ("ccb", "b"), ("bab", "adb")])
     assert_as_on_one_machine(StructuredSVM(Alignment(), 0.3), X, Y, client)
+
+
+def test_a_tagger(client):
+    X, Y = [["in", "Ulm"], ["Ulm", "sleeps"], ["to", "New", "York"]], [["O", "I-L"], ["B-L", "O"], ["O", "B-L", "I-L"]]
+    with pytest.warns(UserWarning, match="1 of the training labels"):
+        tagger = assert_as_on_one_machine(Tagger(C=1, forbidden="BIO"), X, Y, client, [["O", "B-L"], *Y[1:]])
+    assert tagger.vocabulary_ == {word for x in X for word in x}
+    assert tagger.predict(X)[0] == ["O", "B-L"]
 
 
 def test_multiclass_svm(client):

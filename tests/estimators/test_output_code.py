@@ -130,11 +130,11 @@ def test_tasks_that_stop_short_warn_once():
 @pytest.mark.parametrize(
     "options, message",
     [
-        ({"decoding": "hamming"}, "^decoding must be one of"),
+        ({"decoding": "hamming"}, "'decoding' parameter"),
         ({"decoding": np.sum}, "same shape"),
         ({"cost": "hinge"}, "^cost must be"),
-        ({"solver": "smo"}, "^solver must be one of"),
-        ({"C": 0}, "^C must be"),
+        ({"solver": "smo"}, "'solver' parameter"),
+        ({"C": 0}, "'C' parameter"),
         ({"code": CODE[:, :1]}, "cannot tell class"),
     ],
 )

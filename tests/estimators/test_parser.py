@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import warnings
 
 import nltk
 import numpy as np
@@ -234,3 +235,12 @@ def test_a_bad_treebank_is_named(data, message):
 def test_use_before_fit(method):
     with pytest.raises(NotFittedError):
         getattr(MaxMarginParser(), method)(FEW)
+
+
+def test_a_trees_tags_are_the_taggers():
+    """So few trees have few rules, and the best parse often uses a tag that the tagger thought less likely."""
+    trees = load_toy_treebank()
+    parser, sentences = MaxMarginParser().fit(trees[:15]), [tree.leaves() for tree in trees[100:200]]
+    with warnings.catch_warnings(action="ignore", category=FallbackWarning):
+        found = parser.predict(sentences)
+    assert [[tag for _, tag in tree.pos()] for tree in found] == parser.tagger_.predict(sentences)

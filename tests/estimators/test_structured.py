@@ -66,7 +66,7 @@ def test_use_before_fit(tmp_path):
     ids=str,
 )
 def test_a_bad_parameter_is_named(bad):
-    with pytest.raises(ValueError, match=f"^{next(iter(bad))} must be"):
+    with pytest.raises(ValueError, match=f"^(The ')?{next(iter(bad))}(' parameter of StructuredSVM)? must be"):
         StructuredSVM(Chain(), **bad).fit(*random_chains(0))
 
 

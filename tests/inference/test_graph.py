@@ -1,5 +1,7 @@
 """Inference on networks, against enumeration and a linear programme written apart."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from networks import FORESTS, SHAPES, every_labelling, max_marginals_of, relaxed_maximum
@@ -143,3 +145,12 @@ def test_arrays_are_checked_before_compiled_code():
         joined([(nodes, edges, tables[:2])])
     with pytest.raises(ValueError, match="overflow"):
         joined([(nodes + np.inf, edges, tables)])
+
+
+def test_a_failure_of_the_integer_programme_gives_its_own_status(monkeypatch):
+    topology = Topology.build(np.array([0, 2]), np.array([0, 1]), np.array([[0, 1]]))
+    network = Network.build(topology, np.eye(2), np.zeros((1, 2, 2)), np.zeros(1, int))
+    failure = SimpleNamespace(success=False, status=4, message="numerical trouble")
+    monkeypatch.setattr(polytope.optimize, "milp", lambda *_, **__: failure)
+    with pytest.raises(ValueError, match=r"failed \(numerical trouble\)"):
+        polytope.exact_labels(network)

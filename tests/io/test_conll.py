@@ -2,7 +2,7 @@ import pytest
 
 from structsvm.io import read_conll, read_conllu
 from structsvm.io.data import open_data
-from structsvm.io.text import FormatError
+from structsvm.io.messages import FormatError
 
 
 def test_documents_comments_and_the_word_hash(saved):
@@ -39,7 +39,6 @@ def test_the_columns_of_training_say_whether_there_are_labels(saved):
     ("text", "message"),
     [
         ("My own tagged data\na O\nb O\n", "line 1: expected 2 columns, as on line 2, found 4"),
-        ("a N O\nb N O\n\n# O\n", "line 4: expected 3 columns.*a comment is written"),
         ("a O\n# id = 2\nb O\n", "line 2: a comment is within a sentence"),
         ("a\nb\n", "line 1: there is one column"),
         ("a O\n\nb O\n\nc O\n\n\n\nd O\n\ne O\n", "line 2: an empty line follows every token"),

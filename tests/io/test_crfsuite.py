@@ -3,7 +3,7 @@ import pytest
 from structsvm import StructuredSVM
 from structsvm.io import read_crfsuite
 from structsvm.io.data import open_data
-from structsvm.io.text import FormatError
+from structsvm.io.messages import FormatError
 from structsvm.structures import Chain
 
 

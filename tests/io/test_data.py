@@ -10,10 +10,12 @@ import pytest
 
 from structsvm.io import text as text_module
 from structsvm.io.data import open_data
-from structsvm.io.text import FormatError
+from structsvm.io.messages import FormatError
 
 WORDS = ["a", "niño", "#", "10\u00a0000", "12:30", "\\", "=1+1", 'say"', "x,y;z", "'", "_", "Émile"]
 LABELS = ["1", "2", "-1"]
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*Windows-1252 was assumed")
 
 
 def conll(rng, labels):
@@ -164,7 +166,7 @@ def test_detection(text, flat, name, saved):
         ("1\t2:1\n\n2\t3:1\n", {}, "line 1: .* could be svmlight or crfsuite"),
         ("1 2:1\n", {"label_column": "y"}, "read as svmlight, to which label_column does not apply"),
         ("1 2:1\n", {"flat": False}, "line 1: the line has no qid"),
-        ("x,y\n1,a\n", {"flat": False}, "sequences are needed"),
+        ("x,y\n1,a\n", {"flat": False, "format": "table"}, "sequences are needed"),
         ("x,y\n1,a\n", {"format": "xlsx"}, "unknown format 'xlsx'"),
     ],
 )

@@ -1,6 +1,6 @@
 import pytest
 
-from structsvm.io.text import FormatError
+from structsvm.io.messages import FormatError
 from structsvm.parsing.sentence_files import read_sentences
 
 

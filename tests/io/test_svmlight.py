@@ -5,7 +5,7 @@ from sklearn.datasets import dump_svmlight_file
 from structsvm import MulticlassSVM, StructuredSVM
 from structsvm.io import read_svmlight
 from structsvm.io.data import open_data
-from structsvm.io.text import FormatError
+from structsvm.io.messages import FormatError
 from structsvm.structures import Chain
 
 
@@ -49,7 +49,7 @@ def test_predictions_replace_targets_and_keep_comments(saved):
         ("1 -2:1", "expected index:value"),
         ("1 2:nan", "expected index:value"),
         ("1 2:1e999", "a value is outside"),
-        ("1,2 2:1", "the target must be one number"),
+        ("1;2 2:1", "the target must be one number"),
         ("2:1", "the target at the start of the line is missing"),
         ("1 qid:1 2:1", "the line has a qid, but those above have none"),
         ("1 2:1 qid:1", "a qid .* comes just after the target"),

@@ -6,7 +6,7 @@ import pytest
 
 from structsvm.io import read_table
 from structsvm.io.data import open_data
-from structsvm.io.text import FormatError
+from structsvm.io.messages import FormatError
 
 
 @pytest.mark.parametrize(

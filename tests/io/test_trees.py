@@ -10,7 +10,7 @@ from nltk.tree import ParentedTree, Tree
 
 from structsvm.io import read_trees, write_trees
 from structsvm.io.cleaning import MAX_DEPTH
-from structsvm.io.text import FormatError
+from structsvm.io.messages import FormatError
 from structsvm.io.trees import format_tree
 
 parse = Tree.fromstring

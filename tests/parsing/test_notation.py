@@ -4,7 +4,7 @@ import nltk
 import pytest
 
 from structsvm.grammar import Grammar
-from structsvm.io.text import FormatError
+from structsvm.io.messages import FormatError
 
 EVERY_FORM = """
 # a comment with 'a quote, -> and a backslash \\

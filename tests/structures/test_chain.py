@@ -98,7 +98,7 @@ def test_confidence_agrees_with_enumeration(columns):
         assert model.max_marginals(x) == pytest.approx(max_marginals_of(paths, scores, 3))
         assert np.allclose(model.predict_marginals(x).nodes, np.einsum("p,ptk->tk", softmax(scores), np.eye(3)[paths]))
     check_structure(structure, X, LEGAL, n_trials=1)
-    with pytest.raises(ValueError, match="k must"):
+    with pytest.raises(ValueError, match="'k' parameter"):
         model.k_best(X[0], 0)
 
 
@@ -161,7 +161,7 @@ def test_no_score_is_large_enough_for_a_forbidden_transition(size):
         ({"allowed": [None, {1: ["Z"]}]}, "example 1, allowed at 1: label 'Z' is not one of"),
         ({"known": [None, {3: "O"}]}, "example 1: known names the node 3"),
         ({"known": [None, ["O"]]}, "an item for each of its 3 nodes"),
-        ({"forbidden": "IOB"}, "forbidden must be 'BIO', 'BIOES' or a list of pairs"),
+        ({"forbidden": "IOB"}, "forbidden must be 'BIO', 'BIOES', 'IOE' or a list of pairs"),
         ({"forbidden": ("O", "I")}, "a forbidden transition is a pair"),
         ({"forbidden": [("O", "Z")]}, "forbidden.*label 'Z' is not one of"),
     ],

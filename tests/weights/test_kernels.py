@@ -39,8 +39,8 @@ def test_the_cache_gives_the_same_sums_at_any_size(n_slots):
 @pytest.mark.parametrize(
     "options, message",
     [
-        ({"kernel": "sigmoid"}, "kernel must be one of"),
-        ({"kernel": np.eye(2)}, "kernel must be one of"),
+        ({"kernel": "sigmoid"}, "'kernel' parameter"),
+        ({"kernel": np.eye(2)}, "'kernel' parameter"),
         ({"kernel": lambda a, b: (a @ b.T)[:-1]}, r"must return shape \(12, 12\), but it returned shape \(11, 12\)"),
         ({"kernel": lambda a, b: 1.0}, r"returned shape \(\)"),
         ({"kernel": lambda a, b: a @ b.T * np.nan}, "NaN or infinite"),
@@ -49,11 +49,11 @@ def test_the_cache_gives_the_same_sums_at_any_size(n_slots):
         ({"kernel": lambda a, b: a @ b.T + a[:, :1]}, "not symmetric"),
         ({"kernel": "poly", "coef0": -5}, "not positive semi-definite"),
         ({"kernel": "poly", "degree": 400, "gamma": 100}, "overflows"),
-        ({"kernel": "poly", "degree": 1.5}, "degree must be an integer"),
-        ({"kernel": "poly", "coef0": np.nan}, "coef0 must be a finite number"),
-        ({"kernel": "rbf", "gamma": 0}, "gamma must be a positive"),
-        ({"kernel": "rbf", "gamma": "wide"}, "gamma must be one of"),
-        ({"kernel": "rbf", "cache_size": 0}, "cache_size must be a positive"),
+        ({"kernel": "poly", "degree": 1.5}, "'degree' parameter"),
+        ({"kernel": "poly", "coef0": np.nan}, "'coef0' parameter"),
+        ({"kernel": "rbf", "gamma": 0}, "'gamma' parameter"),
+        ({"kernel": "rbf", "gamma": "wide"}, "'gamma' parameter"),
+        ({"kernel": "rbf", "cache_size": 0}, "'cache_size' parameter"),
         ({"kernel": "precomputed"}, "must be a square matrix"),
     ],
 )

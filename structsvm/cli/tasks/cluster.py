@@ -21,12 +21,11 @@ def check(args: argparse.Namespace) -> None:
 
 
 @contextlib.contextmanager
-def fitter(address: str, items: Sequence[Any], prepare: Callable[[Any], Any] | None) -> Iterator[Callable[[Any], Any]]:
-    """Yield a function that fits a model to the items. The workers apply `prepare` to each, if it is given."""
+def fitter(address: str, items: Sequence[Any]) -> Iterator[Callable[[Any], Any]]:
+    """Yield a function that fits a model to the items."""
     with _connect(address) as client:
         n_partitions = min(len(items), max(1, sum(client.nthreads().values())))
         bag = import_module("dask.bag").from_sequence(items, npartitions=n_partitions)
-        bag = bag if prepare is None else bag.map(prepare)
         yield lambda model: import_module("structsvm.distributed").fit(model, bag, client=client)
 
 

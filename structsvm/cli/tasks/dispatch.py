@@ -4,7 +4,7 @@ import argparse
 from importlib import import_module
 
 from structsvm.cli.options import READING, refuse
-from structsvm.cli.tasks.input_spec import PARSER, open_model
+from structsvm.persistence.input_spec import PARSER, open_model
 
 
 def apply_model(command: str, args: argparse.Namespace) -> None:
@@ -14,8 +14,16 @@ def apply_model(command: str, args: argparse.Namespace) -> None:
         raise ValueError(f"{args.model} holds a {name} structure, which only Python can use: structsvm.load")
     model.set_params(n_jobs=args.n_jobs)
     if spec.kind == PARSER:
-        refuse(args, (*READING, "features", "forbid", "forbid_pair", "strict", "inliers"), "is not for a parser")
+        refuse(
+            args,
+            (*READING, "features", "extra_features", "forbid", "forbid_pair", "strict", "inliers"),
+            "is not for a parser",
+        )
         getattr(import_module("structsvm.cli.tasks.parser"), command)(model, args)
     else:
-        refuse(args, ("tagged", "count_failures", "skip_bad"), "is for a parser")
+        refuse(
+            args,
+            ("tagged", "count_failures", "gold_punctuation", "skip_bad", "drop_label", "drop_word"),
+            "is for a parser",
+        )
         getattr(import_module("structsvm.cli.tasks.labeller"), command)(model, spec, args)

@@ -2,26 +2,26 @@
 
 import argparse
 import contextlib
-import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice, repeat
 from typing import Any, NamedTuple
 
+from structsvm.cli.escaping import visible
 from structsvm.cli.options import READING
+from structsvm.cli.report import note
+from structsvm.errors import ExampleError
 from structsvm.io.collector import collector_paused
 from structsvm.io.data import open_data
+from structsvm.io.messages import ENCODINGS, FormatError
 from structsvm.io.reader import Example, Reader
-from structsvm.io.svmlight import SvmlightReader
+from structsvm.io.svmlight import SparseRow, SvmlightReader
 from structsvm.io.table import as_integers
-from structsvm.io.text import FormatError
 
 Layouts = Mapping[str, Mapping[str, Any]]
 
 #: The formats whose tokens are columns, from which features have yet to be made.
 COLUMN_FORMATS = ("conll", "conllu")
-
-_PLACE = re.compile(r"example ([0-9]+)(?:, \w+ ([0-9]+))?:? ")
 
 
 class Item(NamedTuple):
@@ -29,6 +29,7 @@ class Item(NamedTuple):
     line: int
     inputs: list[Any]
     labels: Any
+    weight: float = 1.0
 
 
 @dataclass
@@ -40,7 +41,7 @@ class Examples:
     def of(cls, reader: Reader, examples: Iterable[Example]) -> "Examples":
         path = str(reader.path)
         with collector_paused():
-            return cls(reader, [Item(path, each.line, each.inputs, each.labels) for each in examples])
+            return cls(reader, [Item(path, each.line, each.inputs, each.labels, each.weight) for each in examples])
 
     def labels(self) -> list[list[Any]]:
         """Numbered classes are integers, as `read_svmlight` and `read_table` return them."""
@@ -54,12 +55,33 @@ class Examples:
         """An estimator numbers the examples, but the user knows them by file and line."""
         try:
             yield
-        except ValueError as error:
-            if isinstance(error, FormatError) or not (place := _PLACE.match(str(error))):
-                raise
-            item, token = self.items[int(place[1])], place[2] and not self.reader.flat
-            within = f"at token {int(place[2]) + 1} of this sequence, " if token else ""
-            raise FormatError(item.path, item.line, within + str(error)[place.end() :]) from None
+        except ExampleError as error:
+            item, in_sequence = self.items[error.example], error.position is not None and not self.reader.flat
+            within = f"at token {(error.position or 0) + 1} of this sequence, " if in_sequence else ""
+            raise FormatError(
+                item.path, item.line, within + error.cause.replace(" ", "it ", error.cause[0] == " ")
+            ) from None
+
+    def weights(self) -> list[float] | None:
+        weights = [item.weight for item in self.items]
+        return None if set(weights) == {1.0} else weights
+
+    def description(self) -> str:
+        """Say how the file was read. This is the guard against a quirk that no reader foresees."""
+        reader, first = self.reader, self.items[0]
+        (inputs, label), roles = reader.roles(), []
+        if reader.format in COLUMN_FORMATS:
+            roles, inputs = [f"the word is column {inputs[0]}"], inputs[1:]
+        if inputs:
+            names = ", ".join(inputs[:8]) + (f" and {len(inputs) - 8:,} more" if inputs[8:] else "")
+            roles.append(f"the {'other ' * bool(roles)}input{'s are columns' if inputs[1:] else ' is column'} {names}")
+        if first.labels:
+            roles.append("the label starts each line" if label is None else f"the label is column {label}")
+        labels = first.labels or repeat(None)
+        tokens = [_brief(x) + ("" if y is None else f" -> {y}") for x, y in islice(zip(first.inputs, labels), 5)]
+        name = "standard input" if first.path == "-" else first.path
+        facts = "; ".join([f"Read {name} as {reader.format}, in {ENCODINGS[first.path]}", *roles])
+        return visible(f"{facts}. Line {first.line} on: {' | '.join(tokens)}{' | ...' * (len(first.inputs) > 5)}")
 
 
 def open_file(path: str, args: argparse.Namespace, flat: bool, labelled: bool | None, layouts: Layouts) -> Reader:
@@ -77,16 +99,21 @@ def read_training_set(args: argparse.Namespace, flat: bool, labelled: bool = Tru
         examples.items += Examples.of(reader, reader).items
         if isinstance(first, SvmlightReader) and isinstance(reader, SvmlightReader):
             first.n_features = max(first.n_features, reader.n_features)
+            first.multi_label |= reader.multi_label
     if not examples.items:
         raise FormatError(args.files[0], None, "it has no examples")
+    if isinstance(first, SvmlightReader) and flat and labelled and not args.zero_is_label:
+        examples.items = first.without_unlabelled(examples.items)
+    if not args.quiet:
+        note(examples.description())
     return examples
 
 
-def featurised(function: Callable[[Any], Any], item: Item) -> Any:
-    try:
-        return function(item.inputs)
-    except ValueError as error:
-        raise FormatError(item.path, item.line, str(error)) from None
+def _brief(inputs: Any) -> str:
+    pairs = zip(*inputs) if isinstance(inputs, SparseRow) else inputs.items() if isinstance(inputs, dict) else None
+    parts = list(map(str, inputs)) if pairs is None else [f"{name}:{value}" for name, value in pairs]
+    text = " ".join(parts[:4]) + " ..." * (len(parts) > 4)
+    return text if len(text) <= 60 else text[:60] + "..."
 
 
 def batches(reader: Reader, n_positions: int) -> Iterator[Sequence[Example]]:

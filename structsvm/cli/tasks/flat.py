@@ -10,7 +10,6 @@ from scipy import sparse
 from structsvm.cli.options import refuse
 from structsvm.cli.tasks import training
 from structsvm.cli.tasks.examples import Examples, read_training_set
-from structsvm.cli.tasks.input_spec import CLASSIFIER, ONE_CLASS, InputSpec
 from structsvm.cli.tasks.inputs import Inputs
 from structsvm.cli.tasks.labeller import Labeller
 from structsvm.estimators.multiclass import MulticlassSVM
@@ -18,8 +17,12 @@ from structsvm.estimators.one_class import EnclosingBall, OneClassSVM
 from structsvm.estimators.output_code import OutputCodeSVM
 from structsvm.estimators.structured import StructuredSVM
 from structsvm.features.encoder import FeatureEncoder, Features
+from structsvm.io.svmlight import SvmlightReader
+from structsvm.persistence.input_spec import CLASSIFIER, ONE_CLASS, InputSpec
+from structsvm.structures.multi_label import MultiLabel
 from structsvm.structures.multiclass import Multiclass
 
+_MOST_JOINED = 12  # labels, up to which inference on the full graph is exact
 _NAMED = ("min_count", "n_buckets")
 
 
@@ -28,15 +31,16 @@ def classifier(args: argparse.Namespace) -> None:
     if args.code is None:
         refuse(args, ("decoding", "n_tasks", "joint"), "needs --code")
     examples = read_training_set(args, flat=True)
+    if isinstance(examples.reader, SvmlightReader) and examples.reader.multi_label:
+        return _multi_label(examples, examples.reader, settings, args)
+    refuse(args, ("edges",), "is for a multi-label file")
     inputs, X = _inputs(CLASSIFIER, examples, args, needs_matrix=args.code is not None)
     y = np.array([label for (label,) in examples.labels()])
     if (n_classes := len(np.unique(y))) == 1:
         raise ValueError(f"every label is {y[0].item()!r}: give another --label-column, or use train one-class")
     if n_classes > max(20, len(y) / 2):
         warnings.warn(f"there are {n_classes:,} labels in {len(y):,} examples; is --label-column right?", stacklevel=1)
-    column = inputs.spec.layout.get("label_column")
-    source = examples.reader.format + ("" if column is None else f", with the labels in the column {column!r}")
-    training.announce(args, f"Training on {len(y):,} examples of {n_classes:,} classes ({source})")
+    training.announce(args, f"Training on {len(y):,} examples of {n_classes:,} classes")
     model: Any
     if args.code is not None:
         code = training.given(args, "code", "decoding", "n_tasks", "joint")
@@ -48,6 +52,16 @@ def classifier(args: argparse.Namespace) -> None:
     _train(model, (X, y), examples, inputs, args)
 
 
+def _multi_label(examples: Examples, reader: SvmlightReader, settings: Any, args: argparse.Namespace) -> None:
+    refuse(args, ("code",), "is not for a multi-label file")
+    Y = reader.targets([item.labels[0] for item in examples.items])
+    inputs, X = _inputs(CLASSIFIER, examples, args, needs_matrix=False)
+    edges = args.edges or ("full" if Y.shape[1] <= _MOST_JOINED else "tree")
+    training.announce(args, f"Training on {len(Y):,} examples with sets of {Y.shape[1]:,} labels, and {edges} edges")
+    structure = MultiLabel(None if edges == "none" else edges, fit_intercept=not args.no_intercept)
+    _train(StructuredSVM(structure, **settings), (X, Y), examples, inputs, args)
+
+
 def one_class(args: argparse.Namespace) -> None:
     refuse(args, ("scheduler",), "cannot train a one-class model, whose whole data set is one example")
     settings = training.solver_settings(args, "linear" if args.ball else "rbf") | training.given(args, "nu")
@@ -56,7 +70,7 @@ def one_class(args: argparse.Namespace) -> None:
     if args.label_column is not None and reader.layout.get("label_column") is None:
         raise ValueError(f"{reader.path} has no column {args.label_column!r}")
     inputs, X = _inputs(ONE_CLASS, examples, args, needs_matrix=True)
-    training.announce(args, f"Training on {X.shape[0]:,} examples with {X.shape[1]:,} features ({reader.format})")
+    training.announce(args, f"Training on {X.shape[0]:,} examples with {X.shape[1]:,} features")
     _train((EnclosingBall if args.ball else OneClassSVM)(**settings), (X,), examples, inputs, args)
 
 
@@ -74,10 +88,10 @@ def _train(model: Any, data: tuple[Any, ...], examples: Examples, inputs: Inputs
     job = training.Job(
         model,
         inputs.spec,
-        data,
-        content=(item[2:] for item in examples.items),
+        (data[0], data[1] if data[1:] else None, examples.weights()),
+        content=(item[2:4] for item in examples.items),
         score=None if dev is None else lambda model: Labeller(model, inputs).headline(dev),
-        shipment=lambda: (list(zip(_rows(data[0]), data[1].tolist())), None),
+        shipment=lambda: list(zip(_rows(data[0]), data[1].tolist(), (item.weight for item in examples.items))),
     )
     with examples.located():
         model = training.train(job, args)

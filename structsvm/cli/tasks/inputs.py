@@ -1,51 +1,46 @@
 """From files to the inputs of a tagger, a classifier or a one-class model, by its spec."""
 
 import argparse
-import warnings
-import zlib
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from structsvm.cli.tasks.examples import COLUMN_FORMATS, Examples, Layouts, featurised, open_file
-from structsvm.cli.tasks.input_spec import TAGGER, InputSpec
-from structsvm.features.encoder import FeatureEncoder, OnDemand
+from structsvm.cli.tasks.examples import COLUMN_FORMATS, Examples, Layouts, open_file
+from structsvm.io.messages import FormatError
 from structsvm.io.reader import Reader
-from structsvm.io.text import FormatError
-
-Features = Callable[[Any], Any]
+from structsvm.persistence.input_spec import TAGGER, InputSpec
 
 
 class Inputs:
-    """`features` turns a sentence of columns into named features."""
+    """`of_words` says that the model is a tagger that makes its features from columns."""
 
-    def __init__(self, spec: InputSpec, features: Features | None = None, layouts: Layouts | None = None) -> None:
-        self.spec, self.features = spec, features
+    def __init__(self, spec: InputSpec, of_words: bool = False, layouts: Layouts | None = None) -> None:
+        self.spec, self.of_words = spec, of_words
         self._layouts = _training_layouts(spec) if layouts is None else layouts
 
     @classmethod
-    def for_model(cls, model: Any, spec: InputSpec, features: Features | None) -> "Inputs":
+    def for_model(cls, model: Any, spec: InputSpec, of_words: bool = False) -> "Inputs":
         """Of a model that was saved from Python, only the width and perhaps the names of its inputs are known."""
         if spec.format is not None:
-            return cls(spec, features)
+            return cls(spec, of_words)
         encoder, names = model.structure_.feature_encoders_[0], vars(model).pop("feature_names_in_", None)
         layouts: dict[str, dict[str, Any]] = {"crfsuite": {}, "svmlight": {}, "table": {}, "conll": {}, "conllu": {}}
         if encoder.vocabulary is None:
-            layouts["svmlight"] = {"n_features": encoder.n_inputs}
+            layouts["svmlight"] = {
+                "n_features": encoder.n_inputs,
+                "n_labels": getattr(model.structure_, "n_labels_", None),
+            }
         if names is not None:
             layouts["table"] = {"input_columns": list(names), "number_columns": list(names)}
-        return cls(spec, features, layouts)
+        return cls(spec, of_words, layouts)
 
     def open(self, path: str, args: argparse.Namespace, labelled: bool | None) -> Reader:
         reader = open_file(path, args, self.spec.kind != TAGGER, labelled, self._layouts)
-        if reader.format in COLUMN_FORMATS and self.features is None:
+        if reader.format in COLUMN_FORMATS and not self.of_words:
             raise FormatError(
                 path, None, "it has columns, but the model takes features: give --features FILE.py:FUNCTION"
             )
-        if reader.format not in COLUMN_FORMATS and self.features is not None:
+        if reader.format not in COLUMN_FORMATS and self.of_words:
             raise FormatError(
                 path, None, f"it is read as {reader.format}, but the features are made from CoNLL columns"
             )
@@ -62,34 +57,20 @@ class Inputs:
         return examples
 
     def X(self, examples: Examples) -> Any:
-        """Return the examples as an estimator takes them. Feature strings are made as they are needed."""
+        """Return the examples as an estimator takes them."""
         reader, items = examples.reader, examples.items
-        if self.features is not None:
-            return OnDemand(partial(featurised, self.features), items)
         if self.spec.kind == TAGGER:
             return [reader.stack(item.inputs) for item in items]
         rows = reader.stack([item.inputs[0] for item in items])
         return rows if self.spec.encoder is None else self.spec.encoder.encode([rows]).matrix
 
     def check(self, model: Any, examples: Examples) -> None:
-        """Unseen features are ignored, so a file of the wrong kind would get labels like any other."""
+        """Refuse a table of another width, in the words of the command line."""
         encoder, path = model.structure_.feature_encoders_[0], examples.reader.path
         X = self.X(Examples(examples.reader, examples.items[:100]))
         if self.spec.kind != TAGGER and isinstance(X, np.ndarray) and X.shape[1] != encoder.n_inputs:
             cause = f"it has {X.shape[1]} columns of inputs, but the model takes {encoder.n_inputs}"
             raise FormatError(path, None, f"{cause}; give --label-column or --input-columns")
-        if encoder.names is not None and not sparse.issparse(X):
-            matrix = encoder.encode(X if self.spec.kind == TAGGER else [X]).matrix
-            if not (matrix.indices < encoder.n_inputs).any():
-                cause = "the model knows no feature of its first examples; are the format and features right?"
-                warnings.warn(str(FormatError(path, None, cause)), stacklevel=1)
-
-
-def probe_of(sentence: list[Any], features: Features, encoder: FeatureEncoder) -> dict[str, Any]:
-    """Only the known features count, and not their values, which may differ in rounding between machines."""
-    matrix = encoder.encode([features(sentence)]).matrix
-    columns = np.sort(matrix.indices).astype("<i8") if sparse.issparse(matrix) else np.empty(0)
-    return {"sentence": sentence, "checksum": zlib.crc32(columns.tobytes())}
 
 
 def _training_layouts(spec: InputSpec) -> Layouts:
@@ -98,5 +79,5 @@ def _training_layouts(spec: InputSpec) -> Layouts:
     if spec.format == "conll":
         layouts["conllu"] = {}
     elif spec.format == "conllu":
-        layouts["conll"] = {"n_inputs": len(spec.layout.get("input_columns") or ())}
+        layouts["conll"] = {"n_inputs": len(spec.layout.get("input_columns") or ()), "numbered": False}
     return layouts

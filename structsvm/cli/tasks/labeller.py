@@ -3,20 +3,20 @@
 import argparse
 import json
 import sys
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
 from structsvm.cli.options import refuse
-from structsvm.cli.tasks import scores
+from structsvm.cli.tasks import mistakes, scores
 from structsvm.cli.tasks.examples import Examples, batches
-from structsvm.cli.tasks.input_spec import BUILT_IN, ONE_CLASS, OWN, TAGGER, InputSpec
-from structsvm.cli.tasks.inputs import Features, Inputs, probe_of
-from structsvm.cli.tasks.own_features import OwnFeatures
-from structsvm.cli.tasks.token_features import token_features
+from structsvm.cli.tasks.inputs import Inputs
+from structsvm.cli.tasks.own_features import own_functions
+from structsvm.estimators.tagging import Tagger
+from structsvm.io.messages import FormatError
+from structsvm.io.svmlight import NO_LABELS, SvmlightReader
 from structsvm.io.table import as_integers
-from structsvm.io.text import FormatError
 from structsvm.metrics.tagging import tagging_scores
+from structsvm.persistence.input_spec import BUILT_IN, CLASSIFIER, ONE_CLASS, OWN, TAGGER, TREEBANK, InputSpec
 
 _BATCH = 4096  # tokens or rows
 
@@ -27,26 +27,43 @@ class Labeller:
     inputs: Inputs
     forbidden: Any = None
 
+    @property
+    def is_multi_label(self) -> bool:
+        return hasattr(self.model.structure_, "n_labels_")
+
+    def labelled(self, examples: Examples) -> Examples:
+        """Leave out the lines that SVM-light marks as unlabelled, unless the model has 0 as a class."""
+        binary = self.inputs.spec.kind == CLASSIFIER and self.model.structure_.labels_ == [-1, 1]
+        if binary and isinstance(reader := examples.reader, SvmlightReader):
+            return Examples(reader, reader.without_unlabelled(examples.items))
+        return examples
+
     def label(self, examples: Examples) -> list[list[str]]:
         """Return a label for each position of each example, as text."""
         with examples.located():
             X = self.inputs.X(examples)
             if self.inputs.spec.kind == TAGGER:
                 return [list(map(_spelled, y)) for y in self.model.predict(X, forbidden=self.forbidden)]
+            if self.is_multi_label:
+                return [[",".join(map(str, y.nonzero()[0])) or NO_LABELS] for y in self.model.predict(X)]
             return [[_spelled(y)] for y in self.model.predict(X).tolist()]
 
     def truths(self, examples: Examples) -> list[Any]:
         """Return the file's labels, or None for each example. Where the model's are numbers, 1.0 and +1 are 1."""
         kind = self.inputs.spec.kind
-        if kind != ONE_CLASS and all(isinstance(label, str) for label in self.model.structure_.labels_):
+        if kind != ONE_CLASS and (
+            self.is_multi_label or all(isinstance(y, str) for y in self.model.structure_.labels_)
+        ):
             return [item.labels for item in examples.items]
         return [item.labels and list(map(_as_number, item.labels)) for item in examples.items]
 
     def headline(self, examples: Examples) -> tuple[str, float]:
         """Return the name and the value of the one score to watch."""
-        predicted, kind = self.label(examples), self.inputs.spec.kind
+        predicted, kind = self.label(examples := self.labelled(examples)), self.inputs.spec.kind
         if kind == ONE_CLASS:
             return "inliers", 100 * predicted.count(["1"]) / len(predicted)
+        if self.is_multi_label:
+            return "micro F1", scores.of_sets(self.truths(examples), predicted)["micro_f1"]
         found = tagging_scores(self.truths(examples), predicted)
         return ("F1", found.chunks.f1) if found.chunks and kind == TAGGER else ("accuracy", found.token_accuracy)
 
@@ -66,24 +83,33 @@ def predict(model: Any, spec: InputSpec, args: argparse.Namespace) -> None:
 
 
 def evaluate(model: Any, spec: InputSpec, args: argparse.Namespace) -> None:
-    labeller, gold, predicted = _labeller(model, spec, args), [], []
+    labeller, items, gold, predicted = _labeller(model, spec, args), [], [], []
     labelled = True if spec.kind != ONE_CLASS or args.inliers or args.label_column is not None else None
     for path in args.files:
         unknown_table = labelled is None and not spec.format  # its last column must not be taken for a label
-        examples = labeller.inputs.read(path, args, False if unknown_table else labelled)
+        examples = labeller.labelled(labeller.inputs.read(path, args, False if unknown_table else labelled))
         with examples.located():
             labeller.inputs.check(model, examples)
         truths = labeller.truths(examples)
         gold += _verdicts(examples, truths, args.inliers) if spec.kind == ONE_CLASS else truths
         predicted += labeller.label(examples)
+        items += examples.items
     if spec.kind == TAGGER:
         result = tagging_scores(gold, predicted, strict=args.strict).as_dict()
+        words = [[x[0] if labeller.inputs.of_words else str(t) for t, x in enumerate(item.inputs, 1)] for item in items]
+        result["unknown_words"] = mistakes.on_unknown_words(words, gold, predicted, labeller.model.vocabulary_)
+        if args.errors:
+            places = [{"file": item.path, "line": item.line} for item in items]
+            result |= mistakes.first_of(map(mistakes.of_labels, places, words, gold, predicted), args.errors)
     else:
-        result = (scores.of_outliers if spec.kind == ONE_CLASS else scores.of_classes)(gold, predicted)
+        of_kind = scores.of_sets if labeller.is_multi_label else scores.of_classes
+        result = (scores.of_outliers if spec.kind == ONE_CLASS else of_kind)(gold, predicted)
     if args.json:
         print(json.dumps(result, indent=2))
     else:
+        mistakes.show(result)
         scores.show(result)
+        mistakes.show_unknown_words(result)
 
 
 def forbidden_by(args: argparse.Namespace, labels: Any) -> Any:
@@ -97,33 +123,23 @@ def _labeller(model: Any, spec: InputSpec, args: argparse.Namespace) -> Labeller
     if spec.kind != ONE_CLASS:
         refuse(args, ("inliers",), "is for a one-class model")
     if spec.kind != TAGGER:
-        refuse(args, ("features", "forbid", "forbid_pair", "strict"), "is for a tagger")
-        return Labeller(model, Inputs.for_model(model, spec, None))
-    inputs = Inputs.for_model(model, spec, _features(model, spec, args))
-    return Labeller(model, inputs, forbidden_by(args, model.structure_.labels_))
-
-
-def _features(model: Any, spec: InputSpec, args: argparse.Namespace) -> Features | None:
-    if spec.features == BUILT_IN:
+        refuse(args, ("features", "extra_features", "forbid", "forbid_pair", "strict"), "is for a tagger")
+        refuse(args, ("errors",), "is for a tagger or a parser")
+        return Labeller(model, Inputs.for_model(model, spec))
+    if spec.features in (BUILT_IN, TREEBANK):
         refuse(args, ("features",), f"does not apply: {args.model} has the built-in features")
-        return token_features
-    if args.features is None:
-        if spec.features == OWN:
-            raise ValueError(
-                f"{args.model} was trained with your own features, and a model file holds no code: "
-                "give the same --features FILE.py:FUNCTION again"
-            )
-        return None
-    features = OwnFeatures.named(args.features)
-    if spec.probe is not None:
-        try:
-            same = probe_of(spec.probe["sentence"], features, model.structure_.feature_encoders_[0]) == spec.probe
-        except ValueError:
-            same = False
-        if not same:
-            cause = "on the first training sentence, it does not give the features that it gave in training"
-            warnings.warn(f"is {args.features} the right function? {cause.capitalize()}", stacklevel=1)
-    return features
+    features, extra = own_functions(args)
+    if extra and not spec.n_extra:
+        raise ValueError(f"--extra-features does not apply: {args.model} was trained with none")
+    if (spec.features == OWN and features is None) or len(extra) != spec.n_extra:
+        flags = ["--features"] * (spec.features == OWN) + ["--extra-features"] * spec.n_extra
+        raise ValueError(
+            f"{args.model} was trained with your own features, and a model file holds no code: "
+            f"give the same {' '.join(f'{flag} FILE.py:FUNCTION' for flag in flags)} again"
+        )
+    tagger = Tagger._of(model, spec, features, extra)
+    inputs = Inputs.for_model(model, spec, of_words=tagger.features != "given")
+    return Labeller(tagger, inputs, forbidden_by(args, tagger.labels_))
 
 
 def _verdicts(examples: Examples, truths: list[Any], inliers: list[str] | None) -> list[Any]:

@@ -1,9 +1,10 @@
 """`--features FILE.py:FUNCTION`: the only code of the user's that a command runs."""
 
+import argparse
 import os
 import sys
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from types import ModuleType
@@ -30,22 +31,23 @@ class OwnFeatures:
         _function(features)
         return features
 
-    def __call__(self, sentence: list[tuple[str, ...]]) -> Any:
-        function, whole_name = _function(self), f"{self.path}:{self.name}"
+    def __call__(self, sentence: list[Any]) -> Any:
         try:
-            rows = function(list(sentence))
-            rows = list(rows) if isinstance(rows, Iterator) else rows
+            rows = _function(self)(sentence)
+            return list(rows) if isinstance(rows, Iterator) else rows
         except (Exception, SystemExit) as error:
-            raise ValueError(f"{whole_name} failed on this sentence: {_describe(error, self.path)}") from None
-        if not (isinstance(rows, list | tuple) or getattr(rows, "ndim", 0) == 2):
-            found = "one dict" if isinstance(rows, Mapping) else type(rows).__name__
-            raise ValueError(f"{whole_name} must return a list with the features of each token, not {found}")
-        if (n_rows := len(rows) if isinstance(rows, list | tuple) else rows.shape[0]) != len(sentence):
-            raise ValueError(f"{whole_name} returned {n_rows} rows of features for this sentence of {len(sentence)}")
-        return rows
+            raise ValueError(_describe(error, self.path)) from None
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.name}"
 
 
-@lru_cache(maxsize=1)
+def own_functions(args: argparse.Namespace) -> tuple[OwnFeatures | None, list[OwnFeatures]]:
+    """Return the function of `--features`, and those of `--extra-features`."""
+    return args.features and OwnFeatures.named(args.features), list(map(OwnFeatures.named, args.extra_features or ()))
+
+
+@lru_cache(maxsize=16)
 def _function(features: OwnFeatures) -> Callable[..., Any]:
     """Run the file as a module, with its folder on the path so that it can import its neighbours."""
     module = sys.modules[_MODULE] = ModuleType(_MODULE)

@@ -5,24 +5,27 @@ import json
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
-from functools import partial
-from itertools import chain, islice
+from functools import partial, reduce
+from itertools import chain, count, islice
 from typing import Any
 
 from nltk import Tree
 
+from structsvm.cli.escaping import visible
 from structsvm.cli.evalb import show_scores
-from structsvm.cli.tasks import training
-from structsvm.cli.tasks.input_spec import PARSER, InputSpec
+from structsvm.cli.tasks import mistakes, training
 from structsvm.estimators.parser import MaxMarginParser
-from structsvm.io.text import FormatError
+from structsvm.io.cleaning import clean_tree, is_preterminal
+from structsvm.io.messages import ENCODINGS, FormatError
 from structsvm.io.trees import format_tree, read_trees
 from structsvm.parsing.converted import ConvertedCNF
 from structsvm.parsing.evaluation import bracket_scores
 from structsvm.parsing.grammar import Grammar
+from structsvm.parsing.induced import ROOT_LABELS
 from structsvm.parsing.search import FallbackWarning
 from structsvm.parsing.sentence_files import read_sentences
-from structsvm.parsing.sentences import sentences_of
+from structsvm.parsing.sentences import cleaned, sentences_of
+from structsvm.persistence.input_spec import PARSER, InputSpec
 
 _BATCH = 128
 
@@ -32,6 +35,9 @@ def train(args: argparse.Namespace) -> None:
     grammar = Grammar.from_file(args.grammar) if args.grammar else None
     trees = _read(args.files, args, grammar, clean=grammar is None)  # cleaning here names an empty tree, or skips it
     dev = None if args.dev is None else _read([args.dev], args, grammar, clean=False)
+    names, sample = ", ".join(sorted(set(ENCODINGS.values()))), sentences_of(trees[:1])[0]
+    tokens = " | ".join(f"{word} -> {tag}" for word, tag in islice(zip(sample.words, sample.tags or ()), 5))
+    training.announce(args, visible(f"Read the files as bracketed trees, in {names}. The first starts: {tokens}"))
     training.announce(args, f"Training on {len(trees):,} trees")
     model = MaxMarginParser(
         args.features, grammar=grammar, parent_annotation=args.parent_annotation, prune=not args.no_prune, **settings
@@ -42,7 +48,7 @@ def train(args: argparse.Namespace) -> None:
         (trees,),
         content=chain([args.features, grammar and grammar._cnf.state()], trees),
         score=None if dev is None else partial(_held_out_score, dev),
-        shipment=lambda: (list(trees), None),
+        shipment=lambda: list(trees),
     )
     training.save(training.train(job, args), job.spec, args)
 
@@ -71,12 +77,35 @@ def evaluate(model: MaxMarginParser, args: argparse.Namespace) -> None:
     gold = _read(args.files, args, model.grammar, clean=False)
     sentences = sentences_of(gold)
     parsed = list(_parse(model, [each._replace(tags=each.tags if args.tagged else None) for each in sentences]))
-    scores, n_fallbacks = bracket_scores(gold, parsed, args.count_failures), sum(tree.fallback for tree in parsed)
+    scores = bracket_scores(gold, parsed, args.count_failures, args.gold_punctuation)
+    words, tags = [each.words for each in sentences], [[tag for _, tag in tree.pos()] for tree in parsed]
+    known = None if args.tagged else set(model.structure_._cnf.words())
+    more: dict[str, Any] = {"n_fallbacks": sum(tree.fallback for tree in parsed)}
+    more["unknown_words"] = mistakes.on_unknown_words(words, [each.tags or () for each in sentences], tags, known)
+    if args.errors:
+        places, brackets = ({"tree": n} for n in count(1)), (map(_brackets, trees) for trees in (gold, parsed))
+        more |= mistakes.first_of(map(mistakes.of_brackets, places, words, *brackets), args.errors)
     if args.json:
-        print(json.dumps(scores.as_dict() | {"n_fallbacks": n_fallbacks}, indent=2))
+        print(json.dumps(scores.as_dict() | more, indent=2))
     else:
+        mistakes.show(more)
         show_scores(scores)
-        print(f"Flat fallback trees: {n_fallbacks} of {len(parsed):,}.")
+        mistakes.show_unknown_words(more)
+        print(f"Flat fallback trees: {more['n_fallbacks']} of {len(parsed):,}.")
+
+
+def _brackets(tree: Tree) -> list[tuple[str, int, int]]:
+    """Return the label, start and end of each phrase. Unlike EVALB's, these count punctuation."""
+    found = []
+
+    def visit(node: Any, start: int) -> int:
+        if not isinstance(node, Tree) or is_preterminal(node):
+            return start + 1
+        found.append((node.label(), start, end := reduce(lambda at, child: visit(child, at), node, start)))
+        return end
+
+    visit(cleaned(tree), 0)
+    return [bracket for bracket in found if bracket[0] not in ROOT_LABELS]
 
 
 def _held_out_score(gold: list[Tree], model: MaxMarginParser) -> tuple[str, float]:
@@ -92,7 +121,9 @@ def _parse(model: MaxMarginParser, sentences: Sequence[Any]) -> Iterator[Tree]:
 def _read(paths: list[str], args: argparse.Namespace, grammar: Grammar | None, clean: bool) -> list[Tree]:
     """In the trees of a written grammar, two words under one node are two words, not a word and its lemma."""
     written = grammar is not None and isinstance(grammar._cnf, ConvertedCNF)
-    options = {"clean": clean, "lemmas": not written, "encoding": args.encoding}
+    dropped: dict[str, Any] = {"drop_labels": args.drop_label or (), "drop_words": args.drop_word or ()}
+    cleaning = partial(clean_tree, **dropped) if any(dropped.values()) else clean
+    options = {"clean": cleaning, "lemmas": not written, "encoding": args.encoding}
     trees = read_trees(paths, on_error="skip" if args.skip_bad else "raise", **options)
     if grammar is not None and written:
         _restore_brackets(trees, set(grammar._cnf.words()))

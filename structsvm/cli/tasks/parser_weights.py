@@ -8,8 +8,8 @@ import numpy as np
 
 from structsvm.cli.tasks.weight_table import WeightTable, feature_namer
 from structsvm.features.templates import FeatureTable, Tokens
+from structsvm.features.word_shapes import penn_spelling
 from structsvm.parsing.featuriser import CONSTANTS, POSTS
-from structsvm.parsing.word_shapes import penn_spelling
 from structsvm.weights.space import split_weights
 
 _ONE_TERM = re.compile(r"(word|tag)\[s([+-][0-9])?\]")
@@ -30,9 +30,10 @@ def parser_tables(model: Any) -> Iterator[WeightTable]:
     axes: dict[str, Any] = {"feature": list(names.values()), "at": _PLACES, "label": labels}
     yield WeightTable("features", weights, {heading: values.__getitem__ for heading, values in axes.items()})
     if tagger is not None:
-        tag = tagger.tags.__getitem__
-        yield WeightTable("tagger_features", tagger.nodes, {"feature": feature_namer(tagger.encoder), "label": tag})
-        yield WeightTable("tagger_transitions", tagger.transitions, {"from": tag, "to": tag})
+        tag, feature = tagger.labels_.__getitem__, feature_namer(tagger.structure_.feature_encoders_[0])
+        nodes, transitions = tagger.structure_.tables(tagger.coef_)
+        yield WeightTable("tagger_features", nodes, {"feature": feature, "label": tag})
+        yield WeightTable("tagger_transitions", transitions, {"from": tag, "to": tag})
 
 
 def _names(table: FeatureTable, candidates: dict[str, list[str]]) -> dict[int, str]:

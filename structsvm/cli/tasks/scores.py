@@ -1,10 +1,12 @@
 """The scores that `evaluate` gives to labels, as plain data and as tables."""
 
+from collections import Counter
+from itertools import chain
 from typing import Any
 
 from structsvm.cli.report import results, table
 from structsvm.metrics.rates import percent
-from structsvm.metrics.tagging import label_scores
+from structsvm.metrics.tagging import Matches, label_scores
 
 _N_CONFUSIONS = 10
 
@@ -17,6 +19,20 @@ def of_classes(gold: list[list[str]], predicted: list[list[str]]) -> dict[str, A
         "macro_f1": sum(each.f1 for each in by_label.values()) / len(by_label),
         "by_label": {label: each.as_dict() for label, each in by_label.items()},
         "confusions": [{"gold": truth, "predicted": guess, "n_examples": n} for truth, guess, n in confusions],
+    }
+
+
+def of_sets(gold: list[list[str]], predicted: list[list[str]]) -> dict[str, Any]:
+    """Score multi-label examples, each written as `0,2`. The accuracy is that of whole sets."""
+    truths, guesses = ([set(filter(None, y.split(","))) for (y,) in side] for side in (gold, predicted))
+    counts = [Counter(chain.from_iterable(sets)) for sets in (map(set.intersection, truths, guesses), truths, guesses)]
+    by_label = {label: Matches(*(each[label] for each in counts)) for label in sorted(counts[1] | counts[2], key=float)}
+    return {
+        "n_examples": len(gold),
+        "accuracy": percent(sum(map(set.__eq__, truths, guesses)), len(gold)),
+        "micro_f1": Matches(*(each.total() for each in counts)).f1,
+        "macro_f1": sum(each.f1 for each in by_label.values()) / max(len(by_label), 1),
+        "by_label": {label: each.as_dict() for label, each in by_label.items()},
     }
 
 
@@ -42,7 +58,9 @@ def show(scores: dict[str, Any]) -> None:
         rates = f"precision {chunks['precision']:.2f}, recall {chunks['recall']:.2f}, F1 {chunks['f1']:.2f}"
         print(f"Chunks ({scores['rules']}): {rates}.")
     if "accuracy" in scores:
-        macro = f"macro F1 {scores['macro_f1']:.2f}"
+        macro = ", ".join(
+            f"{kind} F1 {scores[kind + '_f1']:.2f}" for kind in ("micro", "macro") if kind + "_f1" in scores
+        )
         print(f"Accuracy {scores['accuracy']:.2f} on {scores['n_examples']:,} examples; {macro}.")
     if "n_outliers" in scores:
         share = percent(scores["n_outliers"], scores["n_examples"])

@@ -5,6 +5,7 @@ import contextlib
 import copy
 import math
 import os
+import sys
 import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -14,11 +15,10 @@ from typing import Any
 from structsvm.cli import report
 from structsvm.cli.options import READING, flag, refuse
 from structsvm.cli.tasks import cluster
-from structsvm.cli.tasks.input_spec import InputSpec, save_model
 from structsvm.estimators import parameters
 from structsvm.io.atomic import check_writable
 from structsvm.persistence.checkpoint import Checkpoint
-from structsvm.solvers import SOLVERS
+from structsvm.persistence.input_spec import InputSpec, save_model
 
 _KERNEL = ("kernel", "gamma", "degree", "coef0", "cache_size")
 _SOLVER = ("tol", "solver", "max_iter", "max_time", "n_jobs")
@@ -27,6 +27,7 @@ _WATCHING_SHARE = 0.2  # of the time in a fit, the most that goes to scoring hel
 # The options that may change when a fit is resumed. What the files and functions give is checked by its content.
 _FREE = {"files", "output", "dev", "quiet", "encoding", "features", "grammar", "skip_bad", "cache_size", *READING}
 _FREE |= {"run", "tol", "max_iter", "max_time", "n_jobs", "checkpoint", "checkpoint_every", "resume"}
+_FREE |= {"extra_features", "many_labels", "zero_is_label", "drop_label", "drop_word"}
 
 Score = Callable[[Any], tuple[str, float]]
 
@@ -41,8 +42,8 @@ class Job:
     content: Iterable[Any]
     #: Returns the name and the value of a model's score on `--dev`.
     score: Score | None
-    #: For a cluster: the examples, and the function that a worker applies to each.
-    shipment: Callable[[], tuple[Sequence[Any], Callable[[Any], Any] | None]] | None = None
+    #: Returns the examples, for a cluster.
+    shipment: Callable[[], Sequence[Any]]
 
 
 def given(args: argparse.Namespace, *names: str) -> dict[str, Any]:
@@ -52,12 +53,13 @@ def given(args: argparse.Namespace, *names: str) -> dict[str, Any]:
 def solver_settings(args: argparse.Namespace, default_kernel: str = "linear") -> dict[str, Any]:
     """Return the estimator's parameters that were given, having refused what would fail after a long wait."""
     _check_paths(args)
-    values = [parameters.positive("C", C, allow_inf=True) for C in getattr(args, "C", None) or ()]
+    for C in (values := getattr(args, "C", None) or ()):
+        parameters.check("train", C=C)
     args.C = sorted(set(values)) or None
     if len(set(values)) > 1 and args.dev is None:
         raise ValueError("a list of C values needs --dev FILE, by which to choose among them")
     settings = given(args, *_SOLVER, *_KERNEL)
-    parameters.one_of("solver", settings.get("solver", "marginal_dual"), SOLVERS)
+    parameters.check("train", **settings)
     if (kernel := settings.get("kernel", default_kernel)) != "poly":
         refuse(args, ("degree", "coef0"), "needs --kernel poly")
     if kernel == "linear":
@@ -80,20 +82,20 @@ def train(job: Job, args: argparse.Namespace) -> Any:
             if job.score is not None:
                 measure, score = job.score(model)
                 tried.append({"C": C and float(C), "measure": measure, "score": score})
-                print(("" if C is None else f"C = {C:g}: ") + f"held-out {measure} {score:.2f}", flush=True)
+                _result(("" if C is None else f"C = {C:g}: ") + f"held-out {measure} {score:.2f}")
             if best is None or tried[-1]["score"] > max(each["score"] for each in tried[:-1]):
                 best = copy.copy(model)
     assert best is not None
     if len(tried) > 1:
         at_end = best.C in (args.C[0], args.C[-1])
-        print(f"Chose C = {best.C:g}" + (", which is at an end of the list." if at_end else "."))
+        _result(f"Chose C = {best.C:g}" + (", which is at an end of the list." if at_end else "."))
     return best.set_params(**({"warm_start": False} if "warm_start" in available else {}))
 
 
 def save(model: Any, spec: InputSpec, args: argparse.Namespace) -> None:
     save_model(args.output, model, spec)
-    print(report.certificate(model))
-    print(f"Saved {args.output}")
+    _result(report.certificate(model))
+    _result(f"Saved {args.output}")
 
 
 def announce(args: argparse.Namespace, text: str) -> None:
@@ -101,10 +103,14 @@ def announce(args: argparse.Namespace, text: str) -> None:
         report.note(text)
 
 
+def _result(text: str) -> None:
+    report.note(text, sys.stdout)
+
+
 @contextlib.contextmanager
 def _fitter(job: Job, args: argparse.Namespace) -> Iterator[Callable[[Any], Any]]:
-    if args.scheduler is not None and job.shipment is not None:
-        with cluster.fitter(args.scheduler, *job.shipment()) as fit:
+    if args.scheduler is not None:
+        with cluster.fitter(args.scheduler, job.shipment()) as fit:
             yield fit
     else:
         with contextlib.nullcontext() if args.checkpoint is None else _checkpoint(job, args):
@@ -139,8 +145,8 @@ def _watcher(score: Score) -> Callable[[Any], None]:
 
 
 def _check_paths(args: argparse.Namespace) -> None:
-    code = getattr(args, "features", None) or ""
-    sources = [*args.files, args.dev, getattr(args, "grammar", None), code.rpartition(":")[0]]
+    code = [getattr(args, "features", None) or "", *(getattr(args, "extra_features", None) or ())]
+    sources = [*args.files, args.dev, getattr(args, "grammar", None), *(each.rpartition(":")[0] for each in code)]
     if sources.count("-") > 1:
         raise ValueError("standard input can be read only once")
     taken = {os.path.realpath(path) for path in sources if path and path != "-"}

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from structsvm.cli.tasks.input_spec import InputSpec
 from structsvm.cli.tasks.weight_table import Namer, WeightTable, feature_namer
 from structsvm.core.parts import PartStructure
+from structsvm.persistence.input_spec import InputSpec
 from structsvm.structures.chain import Chain
 from structsvm.structures.graph import Graph
 from structsvm.structures.multi_label import MultiLabel

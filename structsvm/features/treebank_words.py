@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
-from structsvm.parsing.word_shapes import penn_spelling, shape
+from structsvm.features.word_shapes import penn_spelling, shape
 
 
 def word_features(words: Sequence[str]) -> list[list[str]]:

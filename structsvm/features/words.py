@@ -5,7 +5,8 @@ Saved models depend on every name here, so any change needs a new `VERSION`, wit
 
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import groupby
+
+from structsvm.features.word_shapes import shape
 
 VERSION = 1
 
@@ -16,7 +17,7 @@ def token_features(sentence: Sequence[Sequence[str]]) -> list[list[str]]:
     """The first column is the word. Each of the others, such as a part of speech, is taken as a tag."""
     words, *columns = zip(*sentence)
     lower = [*_START, *(word.lower() for word in words), *_END]
-    shapes = ["<s>", *map(_shape, words), "</s>"]
+    shapes = ["<s>", *map(shape, words), "</s>"]
     rows = [
         [
             *_spelling(word),
@@ -65,14 +66,7 @@ def _spelling(word: str) -> tuple[str, ...]:
     return (
         f"word={word}",
         f"lower={lower}",
-        f"shape={_shape(word)}",
+        f"shape={shape(word)}",
         *(f"prefix={lower[:size]}" for size in sizes),
         *(f"suffix={lower[-size:]}" for size in sizes),
     )
-
-
-@lru_cache(maxsize=1 << 15)
-def _shape(word: str) -> str:
-    """Return the runs of capitals, other letters, digits and marks: `Xx` for "Word", `d.d` for "3.14"."""
-    kinds = ("X" if c.isupper() else "x" if c.isalpha() else "d" if c.isdigit() else c for c in word)
-    return "".join(kind for kind, _ in groupby(kinds))[:6]

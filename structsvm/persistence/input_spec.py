@@ -3,16 +3,17 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from structsvm.cli.options import FORMATS
-from structsvm.cli.tasks.token_features import VERSION
 from structsvm.features.encoder import FeatureEncoder
+from structsvm.features.words import VERSION
+from structsvm.io.atomic import PathLike
+from structsvm.io.data import READERS
 from structsvm.persistence.loading import read_content, restored
 from structsvm.persistence.model_file import ModelFileError, write_model
 
 TAGGER, CLASSIFIER, ONE_CLASS, PARSER = "tagger", "classifier", "one-class", "parser"
-BUILT_IN, OWN = "built-in", "own"
+BUILT_IN, TREEBANK, OWN = "built-in", "treebank", "own"
 
-_KEY = "command_line"
+KEY = "command_line"
 _LAYOUT_TYPES: dict[str, Any] = {
     "label_column": str | int,
     "n_inputs": int,
@@ -20,6 +21,8 @@ _LAYOUT_TYPES: dict[str, Any] = {
     "input_columns": list,
     "number_columns": list,
     "header": bool,
+    "numbered": bool,
+    "n_labels": int,
 }
 
 
@@ -31,42 +34,49 @@ class InputSpec:
     format: str | None = None
     #: The reader's options that give another file the same inputs.
     layout: dict[str, Any] = field(default_factory=dict)
-    #: `BUILT_IN` or `OWN`; None if the files bring their features.
+    #: `BUILT_IN`, `TREEBANK` or `OWN`; None if the files bring their features.
     features: str | None = None
     feature_version: int | None = None
-    #: For `OWN`, one sentence and a checksum of its features, by which to notice another function.
+    #: One sentence and a checksum of its features, by which to notice that a function of the user's is another.
     probe: dict[str, Any] | None = None
     #: From named features to columns, for the estimators that take only matrices.
     encoder: FeatureEncoder | None = None
     #: The `C`, `measure` and `score` of each fit that had held-out examples.
     held_out: list[dict[str, Any]] = field(default_factory=list)
+    #: How many functions add features, and whether the functions take words in place of tuples.
+    n_extra: int = 0
+    plain_words: bool = False
+    #: The words of a tagger's training set.
+    vocabulary: list[str] | None = None
+
+    def state(self) -> dict[str, Any]:
+        return vars(self) | {"encoder": self.encoder and self.encoder.state()}
 
 
 def save_model(path: str, model: Any, spec: InputSpec) -> None:
-    plain = vars(spec) | {"encoder": spec.encoder and spec.encoder.state()}
-    write_model(path, model._to_content() | {_KEY: plain})
+    """Save a model of the commands, which `load` has always opened as the estimator beneath any `Tagger`."""
+    write_model(path, model._to_content() | {KEY: spec.state(), "opens_as": None})
 
 
-def open_model(path: str) -> tuple[Any, InputSpec | None]:
+def open_model(path: PathLike, **functions: Any) -> tuple[Any, InputSpec | None]:
     """The spec is None for a model whose inputs no file format holds."""
-    content = read_content(path)
-    model = restored(path, content)
+    model = restored(path, content := read_content(path), **functions)
     return model, input_spec_of(path, content, model)
 
 
-def input_spec_of(path: str, content: dict[str, Any], model: Any) -> InputSpec | None:
+def input_spec_of(path: PathLike, content: dict[str, Any], model: Any) -> InputSpec | None:
     kind = _kind_of(model)
-    if _KEY not in content:
+    if KEY not in content:
         return None if kind is None else InputSpec(kind)
     try:
-        saved = content[_KEY]
+        saved = content[KEY]
         spec = InputSpec(**saved | {"encoder": saved["encoder"] and FeatureEncoder.from_state(saved["encoder"])})
         sound = spec.kind == kind and _is_sound(spec)
     except (ValueError, TypeError, KeyError, AttributeError, OverflowError):
         sound = False
     if not sound:
         raise ModelFileError(f"{path} is damaged or too new: its settings for the command line cannot be read")
-    if spec.features == BUILT_IN and spec.feature_version != VERSION:
+    if spec.features in (BUILT_IN, TREEBANK) and spec.feature_version != VERSION:
         raise ModelFileError(
             f"{path} has version {spec.feature_version} of the built-in features, and this structsvm has {VERSION}; "
             "a newer file needs a newer structsvm"
@@ -77,10 +87,11 @@ def input_spec_of(path: str, content: dict[str, Any], model: Any) -> InputSpec |
 def _is_sound(spec: InputSpec) -> bool:
     values = [(name, value) for name, value in spec.layout.items() if value is not None]
     return (
-        spec.format in (None, *FORMATS)
-        and spec.features in (None, BUILT_IN, OWN)
+        spec.format in (None, *READERS)
+        and spec.features in (None, BUILT_IN, TREEBANK, OWN)
         and all(isinstance(value, _LAYOUT_TYPES[name]) for name, value in values)
-        and all(isinstance(item, str) for _, value in values if isinstance(value, list) for item in value)
+        and all(isinstance(item, str | int) for _, value in values if isinstance(value, list) for item in value)
+        and all(isinstance(word, str) for word in spec.vocabulary or ())
         and (spec.probe is None or (isinstance(spec.probe["sentence"], list) and "checksum" in spec.probe))
         and all(isinstance(fit["C"], float | None) and fit["measure"] and fit["score"] >= 0 for fit in spec.held_out)
     )
@@ -89,5 +100,5 @@ def _is_sound(spec: InputSpec) -> bool:
 def _kind_of(model: Any) -> str | None:
     name = type(model).__name__
     kinds = {"Chain": TAGGER, "MaxMarginParser": PARSER, "OneClassSVM": ONE_CLASS, "EnclosingBall": ONE_CLASS}
-    kinds |= dict.fromkeys(["Multiclass", "OutputCode", "MulticlassSVM", "OutputCodeSVM"], CLASSIFIER)
+    kinds |= dict.fromkeys(["Multiclass", "OutputCode", "MultiLabel", "MulticlassSVM", "OutputCodeSVM"], CLASSIFIER)
     return kinds.get(type(model.structure_).__name__ if name == "StructuredSVM" else name)

@@ -1,0 +1,209 @@
+"""`Tagger`: words in, labels and entities out."""
+
+import warnings
+import zlib
+from collections.abc import Callable, Iterable
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, NamedTuple, Self, cast
+
+import numpy as np
+from scipy import sparse
+
+from structsvm.core.examples import as_examples, paired_examples
+from structsvm.core.structure import CodeNeededError
+from structsvm.estimators import parameters
+from structsvm.estimators.structured import OnStructure, StructuredSVM
+from structsvm.features.tokens import PRESETS, Featuriser, Vocabulary, survey
+from structsvm.features.words import VERSION
+from structsvm.io.atomic import PathLike
+from structsvm.metrics.tagging import TaggingScores, tagging_scores
+from structsvm.persistence.input_spec import BUILT_IN, KEY, OWN, TAGGER, TREEBANK, InputSpec, open_model
+from structsvm.persistence.loading import CERTIFICATE
+from structsvm.pickling import public
+from structsvm.structures.chain import Chain
+from structsvm.structures.chunks import SCHEMES, repaired, spans
+
+Function = Callable[[list[Any]], Any]
+
+_OF_CHAIN = list(Chain().get_params())
+_SAVED_FEATURES = {"default": BUILT_IN, "treebank": TREEBANK, "given": None}
+_FEW_LABELS = 100
+
+
+class Entity(NamedTuple):
+    """The tokens from `start` up to, and not including, `end`. `text` is their words, joined by spaces."""
+
+    start: int
+    end: int
+    label: str
+    text: str
+
+
+@public()
+@dataclass(eq=False, repr=False)
+class Tagger(OnStructure):
+    """A chain that labels the tokens of sentences. A token is a word, or a tuple of a word and other columns.
+
+    Parameters
+    ----------
+    features : {"default", "treebank", "given"} or callable
+        "default" has each word's spelling, its neighbours and its other columns. "treebank" is the parser's set, for
+        parts of speech. With "given", the tokens are already features. A function takes a sentence, and returns a
+        list of strings or a dict for each token.
+    extra_features : callable or list of them, optional
+        More such functions, whose features are added. One may return a (tokens, dimensions) array of word vectors.
+    forbidden : str or list of pairs, optional
+        As for `Chain`. With a scheme such as "BIO", the training chunks that break it are repaired, with a warning.
+    many_labels : bool
+        Train even if there are nearly as many labels as words, which usually means that columns were swapped.
+    labels, cost_matrix, fit_intercept, transition_features, min_count, n_buckets
+        As for `Chain`.
+
+    The other parameters, and the attributes of the certificate, are those of `StructuredSVM`.
+    """
+
+    features: str | Function = "default"
+    _: KW_ONLY
+    extra_features: Any = None
+    C: float = 0.1
+    forbidden: Any = None
+    many_labels: bool = False
+    labels: Any = None
+    cost_matrix: Any = None
+    fit_intercept: bool = True
+    transition_features: Any = None
+    min_count: int = 1
+    n_buckets: int | None = None
+
+    _not_saved = ("callback", "features", "extra_features")
+    _spec = cast(dict[str, Any], None)  # an `InputSpec`, as plain data
+
+    @classmethod
+    def load(
+        cls, path: PathLike, features: Function | None = None, extra_features: Any = None, kernel: Any = None
+    ) -> Self:
+        """Open a tagger that `save` or `structsvm train tagger` wrote. Pass any functions of your own again."""
+        model, spec = open_model(path, kernel=kernel)
+        if spec is None or spec.kind != TAGGER:
+            raise ValueError(f"{path} holds no tagger: open it with structsvm.load")
+        try:
+            return cls._of(model, spec, features, extra_features)
+        except CodeNeededError as error:
+            raise ValueError(f"cannot load {path}: {error}") from None
+
+    @property
+    def labels_(self) -> list[Any]:
+        return self.structure_.labels_
+
+    @property
+    def vocabulary_(self) -> frozenset[str] | None:
+        """The words of the training set; None if the model does not know them."""
+        names = self.structure_.feature_names_
+        if self._spec["vocabulary"] is not None:
+            return frozenset(self._spec["vocabulary"])
+        in_names = self.features in ("default", "treebank") and names is not None and self.min_count == 1
+        return frozenset(name[5:] for name in names if name.startswith("word=")) if in_names else None
+
+    def entities(self, X: Any, **restrictions: Any) -> list[list[Entity]]:
+        """Return the chunks that the predicted labels mark in each sentence. It takes the options of `predict`."""
+        found = []
+        for sentence, labels in zip(X := as_examples(X, "X"), self.predict(X, **restrictions)):
+            words = [token if isinstance(token, str) else str(token[0]) for token in sentence]
+            found.append([Entity(*span, " ".join(words[span.start : span.end])) for span in spans(labels)])
+        return found
+
+    def evaluate(self, X: Any, Y: Any, *, strict: bool = False) -> TaggingScores:
+        """Return the accuracy, the confusions and, for chunk tags, the precision, recall and F1."""
+        X, Y = paired_examples(X, Y)
+        return tagging_scores(Y, self.predict(X), strict=strict)
+
+    def _structure(self) -> Chain:
+        return Chain(**{name: getattr(self, name) for name in _OF_CHAIN})
+
+    def _featuriser(self) -> Featuriser:
+        parameters.check_choice(type(self).__name__, "features", self.features, PRESETS, callable)
+        extra, spec = self.extra_features, self._spec or {"layout": {}, "plain_words": False}
+        extra = list(extra) if isinstance(extra, list | tuple) else [] if extra is None else [extra]
+        if not all(map(callable, extra)):
+            raise ValueError(f"extra_features must be a function of a sentence, or a list of them; got {extra!r}")
+        n_columns = spec["layout"].get("n_inputs") or len(spec["layout"].get("input_columns") or ())
+        return Featuriser(self.features, extra, n_columns, spec["plain_words"])
+
+    def _inputs(self, X: Any) -> Any:
+        return self._featuriser().lazily(X)
+
+    def _training_set(self, X: Any, Y: Any) -> tuple[Any, Any]:
+        Y, facts = self._survey(X, Y)
+        self._learn([facts])
+        return self._inputs(X), Y
+
+    def _survey(self, X: Any, Y: Any) -> tuple[Any, tuple[Vocabulary, set[Any], int]]:
+        """Return the labels to train on, and what `_learn` needs to know of a training set or a partition of one."""
+        rules = SCHEMES.get(self.forbidden.upper()) if isinstance(self.forbidden, str) else None
+        try:
+            Y, n_repaired = repaired(Y, rules) if rules else (Y, 0)
+            labels = {label for y in Y for label in y}
+        except TypeError:  # the chain says which labels are at fault
+            labels, n_repaired = set(), 0
+        return Y, (survey(X, of_words=self.features != "given"), labels, n_repaired)
+
+    def _learn(self, facts: Iterable[tuple[Vocabulary, set[Any], int]]) -> None:
+        parameters.check(self, "many_labels")
+        parts, label_sets, repairs = zip(*facts)
+        seen, n_labels = Vocabulary.merged(parts), len(set().union(*label_sets))
+        if not self.many_labels and n_labels > max(_FEW_LABELS, seen.n_distinct / 2, seen.n_tokens / 100):
+            raise ValueError(
+                f"there are {n_labels:,} labels for {seen.n_distinct:,} distinct tokens, so the label's column or the "
+                "format is probably wrong; if they are right, give --many-labels or many_labels=True"
+            )
+        if n_repaired := sum(repairs):
+            cause = f"{n_repaired:,} of the training labels broke the scheme {self.forbidden}"
+            warnings.warn(f"{cause}, and were repaired so that they mark the same chunks", stacklevel=5)
+        spec = InputSpec(TAGGER, plain_words=seen.plain, vocabulary=sorted(seen.words) or None, probe=seen.first)
+        if self.features != "given":
+            spec.format, spec.layout = "conll", {"n_inputs": seen.n_columns, "numbered": False}
+        self._spec = vars(spec)
+
+    def _input_spec(self) -> InputSpec:
+        spec, n_extra = InputSpec(**self._spec), len(self._featuriser().extra)
+        spec.features = OWN if callable(self.features) else _SAVED_FEATURES[self.features]
+        spec.feature_version, spec.n_extra = VERSION if spec.features in (BUILT_IN, TREEBANK) else None, n_extra
+        spec.probe = self._probe(spec.probe["sentence"]) if spec.probe and (spec.features == OWN or n_extra) else None
+        return spec
+
+    def _probe(self, sentence: list[Any]) -> dict[str, Any]:
+        """Only the known features count, and not their values, which may differ in rounding between machines."""
+        matrix = self.structure_.feature_encoders_[0].encode(self._inputs([sentence])).matrix
+        columns = np.sort(matrix.indices).astype("<i8") if sparse.issparse(matrix) else np.empty(0)
+        return {"sentence": sentence, "checksum": zlib.crc32(columns.tobytes())}
+
+    def _to_content(self) -> dict[str, Any]:
+        """The file is that of a `StructuredSVM`, with the record that the commands keep of its inputs."""
+        content, names = super()._to_content(), StructuredSVM._get_param_names()
+        params = {name: value for name, value in content["params"].items() if name in names} | {"structure": None}
+        spec = self._input_spec().state()
+        return content | {"estimator": "StructuredSVM", "params": params, KEY: spec, "opens_as": "Tagger"}
+
+    @classmethod
+    def _of(cls, model: StructuredSVM, spec: InputSpec, features: Any = None, extra_features: Any = None) -> Self:
+        """Return a chain's model as a tagger."""
+        built_in = {saved: name for name, saved in _SAVED_FEATURES.items()}.get(spec.features)
+        if features is not None and spec.features in (BUILT_IN, TREEBANK):
+            raise CodeNeededError("it has the built-in features, so it takes no function in their place")
+        if features is None and built_in is None:
+            raise CodeNeededError("it was trained with your own features: pass the same features=FUNCTION again")
+        params = model.structure.get_params(deep=False) | model.get_params(deep=False)
+        shared = {name: params[name] for name in cls._get_param_names() if name in params}
+        tagger = cls(features or built_in, extra_features=extra_features, **shared)
+        tagger.__dict__.update({name: getattr(model, name) for name in ("_fitted", "_coef", *CERTIFICATE)})
+        tagger._spec = vars(spec)
+        if len(tagger._featuriser().extra) != spec.n_extra:
+            raise CodeNeededError(f"it was trained with {spec.n_extra} functions as extra_features: pass just those")
+        try:
+            same = spec.probe is None or tagger._probe(spec.probe["sentence"]) == spec.probe
+        except Exception:
+            same = False
+        if not same:
+            cause = "On the first training sentence, it does not give the features that it gave in training"
+            warnings.warn(f"is this the right function of features? {cause}", stacklevel=3)
+        return tagger

@@ -1,0 +1,124 @@
+"""What the first lines of a file of tokens say about its columns, its header and its comments."""
+
+import contextlib
+import csv
+import re
+from collections import Counter
+from itertools import groupby, pairwise
+
+from structsvm.io.blocks import split_at_spaces, split_at_tabs
+from structsvm.io.headers import LABEL_NAMES, MAX_TITLE_ROWS, WORD_NAMES
+from structsvm.io.reader import Line
+
+#: A line that ends the sentence above it: the start of a document, or a tag of the vertical format.
+BOUNDARY = re.compile(r"[ \t\"]*-DOCSTART-(?![^\s,;\"])|\s*</?(?i:s|p|doc|text|sentence|corpus)( [^\t]*=[^\t]*)?>\s*$")
+_MARK = re.compile(r'[ \t"]*(#|%%|//|;;)')
+_REMARK = re.compile(r"\s*\W+ ?(\w[\w. -]* =( |$)|\w[\w. -]*[:=]|new(doc|par)\s*$|(begin|end) document)")
+_QUOTED = re.compile(r'"(?:[^"]|"")+"')
+_NUMBERED = re.compile(r"[0-9]*[\t,;].+[\t,;].")
+_COUNT = re.compile(r"(?:[0-9]+[-._:])?([0-9]{1,9})")
+
+
+class Columns:
+    """`delimiter` is a tab, a space for any run of blanks, or the character that a spreadsheet wrote."""
+
+    def __init__(self, sample: list[Line], delimiter: str | None, header: bool | None) -> None:
+        self.blank = " \t" + (delimiter or "")
+        filled = [line for line in sample if line[1].strip(self.blank) and not BOUNDARY.match(line[1])]
+        self.header_line = _header_line(filled, header)
+        filled = [line for line in filled if line[0] >= self.header_line]
+        # `#` is also a word, so the lines that start with it are judged by the others.
+        plain = [line for line in filled if not _MARK.match(line[1])]
+        plain = plain or [line for line in filled if not _REMARK.match(line[1])]
+        self.delimiter = delimiter or ("\t" if _is_tabbed([text for _, text in plain]) else " ")
+        self.width, self.quoted, self.names = 0, False, list[str]()
+        rows = [self.split(text) for _, text in plain]
+        self.quoted = bool(rows) and all(_QUOTED.fullmatch(row[-1]) for row in rows[bool(self.header_line) :] or rows)
+        # The commonest width is the right one, so that an error names the odd line even if that comes first.
+        widths = Counter(map(len, rows[:1] if self.header_line else rows))
+        self.width = widths.most_common(1)[0][0] if rows else 0
+        self.model_line = next((number for (number, _), row in zip(plain, rows) if len(row) == self.width), None)
+        if self.header_line and plain:
+            self.names = self.split(plain.pop(0)[1])
+        self._tokens = [(number, row) for number, text in plain if len(row := self.split(text)) == self.width]
+        self._last_shapes = {_shape(row[-1]) for _, row in self._tokens}
+        self.has_sentence_ids = self._has_sentence_ids(filled)
+
+    def split(self, text: str) -> list[str]:
+        if self.delimiter not in " \t":
+            with contextlib.suppress(csv.Error):
+                cells = next(csv.reader([text], delimiter=self.delimiter, skipinitialspace=True))
+                cells = [cell.strip(" \t") for cell in cells]
+                return cells[: max((index for index, cell in enumerate(cells, 1) if cell), default=0)]
+            return [text]
+        row = split_at_tabs(text) if self.delimiter == "\t" and "\t" in text else split_at_spaces(text)
+        if len(row) == self.width - 1 and "\t" in text and (text[0] == " " or (text[0] == "\t" and self.names)):
+            row = [text.partition("\t")[0], *row]  # a token that is a space, or a sentence's number left out
+        if '"' in text:
+            row = [_unquoted(cell) if self.quoted or '""' in cell[1:-1] else cell for cell in row]
+        return row
+
+    def is_comment(self, text: str) -> bool:
+        """Judge a line above a sentence. It is a token only if it looks like the others."""
+        if not _MARK.match(text):
+            return False
+        if len(row := self.split(text)) != self.width or (self.delimiter == "\t" and "\t" not in text and row[1:]):
+            return True
+        if self.delimiter != " " or self.width == 1:
+            return " " in row[0]
+        is_bare_mark = not any(map(str.isalnum, row[0]))
+        odd_label = row[-1] != row[0] and self._last_shapes and _shape(row[-1]) not in self._last_shapes
+        return bool(_REMARK.match(text) or (is_bare_mark and odd_label))
+
+    def counter(self, expected: bool) -> int | None:
+        """Return the column that numbers each sentence's tokens, if only constant columns come before it."""
+        pairs = [(a, b) for (above, a), (below, b) in pairwise(self._tokens) if below == above + 1]
+        for column in range(self.width - 1):
+            if all(_COUNT.fullmatch(row[column]) for _, row in self._tokens):
+                counts = [(count_of(a[column]), count_of(b[column])) for a, b in pairs]
+                steps = [below == above + 1 for above, below in counts if below > min(above, 1)]  # else it restarts
+                if 4 * sum(steps) > 3 * len(steps) or (expected and not pairs):
+                    return column
+            if not (column == 0 and self.has_sentence_ids) and any(a[column] != b[column] for a, b in pairs):
+                break
+        return None
+
+    def _has_sentence_ids(self, filled: list[Line]) -> bool:
+        """Say whether the first column names the sentence, on each row or only on its first."""
+        if self.width < 2 or (self.names and self.names[0].lower().startswith("sent")):
+            return self.width > 1
+        ids, unbroken = [row[0] for _, row in self._tokens], filled[-1][0] - filled[0][0] < len(filled)
+        in_runs = "" in ids or 2 * len(list(groupby(ids))) <= len(ids) > 3
+        return unbroken and in_runs and self.width > 2 and all(each[-1].isdigit() for each in ids if each)
+
+
+def count_of(cell: str) -> int:
+    return int(match[1]) if (match := _COUNT.fullmatch(cell)) else 2
+
+
+def _header_line(filled: list[Line], header: bool | None) -> int:
+    """Return the number of the line that names the columns, or 0."""
+    lines = [line for line in filled[:MAX_TITLE_ROWS] if not _MARK.match(line[1])]
+    for number, text in lines if header is not False else ():
+        names = set(re.split(r'[\s,;"|_]+', text.lower()))
+        if names & WORD_NAMES and names & LABEL_NAMES and (number == lines[0][0] or not text.split()[-1].isupper()):
+            return number
+    numbered = [bool(_NUMBERED.match(text)) for _, text in lines]  # a name above numbers is a header too
+    above_numbers = header is None and len(lines) > 3 and not numbered[0] and all(numbered[1:])
+    return lines[0][0] if (header or above_numbers) and lines else 0
+
+
+def _is_tabbed(texts: list[str]) -> bool:
+    """Say whether only tabs separate the columns, so that a word may hold a space."""
+    if not all("\t" in text.rstrip(" \t") for text in texts):
+        return False
+    by_tabs, by_spaces = ({len(split(text)) for text in texts} for split in (split_at_tabs, split_at_spaces))
+    return len(by_spaces) > 1 or by_spaces == by_tabs
+
+
+def _unquoted(cell: str) -> str:
+    return cell[1:-1].replace('""', '"') if _QUOTED.fullmatch(cell) else cell
+
+
+def _shape(cell: str) -> tuple[bool, bool, bool]:
+    return cell.isupper(), cell.islower(), cell.isdigit()
