@@ -16,6 +16,7 @@ _MARK = re.compile(r'[ \t"]*(#|%%|//|;;)')
 _REMARK = re.compile(r"\s*\W+ ?(\w[\w. -]* =( |$)|\w[\w. -]*[:=]|new(doc|par)\s*$|(begin|end) document)")
 _QUOTED = re.compile(r'"(?:[^"]|"")+"')
 _NUMBERED = re.compile(r"[0-9]*[\t,;].+[\t,;].")
+_NAME, _SENTENCE_NAMES = re.compile("[a-z]+"), {"sent", "sentence", "sentenceid"}
 _COUNT = re.compile(r"(?:[0-9]+[-._:])?([0-9]{1,9})")
 
 
@@ -42,7 +43,8 @@ class Columns:
             self.names = self.split(plain.pop(0)[1])
         self._tokens = [(number, row) for number, text in plain if len(row := self.split(text)) == self.width]
         self._last_shapes = {_shape(row[-1]) for _, row in self._tokens}
-        self.has_sentence_ids = self._has_sentence_ids(filled)
+        #: The column that names the sentence, on each row or only on its first.
+        self.sentence_column = self._sentence_column(filled)
 
     def split(self, text: str) -> list[str]:
         if self.delimiter not in " \t":
@@ -79,17 +81,19 @@ class Columns:
                 steps = [below == above + 1 for above, below in counts if below > min(above, 1)]  # else it restarts
                 if 4 * sum(steps) > 3 * len(steps) or (expected and not pairs):
                     return column
-            if not (column == 0 and self.has_sentence_ids) and any(a[column] != b[column] for a, b in pairs):
+            if not (column == self.sentence_column) and any(a[column] != b[column] for a, b in pairs):
                 break
         return None
 
-    def _has_sentence_ids(self, filled: list[Line]) -> bool:
-        """Say whether the first column names the sentence, on each row or only on its first."""
-        if self.width < 2 or (self.names and self.names[0].lower().startswith("sent")):
-            return self.width > 1
+    def named(self, names: set[str]) -> list[int]:
+        return [index for index, name in enumerate(self.names) if names.intersection(_NAME.findall(name.lower()))]
+
+    def _sentence_column(self, filled: list[Line]) -> int | None:
+        if self.width < 2 or (named := self.named(_SENTENCE_NAMES)):
+            return named[0] if self.width > 1 else None
         ids, unbroken = [row[0] for _, row in self._tokens], filled[-1][0] - filled[0][0] < len(filled)
         in_runs = "" in ids or 2 * len(list(groupby(ids))) <= len(ids) > 3
-        return unbroken and in_runs and self.width > 2 and all(each[-1].isdigit() for each in ids if each)
+        return 0 if unbroken and in_runs and self.width > 2 and all(i[-1].isdigit() for i in ids if i) else None
 
 
 def count_of(cell: str) -> int:

@@ -11,6 +11,7 @@ from structsvm.io.atomic import PathLike
 from structsvm.io.blocks import blocks, check_spacing
 from structsvm.io.columns import BOUNDARY, Columns, count_of
 from structsvm.io.delimited import join_row, table_delimiter
+from structsvm.io.headers import LABEL_NAMES, WORD_NAMES
 from structsvm.io.reader import Example, Line, Reader, listed
 from structsvm.io.text import read_lines
 
@@ -81,19 +82,23 @@ class ConllReader(Reader):
     def _roles(self, n_inputs: int | None) -> tuple[list[int], int | None]:
         """Return the columns of the inputs, and that of the label."""
         width, line = self._columns.width, self._columns.model_line
-        first = int(self._columns.has_sentence_ids) if self._counter is None else self._counter + 1
-        if width - first < (n_inputs or 1) + bool(self.labelled):  # the numbers are all the input that there is
-            first, self._counter = int(self._columns.has_sentence_ids), None
-        rest = list(range(first, width))
-        if not width or (not self.labelled and len(rest) == n_inputs and not (first and self._given)):
+        rest = [index for index in range(width) if index != self._columns.sentence_column]
+        if self._counter is not None and width - self._counter > (n_inputs or 1) + bool(self.labelled):
+            rest = [index for index in rest if index > self._counter]
+        else:  # any numbers are all the input that there is
+            self._counter = None
+        words, labels = (self._columns.named(names) for names in (WORD_NAMES, LABEL_NAMES))
+        word = next((index for index in words if index in rest), None)
+        rest.sort(key=lambda index: index != word)
+        if not width or (not self.labelled and len(rest) == n_inputs and not (len(rest) < width and self._given)):
             return rest, None
         inputs = None if self._given is None else list(map(self._index, self._given))
         if self.labelled is False and (n_inputs is None or inputs):
             return inputs or rest, None
         if len(rest) == 1 and n_inputs in (None, 1):
             raise self._error(line, "there is one column, but a word and a label are needed, with a space between")
-        label = self._index(self._label_column)
-        inputs = inputs or [index for index in rest if index != label and (index < label or label <= first)]
+        label = max(labels or rest) if self._label_column == -1 else self._index(self._label_column)
+        inputs = inputs or [index for index in rest if index != label and (index < label or label <= rest[0])]
         if label in inputs:
             raise self._error(line, f"column {label + 1} is both an input and the label")
         if n_inputs not in (None, len(inputs)):
@@ -116,24 +121,27 @@ class ConllReader(Reader):
 
     def _examples(self) -> Iterator[Example]:
         columns, lead, sentence = self._columns, "", None
-        for block in blocks(self._lines, columns.blank):
+        at = columns.sentence_column
+        filled = (line for line in self._lines if line[1].strip(columns.blank))
+        for block in blocks(self._lines, columns.blank) if at is None else [filled]:
             tokens: list[Line] = []
             rows: list[list[str]] = []
             for number, text in block:
                 row, kept = columns.split(text), None
+                row += [""] * (at == len(row))
                 if number <= columns.header_line or row == columns.names:
                     kept = self._with_column(text, "predicted") if row == columns.names else text
                 elif ("-D" in text or "<" in text) and BOUNDARY.match(text) and (columns.width > 1 or "-D" in text):
                     kept = text if "<" in text else self._with_column(text, "O") + "\n"  # as conlleval wants it
                 elif (not tokens and columns.is_comment(text)) or (len(row) < columns.width and text.isspace()):
                     kept = text
-                elif len(row) != columns.width or not all(row[columns.has_sentence_ids :]):
+                elif len(row) != columns.width or row.count("") > (at is not None and not row[at]):
                     raise self._error(number, self._misfit(text, row))
                 if tokens and (kept is not None or self._starts_sentence(row, rows[-1], sentence)):
                     yield self._sentence(tokens, rows, lead)
                     tokens, rows, lead = [], [], ""
                 if kept is None:
-                    sentence = row[0] or sentence
+                    sentence = row[at or 0] or sentence
                     tokens.append((number, text))
                     rows.append(row)
                 else:
@@ -144,8 +152,8 @@ class ConllReader(Reader):
         self.tail = lead
 
     def _starts_sentence(self, row: list[str], above: list[str], sentence: str | None) -> bool:
-        if self._columns.has_sentence_ids:
-            return row[0] not in ("", sentence)
+        if (at := self._columns.sentence_column) is not None:
+            return row[at] not in ("", sentence)
         return self._counter is not None and count_of(row[self._counter]) < min(2, count_of(above[self._counter]) + 1)
 
     def _sentence(self, tokens: list[Line], rows: list[list[str]], lead: str) -> Example:
@@ -169,11 +177,12 @@ class ConllReader(Reader):
     def _rendered(self, example: Example, labels: list[str]) -> Iterable[str]:
         self._check_writable(labels, "\t " if self._columns.delimiter == " " else "\t")
         lines = [self._with_column(text, label) for (_, text), label in zip(example.source, labels)]
-        return lines if self._columns.has_sentence_ids else [*lines, ""]
+        return [*lines, ""] if self._columns.sentence_column is None else lines
 
     def _with_column(self, text: str, label: str) -> str:
         text, delimiter = text.rstrip(self._columns.blank), self._columns.delimiter
         if delimiter not in " \t":
-            return join_row([*self._columns.split(text), label], delimiter)
+            cells = self._columns.split(text)
+            return join_row([*cells, *[""] * (self._columns.width - len(cells)), label], delimiter)
         label = '"' + label.replace('"', '""') + '"' if self._columns.quoted else label
         return text + ("\t" if "\t" in text else " ") + label

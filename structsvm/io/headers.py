@@ -13,6 +13,7 @@ Row: TypeAlias = tuple[int, list[str]]
 MAX_TITLE_ROWS = 20
 WORD_NAMES = {"word", "words", "token", "tokens", "form", "text", "char"}
 LABEL_NAMES = {"tag", "tags", "label", "labels", "pos", "upos", "ner", "chunk", "entity", "class", "category", "y"}
+LABEL_NAMES |= {"predicted"}
 
 
 def count_titles(rows: list[Row]) -> int:

@@ -29,6 +29,7 @@ SAME = [
     "sentence_id,words,labels\n7,Ulm,B-LOC\n7,sleeps,O\n8,in,O\n8,Bonn,B-LOC\n",
     "Satz;Wort;Typ\n7;Ulm;B-LOC\n7;sleeps;O\n8;in;O\n8;Bonn;B-LOC\n",
     "7,Ulm,B-LOC\n7,sleeps,O\n8,in,O\n8,Bonn,B-LOC\n",
+    "Word,Tag,Sentence #\nUlm,B-LOC,1\n\nsleeps,O,\nin,O,2\nBonn,B-LOC,\n",
     "TOKEN\tNER\n" + PLAIN,
     "<doc id=1>\n<s>\nUlm B-LOC\nsleeps O\n</s>\n<s>\nin O\nBonn B-LOC\n</s>\n</doc>\n",
     PLAIN.replace("\tO\n", "\tO\u00a0\n").replace("\n\n", "\n\u00a0\n"),
@@ -68,6 +69,11 @@ def test_odd_words(word, separator, saved):
 
 def test_a_space_and_a_spreadsheets_quote_as_words(saved):
     assert read_conll(saved(' \tO\n""""\tO\n' + PLAIN))[0][0] == [(" ",), ('"',), *WORDS[0]]
+
+
+def test_a_header_says_which_columns_are_the_word_and_the_label(saved):
+    assert read_conll(saved("Tag,Word\nB-LOC,Ulm\nO,sleeps\n")) == (WORDS[:1], LABELS[:1])
+    assert read_conll(saved("POS,Word,Tag,Note\nN,Ulm,B-LOC,x\n")) == ([[("Ulm", "N")]], [["B-LOC"]])
 
 
 def test_chosen_columns(saved):
