@@ -78,8 +78,9 @@ def _facts(model: Any, spec: InputSpec | None) -> dict[str, Any]:
         facts["n_features"] = structure.feature_encoders_[0].n_inputs
     if hasattr(structure, "label_set_"):
         facts["labels"] = structure.labels_
-    if isinstance(model._coef, np.ndarray):
-        facts |= {"n_weights": len(model._coef), "n_nonzero_weights": np.count_nonzero(model._coef)}
+    if not hasattr(model._coef, "expansion"):
+        values = getattr(model._coef, "values", model._coef)
+        facts |= {"n_weights": len(model._coef), "n_nonzero_weights": np.count_nonzero(values)}
     if hasattr(model, "support_"):
         facts["n_support_vectors"] = len(model.support_)
     facts |= {name.rstrip("_"): getattr(model, name, None) for name in _LEARNED}

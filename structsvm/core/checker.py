@@ -11,8 +11,10 @@ import numpy as np
 from structsvm.arrays import Floats
 from structsvm.core.adapters import adapted
 from structsvm.core.dynamic_program import DynamicProgram
+from structsvm.core.encoding import for_each, inputs_of
 from structsvm.core.examples import paired_examples
 from structsvm.core.parts import PartStructure
+from structsvm.core.problem import Problem
 from structsvm.core.structure import (
     Structure,
     StructureError,
@@ -48,10 +50,11 @@ def check_structure(
     if isinstance(structure, PartStructure) and any(isinstance(b[1], Features | None) for b in structure.blocks()):
         runner.encode_batch(X, Y, learn=True)
     features, rng = JointFeatures(), np.random.default_rng(random_state)
+    if isinstance(structure, DynamicProgram):
+        for_each(lambda x, y: structure.check_recurrence(x, y, rng), range(len(Y)), inputs_of(X), Y)
+        Problem(runner, X, Y)  # it checks the loss against its tables
     for index in range(len(Y)):
         with about_example(index):
-            if isinstance(structure, DynamicProgram):
-                structure.check_recurrence(X[index], Y[index], rng)
             _Trial(structure, features, X[index], Y[index]).run(rng, n_trials)
 
 
@@ -86,7 +89,11 @@ class _Trial:
                 self.check_bound(w)
 
     def meet(self, y_hat: Any) -> int:
-        self.vectors.append(self.features.index(self.structure.joint_feature(self.x, y_hat)))
+        try:
+            self.vectors.append(self.features.index(self.structure.joint_feature(self.x, y_hat)))
+        except (TypeError, IndexError, KeyError, AttributeError) as error:
+            error.add_note(f"the output was {y_hat!r:.200}; a decoder must return one like {self.y!r:.200}")
+            raise
         self.losses.append(checked_loss(self.structure, self.x, self.y, y_hat))
         self.outputs.append(y_hat)
         return len(self.outputs) - 1

@@ -109,6 +109,8 @@ class PartStructure(Structure):
         in_tables = overrides(self, PartStructure, "decode") and depth(self, "cell_losses") < depth(self, *_LOSSES)
         if overrides(self, PartStructure, "cell_losses") and (in_tables or not self._enumerates()):
             return self.decode(x, self._plus(scores, "cell_losses", x, y))
+        if overrides(self, PartStructure, "cell_losses") and not overrides(self, PartStructure, "candidates"):
+            raise self._missing("loss_augmented_decode(x, y, scores), or drop loss, which cell_losses makes needless")
         return most_violated(self, x, y, functools.partial(self._total, x, scores=scores), "margin")
 
     def slack_rescaled_decode(self, x: Any, y: Any, scores: list[Floats]) -> Any:
@@ -397,7 +399,11 @@ def search_each(structure: PartStructure, batch: TrainingBatch, weights: Floats,
 
     def search(x: Any, example: int, scores: list[Floats]) -> tuple[Any, list[Any], float]:
         y_hat = decode(x, y := batch.Y[example], scores)
-        return y_hat, list(structure.cells(x, y_hat)), checked_loss(structure, x, y, y_hat)
+        try:
+            return y_hat, list(structure.cells(x, y_hat)), checked_loss(structure, x, y, y_hat)
+        except (TypeError, IndexError, KeyError, AttributeError) as error:
+            error.add_note(f"the decoder returned {y_hat!r:.200}; it must return an output like {y!r:.200}")
+            raise
 
     examples = batch.examples.tolist()
     found = for_each(search, examples, inputs_of(batch.X, examples), examples, batch.each(batch.scores(weights)))

@@ -12,14 +12,15 @@ from scipy import sparse
 from structsvm.arrays import Array, Floats, Ints
 from structsvm.core.adapters import Adapter, WholeVectors, joint_features, unwrapped
 from structsvm.core.batches import Outputs, TrainingBatch
-from structsvm.core.encoding import stacked_tables
+from structsvm.core.encoding import for_each, inputs_of, stacked_tables, tables_of
 from structsvm.core.parameters import attributes_of, digest, quick_digest
 from structsvm.core.parts import PartStructure
 from structsvm.core.polytopes import CappedSimplex
-from structsvm.core.structure import StructureError, depth, overrides
+from structsvm.core.structure import StructureError, checked_loss, depth, overrides
 from structsvm.features.numeric import check_indices
 from structsvm.weights.cells import CellVectors
-from structsvm.weights.space import OpenSpace, Rows, Space
+from structsvm.weights.space import OpenSpace, Rows, Space, n_weights
+from structsvm.weights.sparse_space import SparseSpace, large_blocks
 
 _TABLES = ("cell_losses", "forbidden_cells", "batch_losses", "batch_forbidden")
 _CHECKED_LOSSES = 8  # examples on which a structure's `loss` is compared with its tables
@@ -79,6 +80,15 @@ class Problem:
         self._own_search = overrides(structure, PartStructure, "search_batch")
         if not self._own_search:
             self._check_loss_is_its_tables()
+        if isinstance(self._inner, PartStructure) and depth(self._inner, "cell_losses") < depth(
+            self._inner, "batch_losses"
+        ):
+            for_each(self._check_least_loss, range(_CHECKED_LOSSES), inputs_of(X), Y[:_CHECKED_LOSSES])
+
+    def list_large_blocks(self) -> None:
+        """Hold only the touched weights of any large table. This is for a solver that keeps working sets."""
+        if self.marginal_shape is None and self.exact and (listed := large_blocks(self.space)):
+            self.space = self._whole.space = SparseSpace.for_training(self.space, listed)
 
     def search(self, examples: Ints, weights: Floats, rescaling: str) -> Outputs:
         """Run the loss-augmented decoder."""
@@ -97,7 +107,7 @@ class Problem:
 
     def separate(self, examples: Ints, weights: Floats, rescaling: str) -> Constraints:
         """Return the most violated constraint of each example."""
-        cells, losses, bounds = self.search(examples, self.space.padded(weights), rescaling)
+        cells, losses, bounds = self.search(examples, self.space.readable(weights), rescaling)
         vectors = cells.minus(self.truth, examples)
         if rescaling == "slack":
             vectors = vectors.scaled(losses)
@@ -147,7 +157,7 @@ class Problem:
         every = self._whole.examples
         weights = self.space.combine(every, self.truth, np.random.default_rng(0).normal(size=len(every)) / len(every))
         batches = np.array_split(every, math.ceil(len(every) / self.batch_size))
-        found = [self.search(some, self.space.padded(weights), "margin") for some in batches]
+        found = [self.search(some, self.space.readable(weights), "margin") for some in batches]
         return self._name(()) + f" {_checksum(array for cells, losses, _ in found for array in (*cells, losses))}"
 
     def learned_columns(self) -> list[Any] | None:
@@ -168,6 +178,13 @@ class Problem:
         rest = _checksum(array for table in tables for array in table if array is not None)
         sums = [_checksum([array]) for array in (*self.truth, *signature)]
         return f"{self.space.checksum()} {sums} | {self.certificate} {rest}"
+
+    def _check_least_loss(self, x: Any, y: Any) -> None:
+        """Training looks only for outputs of high loss, so it would never meet a negative one."""
+        zeros = self._inner.part_scores(x, np.zeros(n_weights(self._whole.blocks)))
+        losses = tables_of(self._inner, "cell_losses", [table.shape for table in zeros], x, y)
+        scores = [table if loss is None else table - loss for table, loss in zip(zeros, losses)]
+        checked_loss(self._inner, x, y, self._inner.decode(x, scores))
 
     def _check_loss_is_its_tables(self) -> None:
         """Training sees only the tables, so a `loss` that says otherwise would be ignored."""

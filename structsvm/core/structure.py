@@ -131,7 +131,9 @@ def about_example(index: int | Callable[[], int]) -> Iterator[None]:
     except Exception as error:
         index = index() if callable(index) else index
         if isinstance(error, StructureError):
-            raise StructureError(f"example {index}: {error}").with_traceback(error.__traceback__) from None
+            named = StructureError(f"example {index}: {(cause := getattr(error, 'cause', error))}")
+            named.cause = cause  # type: ignore[attr-defined]  # an outer loop knows the example's number better
+            raise named.with_traceback(error.__traceback__) from None
         error.add_note(f"while working on example {index}")
         raise
 

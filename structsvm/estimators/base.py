@@ -37,6 +37,7 @@ from structsvm.weights.kernel_space import KernelSpace
 from structsvm.weights.kernels import KernelWeights
 from structsvm.weights.penalty import penalty_from_norm
 from structsvm.weights.space import Space
+from structsvm.weights.sparse_space import SparseWeights
 
 
 class Saveable(BaseEstimator):
@@ -118,7 +119,7 @@ class StructureEstimator(Stopping, Saveable):
 
     _fitted: Any  # the fit's own copy of the structure
     _joint_features: JointFeatures | None = None  # if the structure gives whole vectors
-    _coef: Any  # a flat vector, or `KernelWeights`
+    _coef: Any  # a flat vector, `SparseWeights` or `KernelWeights`
     _warns = True
     # The solver's last state as plain data, and the fingerprint and rescaling of the problem that it belongs to.
     _solver_state: tuple[Any, Any, Any] = (None, None, None)
@@ -162,6 +163,8 @@ class StructureEstimator(Stopping, Saveable):
             state["_joint_features"] = self._joint_features.state()
         if isinstance(coef := state.get("_coef"), KernelWeights):
             state["_coef"] = weights_state(coef) | {"kind": coef.expansion.kernel.kind}
+        elif isinstance(coef, SparseWeights):
+            state["_coef"] = coef.state()
         return versioned(state)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -169,7 +172,7 @@ class StructureEstimator(Stopping, Saveable):
         if isinstance(features := state.get("_joint_features"), dict):
             self._joint_features = JointFeatures(**features)
         if isinstance(coef := state.get("_coef"), dict):
-            self._coef = restored_weights(coef, self._adapted(), coef["kind"])
+            self._coef = restored_weights(coef, self._adapted(), coef.get("kind"))
 
     def _adapted(self) -> PartStructure:
         return adapted(self.structure_, self._joint_features)
@@ -182,17 +185,20 @@ class StructureEstimator(Stopping, Saveable):
         check_is_fitted(self)
         if isinstance(self._coef, KernelWeights):
             raise AttributeError(f"{name} needs the linear kernel: under another, the weights are not explicit")
-        return self._coef
+        return np.asarray(self._coef)
 
     def _squared_norm(self) -> float:
         if isinstance(self._coef, KernelWeights):
             return self._coef.squared_norm + float(self._coef.rest @ self._coef.rest)
-        return float(self._coef @ self._coef)
+        values = self._coef.values if isinstance(self._coef, SparseWeights) else self._coef
+        return float(values @ values)
 
     def _fit(self, structure: Structure, X: Any, Y: Any, sample_weight: Any) -> None:
         costs = self._costs(sample_weight, len(Y))
         settings, own = self._settings(), adapted(_own_copy(structure))
         problem = Problem(own, X, Y, learn=True, with_kernel=functools.partial(kernel_space, self, own, costs))
+        if self.solver in ("marginal_dual", "n_slack") and math.inf != self.C:
+            problem.list_large_blocks()
         start, kind = self._start(own, problem), HardMarginRun if math.inf == self.C else Run
         with progress(settings.tol) if self.verbose else contextlib.nullcontext() as show:
 
@@ -224,6 +230,8 @@ class StructureEstimator(Stopping, Saveable):
         costs = self._costs(sample_weight, len(Y))
         # Names that training never saw get columns in a copy, and weigh 0.
         problem = Problem(adapted(self._fitted, copy.deepcopy(self._joint_features)), X, Y, with_kernel=with_kernel)
+        if isinstance(self._coef, SparseWeights):
+            problem.list_large_blocks()
         slack = total_slack(problem, costs, problem.space.from_coef(self._coef), self.rescaling, self._n_threads())
         return self._value(self._squared_norm(), slack, C=1.0)
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from structsvm.arrays import Ints
 from structsvm.core.batches import map_batches
+from structsvm.estimators.kernel_choice import restored_weights, weights_state
 from structsvm.estimators.progress import note
 from structsvm.estimators.tagging import Tagger
 from structsvm.features.encoder import FeatureEncoder, Features, OnDemand
@@ -67,7 +68,7 @@ def with_likely_tags(tagger: Tagger, sentences: Sequence[Sequence[str]]) -> list
     """Give each word its best tag, and the few among which a parse may choose."""
     chain = tagger.structure_
     matrix, starts = chain.feature_encoders_[0].encode(OnDemand(word_features, sentences))
-    nodes, transitions = chain.tables(tagger.coef_)
+    nodes, transitions = chain.tables(tagger._coef)
     best = max_marginals(scored(matrix, nodes), transitions, starts)
     margins = best.max(axis=1, keepdims=True) - best
     tokens, tags = np.nonzero(margins < _MARGIN)
@@ -89,16 +90,14 @@ def tagger_state(tagger: Tagger) -> dict[str, Any]:
 def restored_tagger(state: dict[str, Any], encoder: FeatureEncoder | None = None) -> Tagger:
     """Undo `tagger_state`."""
     encoder = encoder or FeatureEncoder.from_state(state["encoder"])
-    tags, tables = state["tags"], (state["nodes"], state["transitions"])
-    if [table.shape for table in tables] != [(encoder.n_features, len(tags)), (len(tags),) * 2]:
-        raise ValueError("the tagger's weights do not match its features and tags")
-    if not all(table.dtype == np.float64 and np.isfinite(table).all() for table in tables):
-        raise ValueError("the tagger's weights must be finite floats")
-    if not all(isinstance(tag, str) for tag in tags):
+    if not all(isinstance(tag, str) for tag in state["tags"]):
         raise ValueError("the tagger's tags must be strings")
     tagger = tagging_model("treebank").set_params(warm_start=False)
-    tagger._fitted, tagger._coef = tagger._structure(), np.concatenate(tables, axis=None)
-    tagger._fitted.know(encoder, tags)
+    tagger._fitted = tagger._structure()
+    tagger._fitted.know(encoder, state["tags"])
+    in_tables = "coef" not in state  # as the first release kept them
+    coef = np.concatenate([state["nodes"], state["transitions"]], axis=None) if in_tables else state["coef"]
+    tagger._coef = restored_weights(coef, tagger._fitted, None)
     tagger._spec = vars(InputSpec(TAGGER, "conll", {"n_inputs": 1, "numbered": False}, plain_words=True))
     for name in CERTIFICATE:
         setattr(tagger, name, state.get("certificate", _UNCERTIFIED)[name])
@@ -106,6 +105,5 @@ def restored_tagger(state: dict[str, Any], encoder: FeatureEncoder | None = None
 
 
 def _fitted_state(tagger: Tagger) -> dict[str, Any]:
-    nodes, transitions = tagger.structure_.tables(tagger.coef_)
     certificate = {name: getattr(tagger, name) for name in CERTIFICATE}
-    return {"tags": tagger.labels_, "nodes": nodes, "transitions": transitions, "certificate": certificate}
+    return {"tags": tagger.labels_, "coef": weights_state(tagger._coef), "certificate": certificate}

@@ -14,6 +14,7 @@ from structsvm.estimators import parameters
 from structsvm.weights.kernel_space import KernelSpace
 from structsvm.weights.kernels import Expansion, Kernel, KernelWeights, shifted, squared_norms
 from structsvm.weights.space import Space, n_weights
+from structsvm.weights.sparse_space import SparseWeights
 
 _FAR = 2000  # twice the ratio of an offset to the largest range
 
@@ -101,6 +102,8 @@ def _variance(matrix: Matrix, weights: Floats) -> float:
 
 
 def weights_state(coef: Any) -> Any:
+    if isinstance(coef, SparseWeights):
+        return coef.state()
     return vars(coef) | {"expansion": coef.expansion.state()} if isinstance(coef, KernelWeights) else coef
 
 
@@ -109,6 +112,8 @@ def restored_weights(state: Any, own: PartStructure, function: Any) -> Any:
     blocks = own.sized_blocks()
     if not isinstance(state, dict):
         return _checked_vector(state, n_weights(blocks))
+    if "steps" in state:
+        return SparseWeights.from_state(state, blocks)
     expansion = Expansion.from_state(state["expansion"], function, blocks[0][1:])
     return KernelWeights(expansion, _checked_vector(state["rest"], n_weights(blocks[1:])), float(state["squared_norm"]))
 

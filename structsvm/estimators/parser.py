@@ -99,8 +99,7 @@ class MaxMarginParser(Solving, _WithTagger):
 
     @property
     def coef_(self) -> Any:
-        check_is_fitted(self)
-        return self._coef
+        return self._linear_coef()
 
     @property
     def tagger_(self) -> Tagger | None:

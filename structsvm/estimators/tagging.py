@@ -198,7 +198,7 @@ class Tagger(OnStructure):
         tagger.__dict__.update({name: getattr(model, name) for name in ("_fitted", "_coef", *CERTIFICATE)})
         tagger._spec = vars(spec)
         if len(tagger._featuriser().extra) != spec.n_extra:
-            raise CodeNeededError(f"it was trained with {spec.n_extra} functions as extra_features: pass just those")
+            raise CodeNeededError(f"pass the functions that it had as extra_features, which number {spec.n_extra}")
         try:
             same = spec.probe is None or tagger._probe(spec.probe["sentence"]) == spec.probe
         except Exception:

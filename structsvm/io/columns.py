@@ -7,6 +7,7 @@ from collections import Counter
 from itertools import groupby, pairwise
 
 from structsvm.io.blocks import split_at_spaces, split_at_tabs
+from structsvm.io.delimited import table_delimiter
 from structsvm.io.headers import LABEL_NAMES, MAX_TITLE_ROWS, WORD_NAMES
 from structsvm.io.reader import Line
 
@@ -17,6 +18,7 @@ _REMARK = re.compile(r"\s*\W+ ?(\w[\w. -]* =( |$)|\w[\w. -]*[:=]|new(doc|par)\s*
 _QUOTED = re.compile(r'"(?:[^"]|"")+"')
 _NUMBERED = re.compile(r"[0-9]*[\t,;].+[\t,;].")
 _NAME, _SENTENCE_NAMES = re.compile("[a-z]+"), {"sent", "sentence", "sentenceid"}
+_OFFSETS = re.compile(r"[0-9]+-[0-9]+")  # of characters, as WebAnno writes them after the count
 _COUNT = re.compile(r"(?:[0-9]+[-._:])?([0-9]{1,9})")
 
 
@@ -24,6 +26,7 @@ class Columns:
     """`delimiter` is a tab, a space for any run of blanks, or the character that a spreadsheet wrote."""
 
     def __init__(self, sample: list[Line], delimiter: str | None, header: bool | None) -> None:
+        delimiter = delimiter or _spreadsheets_delimiter(sample)
         self.blank = " \t" + (delimiter or "")
         filled = [line for line in sample if line[1].strip(self.blank) and not BOUNDARY.match(line[1])]
         self.header_line = _header_line(filled, header)
@@ -42,7 +45,7 @@ class Columns:
         if self.header_line and plain:
             self.names = self.split(plain.pop(0)[1])
         self._tokens = [(number, row) for number, text in plain if len(row := self.split(text)) == self.width]
-        self._last_shapes = {_shape(row[-1]) for _, row in self._tokens}
+        self._last_cells = {row[-1] for _, row in self._tokens}
         #: The column that names the sentence, on each row or only on its first.
         self.sentence_column = self._sentence_column(filled)
 
@@ -67,9 +70,10 @@ class Columns:
         if len(row := self.split(text)) != self.width or (self.delimiter == "\t" and "\t" not in text and row[1:]):
             return True
         if self.delimiter != " " or self.width == 1:
-            return " " in row[0]
+            first_word = row[0].partition(" ")[0]
+            return " " in row[0] and (not any(map(str.isalnum, first_word)) or row[-1] not in self._last_cells)
         is_bare_mark = not any(map(str.isalnum, row[0]))
-        odd_label = row[-1] != row[0] and self._last_shapes and _shape(row[-1]) not in self._last_shapes
+        odd_label = row[-1] != row[0] and self._last_cells and _shape(row[-1]) not in map(_shape, self._last_cells)
         return bool(_REMARK.match(text) or (is_bare_mark and odd_label))
 
     def counter(self, expected: bool) -> int | None:
@@ -81,9 +85,17 @@ class Columns:
                 steps = [below == above + 1 for above, below in counts if below > min(above, 1)]  # else it restarts
                 if 4 * sum(steps) > 3 * len(steps) or (expected and not pairs):
                     return column
-            if not (column == self.sentence_column) and any(a[column] != b[column] for a, b in pairs):
+            if column != self.sentence_column and any(a[column] != b[column] for a, b in pairs):
                 break
         return None
+
+    def has_offsets(self, column: int) -> bool:
+        return all(_OFFSETS.fullmatch(row[column]) for _, row in self._tokens)
+
+    def repeats_labels(self, column: int, label: int) -> bool:
+        """Say whether a column has entities' tags that the label's column has too, or lacks altogether."""
+        tags, labels = ({row[at] for _, row in self._tokens} - {"O"} for at in (column, label))
+        return any(tag.startswith("B-") and (tag in labels or not labels) for tag in tags)
 
     def named(self, names: set[str]) -> list[int]:
         return [index for index, name in enumerate(self.names) if names.intersection(_NAME.findall(name.lower()))]
@@ -100,12 +112,27 @@ def count_of(cell: str) -> int:
     return int(match[1]) if (match := _COUNT.fullmatch(cell)) else 2
 
 
+def _spreadsheets_delimiter(sample: list[Line]) -> str | None:
+    """A comma or a semicolon is also a word, so it separates only if most lines have it, and blanks do not."""
+    texts, delimiter = [text for _, text in sample if text.strip()], table_delimiter(sample)
+    widths = {len(split_at_spaces(text)) for text in texts}
+    common = delimiter and sum(delimiter in text for text in texts) > max(1, len(texts) / 2)
+    return delimiter if common and (len(widths) > 1 or widths == {1}) else None
+
+
 def _header_line(filled: list[Line], header: bool | None) -> int:
     """Return the number of the line that names the columns, or 0."""
     lines = [line for line in filled[:MAX_TITLE_ROWS] if not _MARK.match(line[1])]
     for number, text in lines if header is not False else ():
         names = set(re.split(r'[\s,;"|_]+', text.lower()))
-        if names & WORD_NAMES and names & LABEL_NAMES and (number == lines[0][0] or not text.split()[-1].isupper()):
+        last = text.split()[-1:]
+        is_label = any(other != text and other.split()[-1:] == last for _, other in filled)
+        if (
+            names & WORD_NAMES
+            and names & LABEL_NAMES
+            and not is_label
+            and (number == lines[0][0] or not last[0].isupper())
+        ):
             return number
     numbered = [bool(_NUMBERED.match(text)) for _, text in lines]  # a name above numbers is a header too
     above_numbers = header is None and len(lines) > 3 and not numbered[0] and all(numbered[1:])

@@ -10,8 +10,9 @@ from typing import Any
 from structsvm.io.atomic import PathLike
 from structsvm.io.blocks import blocks, check_spacing
 from structsvm.io.columns import BOUNDARY, Columns, count_of
-from structsvm.io.delimited import join_row, table_delimiter
+from structsvm.io.delimited import join_row
 from structsvm.io.headers import LABEL_NAMES, WORD_NAMES
+from structsvm.io.messages import warn
 from structsvm.io.reader import Example, Line, Reader, listed
 from structsvm.io.text import read_lines
 
@@ -59,11 +60,15 @@ class ConllReader(Reader):
         if self.flat:
             raise self._error(None, "CoNLL columns hold sequences, but single examples are needed")
         check_spacing(self.path, self.sample)
-        self._columns = columns = Columns(self.sample, delimiter or table_delimiter(self.sample), header)
+        self._columns = columns = Columns(self.sample, delimiter, header)
         self._counter = None if n_inputs and numbered is None else columns.counter(bool(numbered))
         self._given = None if input_columns is None else listed(input_columns)
         self._label_column, self._told_header = -1 if label_column is None else label_column, header
         self._inputs, self._label = self._roles(n_inputs)
+        # With every column chosen from the left, a sentence may have any number of others, as in CoNLL-2012.
+        chosen = [*(self._given or [-1]), self._label_column]
+        from_the_left = all(isinstance(column, str) or column >= 0 for column in chosen)
+        self._n_needed = from_the_left * (1 + max([*self._inputs, self._label or 0, self._counter or 0]))
 
     @property
     def layout(self) -> dict[str, Any]:
@@ -85,6 +90,11 @@ class ConllReader(Reader):
         rest = [index for index in range(width) if index != self._columns.sentence_column]
         if self._counter is not None and width - self._counter > (n_inputs or 1) + bool(self.labelled):
             rest = [index for index in rest if index > self._counter]
+            rest = (
+                rest[1:]
+                if len(rest) > (n_inputs or 1) + bool(self.labelled) and self._columns.has_offsets(rest[0])
+                else rest
+            )
         else:  # any numbers are all the input that there is
             self._counter = None
         words, labels = (self._columns.named(names) for names in (WORD_NAMES, LABEL_NAMES))
@@ -101,6 +111,14 @@ class ConllReader(Reader):
         inputs = inputs or [index for index in rest if index != label and (index < label or label <= rest[0])]
         if label in inputs:
             raise self._error(line, f"column {label + 1} is both an input and the label")
+        if (
+            n_inputs is None
+            and not self._given
+            and self._label_column == -1
+            and self._columns.repeats_labels(inputs[-1], label)
+        ):
+            cause = f"column {inputs[-1] + 1} looks like a label, and is read as an input"
+            warn("labels", self.path, line, f"{cause}; to choose, give --label-column and --input-columns")
         if n_inputs not in (None, len(inputs)):
             needed = "and a label" if self.labelled else "and perhaps a label"
             raise self._error(line, f"expected {n_inputs} input columns, as in training, {needed}; found {len(rest)}")
@@ -135,8 +153,11 @@ class ConllReader(Reader):
                     kept = text if "<" in text else self._with_column(text, "O") + "\n"  # as conlleval wants it
                 elif (not tokens and columns.is_comment(text)) or (len(row) < columns.width and text.isspace()):
                     kept = text
-                elif len(row) != columns.width or row.count("") > (at is not None and not row[at]):
+                elif len(row) != columns.width and not 0 < self._n_needed <= len(row):
                     raise self._error(number, self._misfit(text, row))
+                elif "" in row and (empty := [i for i in (*self._inputs, self._label) if i is not None and not row[i]]):
+                    cause = f"column {empty[0] + 1} is empty; pandas saves the words NA, None and null as empty cells"
+                    raise self._error(number, cause)
                 if tokens and (kept is not None or self._starts_sentence(row, rows[-1], sentence)):
                     yield self._sentence(tokens, rows, lead)
                     tokens, rows, lead = [], [], ""
@@ -171,8 +192,7 @@ class ConllReader(Reader):
             "\t": "if this is a CRFsuite file, give the format as crfsuite",
             " ": "each token needs them all, and a word can hold a space only if tabs separate the columns",
         }.get(columns.delimiter, f"each token needs them all, and a cell that holds {columns.delimiter!r} needs quotes")
-        found = sum(map(bool, row))
-        return f"expected {columns.width} columns, as on line {columns.model_line}, found {found}; {advice}"
+        return f"expected {columns.width} columns, as on line {columns.model_line}, found {len(row)}; {advice}"
 
     def _rendered(self, example: Example, labels: list[str]) -> Iterable[str]:
         self._check_writable(labels, "\t " if self._columns.delimiter == " " else "\t")

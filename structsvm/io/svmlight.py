@@ -114,7 +114,7 @@ class SvmlightReader(Reader):
         if not self.flat or {example.labels[0] for example in examples} != {"-1", "0", "1"}:
             return examples
         zeros = [example.line for example in examples if example.labels == ["0"]]
-        cause = f"the target 0 marks an unlabelled line among 1 and -1, so {len(zeros):,} such lines are left out"
+        cause = f"the target 0 marks an unlabelled line among 1 and -1, so those lines ({len(zeros):,}) are left out"
         warn("zero", self.path, zeros[0], f"{cause}; if 0 is a class, give --zero-is-label or zero_is_label=True")
         return [example for example in examples if example.labels != ["0"]]
 

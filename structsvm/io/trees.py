@@ -136,8 +136,10 @@ class _Group:
 
 def _groups(lines: Iterable[tuple[int, str]]) -> list[_Group]:
     groups: list[_Group] = []
+    in_comment = False
     for number, line in lines:
-        if not (text := line.lstrip()):
+        if not (text := line.lstrip()) or in_comment or line.startswith(("/*", "/~*")):  # as CorpusSearch writes them
+            in_comment = (in_comment or bool(text)) and not text.rstrip().endswith(("*/", "*~/"))
             continue
         last = groups[-1] if groups else None
         margin = len(line) - len(text)

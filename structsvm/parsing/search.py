@@ -25,7 +25,9 @@ from structsvm.parsing.loss import Loss, SpanLoss
 from structsvm.parsing.scoring import AT_SPLIT, Scoring
 from structsvm.parsing.sentences import Sentence, as_sentence, as_sentences
 from structsvm.weights.cells import CellVectors
+from structsvm.weights.kernels import KernelWeights
 from structsvm.weights.space import Space
+from structsvm.weights.sparse_space import SparseWeights
 
 
 class FallbackWarning(UserWarning):
@@ -99,9 +101,12 @@ class ChartSearch(PartStructure):
 
     def predict_batch(self, batch: Batch, w: Any) -> list[Tree]:
         sentences = batch.notes["sentences"]
-        if not isinstance(w, np.ndarray):  # under a kernel
+        if isinstance(w, KernelWeights):
             return list(map(self.decode, sentences, batch.each(batch.scores(w))))
-        space, weights = Space(batch.blocks, batch.rows), np.require(w, np.float64, ["C", "W"])
+        if isinstance(w, SparseWeights):
+            space, weights = w.space_of(batch.rows)
+        else:
+            space, weights = Space(batch.blocks, batch.rows), np.require(w, np.float64, ["C", "W"])
         candidates = list(map(self._filter.of, sentences))
         short = [index for index, each in enumerate(candidates) if can_batch(self._scoring, each)]
         given = np.array(short), [candidates[index] for index in short]

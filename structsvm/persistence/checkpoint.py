@@ -23,7 +23,7 @@ from structsvm.solvers import restored_state, saved_state
 from structsvm.solvers.array_checks import floats, indices
 from structsvm.solvers.run import Run, Start
 from structsvm.weights.kernel_space import KernelSpace
-from structsvm.weights.space import Space
+from structsvm.weights.space import Space, n_weights
 
 _VERSION = 1
 _ADVICE = "To start afresh, delete it or name another file"
@@ -86,9 +86,8 @@ class Checkpoint:
         try:
             if "columns" in entry:
                 run.problem.restore_columns(entry["columns"])
-            weights = run.space.zeros()
-            used = indices(entry["used"], len(weights))
-            weights[used] = floats(entry["weights"], used.shape)
+            used = indices(entry["used"], n_weights(run.space.blocks) if run.space.linear else len(run.space.zeros()))
+            weights = run.space.from_nonzero(used, floats(entry["weights"], used.shape))
             start = Start(weights, restored_state(entry["state"], run.problem))
             run.n_iter = max(0, int(entry["n_iter"]))
         except (ValueError, TypeError, KeyError, IndexError, OverflowError) as error:
@@ -104,8 +103,8 @@ class Checkpoint:
 
     def keep(self, key: str, run: Run, state: Any) -> None:
         """Note where a run stands. The weights of named features are mostly zeros, which are left out."""
-        used = np.flatnonzero(run.weights)
-        entry = {"n_iter": run.n_iter, "used": used, "weights": run.weights[used], "state": saved_state(state)}
+        used, values = run.space.nonzero(run.weights)
+        entry = {"n_iter": run.n_iter, "used": used, "weights": values, "state": saved_state(state)}
         if (columns := run.problem.learned_columns()) is not None:
             entry["columns"] = columns
         with self._lock:

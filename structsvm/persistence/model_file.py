@@ -19,7 +19,7 @@ from structsvm.arrays import Array
 from structsvm.io.atomic import PathLike, atomic_write
 
 FORMAT = "structsvm model"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_MANIFEST_BYTES = 1 << 30
 MAX_ARRAY_BYTES = 16 << 30  # of all arrays together
 

@@ -152,8 +152,9 @@ class WorkingSets:
         return DualPoint(Constraints(examples[:count], vectors, losses[:count]), masses[:count], self.costs)
 
     def _insert(self, constraints: Constraints, masses: Floats) -> None:
-        self.weights = self.space.padded(self.weights)
         examples, vectors, losses, _ = constraints
+        self.space.reserve(examples, vectors)
+        self.weights = self.space.padded(self.weights)
         for piece, pool, _ in self.space.focus_on_examples(None, examples):
             done, stop, _ = piece.indices(len(examples))
             while done < stop:

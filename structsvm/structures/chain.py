@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from structsvm.arrays import Floats, Ints, offsets
+from structsvm.arrays import Floats, Ints, offsets, owners
 from structsvm.compiled import compiled
 from structsvm.core.batches import Batch, Encoded, Tables, TrainingBatch, Traits
+from structsvm.core.polytopes import Simplices
 from structsvm.core.restrictions import Restrictions
 from structsvm.errors import ExampleError
 from structsvm.features.numeric import with_constant
@@ -20,6 +21,9 @@ from structsvm.structures.labels import least_loss
 from structsvm.structures.transitions import Forbidden
 from structsvm.weights.cells import CellVectors, cell_key
 from structsvm.weights.space import Block, Rows, split_weights
+
+# A mixture of whole labellings moves slowly on a long sequence, so the solver steps on its tokens and edges instead.
+_LONG, _MOST_PAIRS = 2000, 1 << 27
 
 
 @public("structsvm.structures")
@@ -121,7 +125,19 @@ class Chain(NodeLabelling):
 
     def batch_traits(self, batch: TrainingBatch) -> Traits:
         signature = [self._costs, *(self._forbidden or ())]
-        return super().batch_traits(batch)._replace(least_loss=least_loss(self._costs), signature=signature)
+        traits = super().batch_traits(batch)._replace(least_loss=least_loss(self._costs), signature=signature)
+        lengths = np.diff(batch.starts(NODES))
+        fits = batch.space.linear and self._forbidden is None and lengths.sum() * self._costs.size <= _MOST_PAIRS
+        if not fits or lengths @ lengths <= _LONG * lengths.sum():
+            return traits
+        labels, later, n_labels = batch.notes["labels"], _later_tokens(batch.starts(NODES)), len(self._costs)
+        rows, examples = (
+            np.r_[: len(labels), : len(later)],
+            np.concatenate([owners(batch.starts(b)) for b in (NODES, EDGES)]),
+        )
+        truth, ends = np.r_[labels, labels[later - 1] * n_labels + labels[later]], np.column_stack([later - 1, later])
+        shape = examples, rows, np.zeros_like(rows), truth, self._costs, np.ones(len(labels)), ends
+        return traits._replace(polytope=Simplices(*shape, np.arange(n_labels**2)))
 
     def decode_batch(self, batch: Batch, scores: list[Floats]) -> CellVectors:
         labels, best = max_product(scores[NODES], self._transitions(batch, scores), starts := batch.starts(NODES))

@@ -1,7 +1,7 @@
 """The three operations through which solvers reach the weights: score, add and inner product.
 
 Each takes the cells of one example. Feature f and column c of a block have their weight at
-`weight_at + c * column_stride + f * feature_stride`.
+`weight_at + c * column_stride + f * feature_stride`; or, in a listed block, at the slot of feature `weight_at + f`.
 """
 
 from typing import NamedTuple
@@ -11,6 +11,7 @@ import numpy as np
 from structsvm.arrays import Array, Floats, Ints
 from structsvm.compiled import compiled, inlined, prefetch
 from structsvm.weights.cells import ROW_BITS, CellVectors, cell_of
+from structsvm.weights.slots import WIDTH, add_row, position_of
 
 # How a block stores its rows of features.
 CONSTANT = 0  # every row is the single feature 1
@@ -19,6 +20,8 @@ SPARSE = 2
 INDICATOR = 3  # sparse, and every stored value is 1
 KERNEL = 4  # a column holds each row's score, then its coefficient; adding leaves the scores to the caller
 GRAM = 5  # likewise, with the rows' Gram matrix as the values, so that adding updates the scores
+
+LISTED = -1  # in place of a feature stride: the block is sparse, and its weights are in `slots`
 
 _CACHED_WEIGHTS = 1 << 17
 
@@ -47,6 +50,8 @@ class Pool(NamedTuple):
     indptr: Ints
     indices: Array  # uint32
     values: Floats
+    heads: Array = np.empty(0, np.int32)  # these two are those of `Slots`
+    links: Array = np.empty((0, 8), np.int32)
 
 
 @inlined
@@ -99,16 +104,35 @@ def _row_add(pool: Pool, block: int, row: int, coef: float, vector: Floats, stri
                 vector[indices[k] * step] = keep * vector[indices[k] * step] + coef * values[k]
 
 
+@compiled
+def _visit_listed(pool: Pool, block: int, row: int, column: int, coef: float, weights: Floats) -> float:
+    """Return a cell's score, and add `coef` times its features to the weights, whose slots must be reserved."""
+    at, total = pool.layout[block], 0.0
+    for k in range(pool.indptr[at.indptr_at + row], pool.indptr[at.indptr_at + row + 1]):
+        position = position_of(pool.heads, pool.links, at.weight_at + pool.indices[at.indices_at + k], column)
+        if 0 <= position < len(weights):
+            value = 1.0 if at.storage == INDICATOR else pool.values[at.values_at + k]
+            total += value * weights[position]
+            if coef != 0.0:
+                weights[position] += coef * value
+    return total
+
+
 @inlined
 def score_cell(pool: Pool, block: int, row: int, column: int, weights: Floats) -> float:
     """Here and in the next two, `row` counts among all the rows of the block."""
     at = pool.layout[block]
+    if at.feature_stride == LISTED:
+        return _visit_listed(pool, block, row, column, 0.0, weights)
     return _row_dot(pool, block, row, weights[at.weight_at + column * at.column_stride :], at.feature_stride)
 
 
 @inlined
 def add_cell(pool: Pool, block: int, row: int, column: int, coef: float, weights: Floats) -> None:
     at = pool.layout[block]
+    if at.feature_stride == LISTED:
+        _visit_listed(pool, block, row, column, coef, weights)
+        return
     _row_add(pool, block, row, coef, weights[at.weight_at + column * at.column_stride :], at.feature_stride, 1.0)
 
 
@@ -116,6 +140,11 @@ def add_cell(pool: Pool, block: int, row: int, column: int, coef: float, weights
 def score_columns(pool: Pool, block: int, row: int, first: int, weights: Floats, out: Floats) -> None:
     """Fill `out` with the scores of a row's cells, from column `first` on."""
     at = pool.layout[block]
+    if at.storage == CONSTANT:
+        table = weights[at.weight_at + first :]
+        for c in range(len(out)):
+            out[c] = table[c]
+        return
     if at.storage != SPARSE and at.storage != INDICATOR:
         for c in range(len(out)):
             out[c] = score_cell(pool, block, row, first + c, weights)
@@ -123,6 +152,11 @@ def score_columns(pool: Pool, block: int, row: int, first: int, weights: Floats,
     for c in range(len(out)):
         out[c] = 0.0
     begin, end = pool.indptr[at.indptr_at + row], pool.indptr[at.indptr_at + row + 1]
+    if at.feature_stride == LISTED:
+        for k in range(begin, end):
+            value = 1.0 if at.storage == INDICATOR else pool.values[at.values_at + k]
+            add_row(pool.heads, pool.links, at.weight_at + pool.indices[at.indices_at + k], value, weights, first, out)
+        return
     indices, table, stride = pool.indices[at.indices_at :], weights[at.weight_at + first :], at.feature_stride
     while at.storage == INDICATOR and begin + 4 <= end:  # four at a time, as the loop over columns is short
         w0, w1 = table[indices[begin] * stride :], table[indices[begin + 1] * stride :]
@@ -140,7 +174,15 @@ def score_columns(pool: Pool, block: int, row: int, first: int, weights: Floats,
 def _prefetch_row(pool: Pool, block: int, row: int, column: int, n_columns: int, weights: Floats) -> None:
     """Sparse features scatter over far more weights than the cache holds, and waiting for them is the main cost."""
     at = pool.layout[block]
-    if (at.storage == SPARSE or at.storage == INDICATOR) and len(weights) > _CACHED_WEIGHTS:
+    if at.feature_stride == LISTED:
+        for k in range(pool.indptr[at.indptr_at + row], pool.indptr[at.indptr_at + row + 1]):
+            head = pool.heads[at.weight_at + pool.indices[at.indices_at + k]]
+            if head >= 0:
+                prefetch(weights, head + column)
+            else:  # a chunk's weights are as far from the end of the weights as it is from the end of the links
+                prefetch(pool.links, -8 * head)
+                prefetch(weights, len(weights) - WIDTH * (len(pool.links) + head))
+    elif (at.storage == SPARSE or at.storage == INDICATOR) and len(weights) > _CACHED_WEIGHTS:
         for k in range(pool.indptr[at.indptr_at + row], pool.indptr[at.indptr_at + row + 1]):
             first = at.weight_at + column + pool.indices[at.indices_at + k] * at.feature_stride
             for line in range((n_columns + 14) // 8):

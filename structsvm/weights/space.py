@@ -48,6 +48,8 @@ def split_weights(blocks: Sequence[Block], coef: Any) -> list[Any]:
     """View a flat vector as one (features, columns) table per block. Under a kernel, the first is an expansion."""
     if isinstance(coef, KernelWeights):
         return [coef.expansion, *split_weights(blocks[1:], coef.rest)]
+    if hasattr(coef, "tables"):  # `SparseWeights`
+        return coef.tables()
     if np.shape(coef) != (n_weights(blocks),):
         raise ValueError(f"expected a vector of {n_weights(blocks)} weights, got shape {np.shape(coef)}")
     starts = offsets([block.n_features * block.n_columns for block in blocks])
@@ -104,13 +106,33 @@ class Space:
         """Say whether every row of a block is the single feature 1."""
         return self._storages[block] == products.CONSTANT
 
+    @property
+    def size(self) -> int:
+        """The length of a vector of weights, which may grow during a fit."""
+        return n_weights(self.blocks)
+
     def zeros(self) -> Floats:
-        return np.zeros(n_weights(self.blocks))
+        return np.zeros(self.size)
 
     def padded(self, weights: Floats) -> Floats:
         """Return `weights`, with zeros for any columns that were added since it was made."""
-        missing = n_weights(self.blocks) - len(weights)
+        missing = self.size - len(weights)
         return np.concatenate([weights, np.zeros(missing)]) if missing else weights
+
+    def readable(self, weights: Floats) -> Floats:
+        """Return `weights`, made fit to be scored with."""
+        return self.padded(weights)
+
+    def reserve(self, examples: Ints, vectors: CellVectors) -> None:
+        """Make room for the weights that adding these vectors would change. This may lengthen the space."""
+
+    def nonzero(self, weights: Floats) -> tuple[Ints, Floats]:
+        """Return the places and the values of the weights that are not 0, for `from_nonzero` in another process."""
+        return (places := np.flatnonzero(weights)), weights[places]
+
+    def from_nonzero(self, places: Ints, values: Floats) -> Floats:
+        (weights := self.zeros())[places] = values
+        return weights
 
     def table(self, weights: Floats, block: int) -> Floats:
         """View one block of `weights` as (features, columns)."""
@@ -127,7 +149,7 @@ class Space:
 
     def from_coef(self, coef: Floats) -> Floats:
         weights = self.zeros()
-        for block, table in enumerate(split_weights(self.blocks, self.padded(coef))):
+        for block, table in enumerate(split_weights(self.blocks, self.padded(np.asarray(coef)))):
             self.table(weights, block)[:] = table
         return weights
 
@@ -205,11 +227,12 @@ class Space:
         """Return the score of each vector; vector j belongs to `examples[j]`."""
         scores = np.empty(len(examples))
         scratch = np.empty(len(vectors.keys))
-        products.score_vectors(self.pool, examples, vectors, self.padded(weights), scratch, scores)
+        products.score_vectors(self.pool, examples, vectors, self.readable(weights), scratch, scores)
         return scores
 
     def combine(self, examples: Ints, vectors: CellVectors, scales: Floats) -> Floats:
         """Return the weights `sum_j scales[j] * vectors[j]`."""
+        self.reserve(examples, vectors)
         weights = self.zeros()
         products.add_vectors(self.pool, examples, vectors, scales, weights)
         return weights

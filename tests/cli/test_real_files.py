@@ -71,7 +71,7 @@ def test_a_terminal_escape_is_shown_and_not_obeyed(run):
 
 def test_costs_and_unlabelled_lines(run):
     status, _, said = run("train classifier train -o model", train="+1 cost:2 1:1\n0 1:2\n-1 2:1\n-1 1:1\n")
-    assert status == 0 and "1 such lines are left out" in said
+    assert status == 0 and "those lines (1) are left out" in said
     expected = MulticlassSVM().fit([[0, 1, 0], [0, 0, 1], [0, 1, 0]], [1, -1, -1], [2, 1, 1])
     assert load("model").coef_ == pytest.approx(expected.coef_)
     assert json.loads(run("evaluate model train --json")[1])["n_examples"] == 3

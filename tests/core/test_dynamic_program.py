@@ -173,6 +173,24 @@ def test_the_checker_names_the_fault_in_a_recurrence(recurrence, message):
         check_structure(with_recurrence(recurrence), X[:1], Y[:1])
 
 
+def test_a_fit_refuses_a_negative_loss():
+    class Inverted(Labels):
+        def cell_losses(self, x, y):
+            return [np.eye(3)[y], None]
+
+    with pytest.raises(StructureError, match=r"^example 0: the loss of .* is -3"):
+        StructuredSVM(Inverted()).fit(X, Y)
+
+
+def test_the_checker_says_where_a_loss_belongs():
+    class Doubled(Labels):
+        def loss(self, y, y_hat):
+            return 2 * hamming(y, y_hat)
+
+    with pytest.raises(StructureError, match="state the loss in cell_losses"):
+        check_structure(Doubled(), X, Y)
+
+
 def test_a_fit_refuses_a_truth_that_the_recurrence_cannot_derive():
     """Its slack could be negative, which would make the certificate false."""
     inputs, truths = random_inputs([3, 4], 2), [[0], [1, 2]]

@@ -30,6 +30,7 @@ SAME = [
     "Satz;Wort;Typ\n7;Ulm;B-LOC\n7;sleeps;O\n8;in;O\n8;Bonn;B-LOC\n",
     "7,Ulm,B-LOC\n7,sleeps,O\n8,in,O\n8,Bonn,B-LOC\n",
     "Word,Tag,Sentence #\nUlm,B-LOC,1\n\nsleeps,O,\nin,O,2\nBonn,B-LOC,\n",
+    "1-1\t0-3\tUlm\tB-LOC\n1-2\t4-10\tsleeps\tO\n\n2-1\t11-13\tin\tO\n2-2\t14-18\tBonn\tB-LOC\n",
     "TOKEN\tNER\n" + PLAIN,
     "<doc id=1>\n<s>\nUlm B-LOC\nsleeps O\n</s>\n<s>\nin O\nBonn B-LOC\n</s>\n</doc>\n",
     PLAIN.replace("\tO\n", "\tO\u00a0\n").replace("\n\n", "\n\u00a0\n"),
@@ -74,6 +75,29 @@ def test_a_space_and_a_spreadsheets_quote_as_words(saved):
 def test_a_header_says_which_columns_are_the_word_and_the_label(saved):
     assert read_conll(saved("Tag,Word\nB-LOC,Ulm\nO,sleeps\n")) == (WORDS[:1], LABELS[:1])
     assert read_conll(saved("POS,Word,Tag,Note\nN,Ulm,B-LOC,x\n")) == ([[("Ulm", "N")]], [["B-LOC"]])
+
+
+@pytest.mark.parametrize(
+    "text", ["We O\n, O\n", "1,000 O\n", "a O\n; O\n", "#New York\tB\nis\tO\nUlm\tB\n", "Token\tLABEL\nis\tLABEL\n"]
+)
+def test_short_files_that_look_like_something_else(text, saved):
+    rows = [line.rsplit(maxsplit=1) for line in text.splitlines()]
+    assert read_conll(saved(text)) == ([[(word,) for word, _ in rows]], [[label for _, label in rows]])
+
+
+def test_a_second_column_of_entities_is_pointed_out(saved):
+    with pytest.warns(UserWarning, match="column 3 looks like a label"):
+        read_conll(saved("1\tUlm\tB-LOC\tO\n2\tsleeps\tO\tO\n"))
+
+
+def test_sentences_of_different_widths(saved):
+    path = saved("Ulm B-LOC *\nsleeps O (V*)\n\nin O\nBonn B-LOC\n")
+    assert read_conll(path, label_column=1, input_columns=[0]) == (WORDS, LABELS)
+
+
+def test_an_empty_word_is_named(saved):
+    with pytest.raises(FormatError, match="line 3: column 2 is empty"):
+        read_conll(saved("Sentence #,Word,Tag\n1,a,O\n,,O\n"))
 
 
 def test_chosen_columns(saved):
@@ -182,6 +206,7 @@ def test_multi_label_libsvm(saved):
     [
         "( (S (NP (N rain)) (V falls)) (ID 1_demo))",
         "( (CODE <P_1>))\n( (S (CODE {COM:x}) (WNP-1 0) (NP-SBJ *T*-1) (NP-OB1 *pro*) (NP (N rain)) (V falls)))",
+        "/*\nnotes (1)\n*/\n/~*\nrain falls\n*~/\n( (S (NP (N rain)) (V falls)))",
         "<DOC>\n<DATE>1998</DATE>\n<S ID=1>\n( (S (NP (N rain)) (V falls)))\n</S>\n</DOC>",
         "( (S (NP##x=1## (N##lem=rain|case=nom## rain)) (V##lem=fall## falls)))",
     ],

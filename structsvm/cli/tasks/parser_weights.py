@@ -18,7 +18,7 @@ _PLACES = ("start", "split", "end")
 
 def parser_tables(model: Any) -> Iterator[WeightTable]:
     parse, tagger = model.structure_, getattr(model, "_tagger", None)
-    cnf, labels, tables = parse._cnf, parse._scoring.columns.label_names, split_weights(parse.blocks(), model._coef)
+    cnf, labels, tables = parse._cnf, parse._scoring.columns.label_names, split_weights(parse.blocks(), model.coef_)
 
     def rule(index: int) -> str:
         return "{} -> {} {}".format(*(cnf.symbols[symbol] for symbol in cnf.binary[index]))

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from structsvm.cli.tasks.weight_table import Namer, WeightTable, feature_namer
 from structsvm.core.parts import PartStructure
 from structsvm.persistence.input_spec import InputSpec
@@ -27,7 +29,8 @@ def tables_of(model: Any, spec: InputSpec | None) -> Iterator[WeightTable]:
     feature = feature_namer(
         getattr(spec, "encoder", None) or structure.feature_encoders_[0], _column_names(model, spec)
     )
-    first = split_weights(structure.blocks(), model._coef)[0]
+    coef = model._coef if hasattr(model._coef, "expansion") else np.asarray(model._coef)
+    first = split_weights(structure.blocks(), coef)[0]
     if isinstance(structure, Subset):
         if not isinstance(first, Expansion):
             first = getattr(model, "center_", first[:, 0])
@@ -35,7 +38,7 @@ def tables_of(model: Any, spec: InputSpec | None) -> Iterator[WeightTable]:
     elif isinstance(structure, OutputCode):
         yield _features(first, feature, {"task": lambda task: _task(structure, task)})
     elif isinstance(structure, MultiLabel):
-        nodes, edges = structure.tables(model._coef)
+        nodes, edges = structure.tables(coef)
         yield _features(nodes, feature, {"label": (lambda j: f"{j // 2}={j % 2}") if nodes is first else str})
         yield WeightTable(
             "edges", edges, {"labels": lambda j: tuple(map(int, structure.edges_[j])), "first": str, "second": str}
@@ -44,7 +47,7 @@ def tables_of(model: Any, spec: InputSpec | None) -> Iterator[WeightTable]:
         label = structure.labels_.__getitem__
         yield _features(first, feature, {"label": label})
         if not isinstance(structure, Multiclass):
-            yield _pairs(structure, structure.tables(model._coef)[1], feature, label)
+            yield _pairs(structure, structure.tables(coef)[1], feature, label)
 
 
 def _column_names(model: Any, spec: InputSpec | None) -> Any:

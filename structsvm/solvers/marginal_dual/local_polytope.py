@@ -21,7 +21,9 @@ from structsvm.core.polytopes import Simplices
 from structsvm.core.problem import Problem
 from structsvm.solvers.array_checks import distributions, floats
 from structsvm.solvers.averaging import RunningAverage
+from structsvm.solvers.cutting_plane import Planes
 from structsvm.solvers.marginal_dual import local_polytope_steps as steps
+from structsvm.solvers.marginal_dual import newton
 from structsvm.solvers.marginal_dual.local_polytope_steps import EDGES, NODES, Iterate, Scratch
 from structsvm.solvers.run import Run, Start
 from structsvm.weights.cells import CellVectors, pack
@@ -32,6 +34,7 @@ _STIFF = 10.0  # a curvature beyond which the penalty grows too
 _SWEEPS = 4  # over the simplices that are awake, after each whole pass
 _MIN_VISITS = 512  # fewer visits in a call would cost less than the call
 _STATES_PER_CALL = 1 << 20  # so that Ctrl-C gets through
+_FEW_WEIGHTS = 1 << 15
 
 
 class PolytopePoint(NamedTuple):
@@ -67,7 +70,8 @@ def solve(run: Run, start: Start | None) -> PolytopePoint:
     run.snapshot, at, dual = ascent.point, ascent.at, 0.0
     if start is not None:
         run.certify_by_messages(start.weights, at.messages)
-    while True:
+    last = run.n_iter + newton.passes_before(ascent.shape, run.space)
+    while run.n_iter < last:
         run.n_iter += 1
         ascent.sweeps()
         run.certify_by_messages(ascent.weights.copy(), at.messages)
@@ -75,6 +79,21 @@ def solve(run: Run, start: Start | None) -> PolytopePoint:
         run.certify_by_messages(ascent.average.value.copy(), ascent.average_messages.value)
         dual = max(dual, ascent.dual())
         if run.report(dual):
+            run.finish(None, dual)
+            return ascent.point()
+    return _by_newton(run, ascent, dual)
+
+
+def _by_newton(run: Run, ascent: "Ascent", dual: float) -> PolytopePoint:
+    """Finish a flat problem on which single steps are slow: its features are badly scaled, or C is large."""
+    at, space = ascent.at, run.space
+    method = newton.ProximalNewton(ascent.shape, space, at.costs, at.nodes, space.table(run.weights, NODES))
+    while True:
+        run.n_iter += 1
+        method.step(accuracy=0.01 * (min(run.primal, run.estimate) - dual))
+        at.nodes[:], space.table(ascent.weights, NODES)[:] = method.mass, method.weights_of(method.mass)
+        run.certify_by_messages(space.from_coef(method.table.ravel()), at.messages)
+        if run.report(dual := max(dual, ascent.dual())):
             run.finish(None, dual)
             return ascent.point()
 
@@ -114,6 +133,7 @@ class Ascent:
         degrees = np.bincount(shape.ends.ravel(), minlength=n_nodes).astype(np.float64)
         self.at = Iterate(nodes, edges, messages, sides, pulls, costs > 0, costs, costs * norms, degrees)
         self.weights = self.space.zeros() if start is None else self._weights_of_mass()
+        self.planes = Planes(run.costs)
         self.average, self.average_messages = RunningAverage(self.weights), RunningAverage(messages)
 
     def sweeps(self) -> None:
@@ -134,6 +154,10 @@ class Ascent:
 
     def dual(self) -> float:
         loss, weights = self.feasible(self.weights.copy())
+        if len(self.at.edges) and len(weights) <= _FEW_WEIGHTS:
+            self.planes.add(-weights, loss)
+            self.planes.solve(0.01 * self.run.goal)
+            return max(self.planes.dual, dual_value(loss, self.space.squared_norm(weights)))
         return dual_value(loss, self.space.squared_norm(weights))
 
     def feasible(self, weights: Floats) -> tuple[float, Floats]:

@@ -1,4 +1,4 @@
-"""The compiled steps of `tied_simplices`. With `pull = message + penalty * side`, the gradients per unit cost are
+"""The compiled steps of `local_polytope`. With `pull = message + penalty * side`, the gradients per unit cost are
 
 node v, state k:       loss + score + sum over its edges of pull[e, v, k] - penalty * degree * mass[v, k]
 edge e, state (a, b):  score - (pull[e, u, a] - penalty * mass[u, a]) - (pull[e, v, b] - penalty * mass[v, b])
@@ -9,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from structsvm.arrays import Array, Floats, Ints
-from structsvm.compiled import compiled, inlined
+from structsvm.compiled import compiled, inlined, prefetch
 from structsvm.core.polytopes import Simplices
-from structsvm.weights.products import Pool, add_cell, score_cell, score_columns
+from structsvm.weights.products import DENSE, Pool, add_cell, score_cell, score_columns
 
 NODES, EDGES = range(2)
 _EDGE_STEPS = 6
 _SETTLED = 1e-14
+_CACHED = 2048  # simplices that a sweep may expect to find in the cache
 
 
 class Iterate(NamedTuple):
@@ -59,11 +60,39 @@ def sweep(
     """
     gap = 0.0
     for item in range(len(order)):
+        if len(order) > _CACHED:
+            _prefetch(shape, at, pool, order[min(item + 8, len(order) - 1)], order[min(item + 4, len(order) - 1)])
         if order[item] < len(at.nodes):
             gap += _step_node(shape, at, pool, order[item], rows[item], weights, penalty, whole, scratch)
         else:
             gap += _step_edge(shape, at, pool, order[item], weights, penalty, scratch)
     return gap
+
+
+@inlined
+def _prefetch(shape: Simplices, at: Iterate, pool: Pool, far: int, near: int) -> None:
+    """In random order a step mostly waits for memory. What `near` needs is known from what was fetched for it."""
+    (n_nodes, n_states), edge = at.nodes.shape, far - len(at.nodes)
+    prefetch(shape.rows, far), prefetch(shape.first_column, far), prefetch(at.costs, far), prefetch(at.curvatures, far)
+    if edge < 0:
+        prefetch(shape.truth, far), prefetch(shape.loss_weights, far), prefetch(at.degrees, far)
+        _prefetch_run(at.nodes, far * n_states, n_states), _prefetch_run(at.pulls, far * n_states, n_states)
+    else:
+        prefetch(shape.ends, 2 * edge), _prefetch_run(at.edges, edge * n_states**2, n_states**2)
+        _prefetch_run(at.messages, 2 * edge * n_states, 2 * n_states)
+        _prefetch_run(at.sides, 2 * edge * n_states, 2 * n_states)
+    if near >= n_nodes:
+        for node in shape.ends[near - n_nodes]:
+            _prefetch_run(at.nodes, node * n_states, n_states), _prefetch_run(at.pulls, node * n_states, n_states)
+    elif pool.layout[NODES].storage == DENSE:
+        width = pool.layout[NODES].n_features
+        _prefetch_run(pool.values, pool.layout[NODES].values_at + shape.rows[near] * width, width)
+
+
+@inlined
+def _prefetch_run(array: Array, first: int, size: int) -> None:
+    for line in range(min((size + 14) // 8, 24)):
+        prefetch(array, first + min(8 * line, size - 1))
 
 
 @inlined
@@ -142,17 +171,19 @@ def _step_edge(
     least = np.inf
     for a in range(n_states):
         for b in range(n_states):
-            state = a * n_states + b
-            gradient[state] = scores[np.uint64(columns[state])] - before[a] - before[n_states + b]
+            state = np.uint64(a * n_states + b)
+            gradient[state] = scores[np.uint64(columns[state])] - before[a] - before[np.uint64(n_states + b)]
         for b in range(n_states if sides[0, a] > 0.0 else 0):
             least = min(least, gradient[a * n_states + b]) if mass[a * n_states + b] > 0.0 else least
     size, most, mean = 0, -np.inf, 0.0
-    for state in range(len(mass)):
-        if gradient[state] >= least or mass[state] > 0.0:
-            states[size], firsts[size], seconds[size] = state, state // n_states, state % n_states
-            gradient[size], before[size] = gradient[state], mass[state]
-            most, mean = max(most, gradient[size]), mean + mass[state] * gradient[size]
-            size += 1
+    for a in range(n_states):
+        for b in range(n_states):
+            state = np.uint64(a * n_states + b)
+            if gradient[state] >= least:  # as it is for every state with mass
+                states[size], firsts[size], seconds[size] = state, a, b
+                gradient[size], before[size] = gradient[state], mass[state]
+                most, mean = max(most, gradient[size]), mean + mass[state] * gradient[size]
+                size += 1
     at.awake[item] = size > 1
     if size == 1:
         return 0.0
