@@ -15,11 +15,17 @@ import warnings
 from functools import partial
 from pathlib import Path
 
-from benchmarks.harness import bracket, peak_megabytes
+from sklearn.datasets import load_breast_cancer, load_wine
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.preprocessing import scale
+
+from benchmarks.awkward_data import images, sequences
+from benchmarks.harness import bracket, data_path, peak_megabytes
 from benchmarks.kernels import CUBIC
 from benchmarks.treebanks import wsj
 from structsvm import MaxMarginParser, MulticlassSVM, OneClassSVM, OutputCodeSVM, StructuredSVM
 from structsvm.datasets import load_ocr
+from structsvm.io import read_conllu
 from structsvm.structures import Chain, Graph, MultiLabel
 
 RELEASE, ROOT = "f7f0a98", Path(__file__).parent.parent
@@ -97,6 +103,54 @@ def parsing():
     yield "WSJ evaluation", lambda: f"F1 {parser.evaluate(trees).f1:.2f}"
 
 
+def many_tags():
+    """The commands' peak memory is their own, as each runs in a new process."""
+    with tempfile.TemporaryDirectory() as folder:
+        for part in ("train", "test"):
+            path = data_path(f"ud/en_ewt-ud-{part}.conllu.gz")
+            (X, upos), (_, feats) = (read_conllu(path, label_column=name) for name in ("upos", "feats"))
+            sentences = ("".join(f"{w}\t{a}|{b}\n" for (w,), a, b in zip(*each)) for each in zip(X, upos, feats))
+            Path(folder, part).write_text("\n".join(sentences), encoding="utf-8")
+        model, options = f"{folder}/model", ["--format", "conll", "-q"]
+        Path(folder, "few").write_text("a\tA\nb\tB\n", encoding="utf-8")
+        command("train", "tagger", f"{folder}/few", "-o", model, *options)  # compile
+        yield "EWT, 321 tags, training", partial(command, "train", "tagger", f"{folder}/train", "-o", model, *options)
+        yield "EWT, 321 tags, evaluating", partial(command, "evaluate", model, f"{folder}/test", "--json")
+
+
+def command(*arguments):
+    peak, printed = peak_megabytes("-Pm", "structsvm", *arguments)
+    return f"{peak:.0f} MB" + (f", {json.loads(printed)['token_accuracy']:.2f}%" if "--json" in arguments else "")
+
+
+def many_tags_parser():
+    trees = wsj("train")[:827]
+    for node in (node for tree in trees for node in tree.subtrees(lambda node: node.height() > 2)):
+        for child in (child for child in node if child.height() == 2 and child.label()[0].isalpha()):
+            child.set_label(f"{child.label()}_{node.label()}{len(child[0]) % 2}")
+    yield fit(f"A parser with {len({tag for tree in trees for _, tag in tree.pos()})} tags", MaxMarginParser(), trees)
+
+
+def conditioning():
+    cancer, kinds = load_breast_cancer(return_X_y=True)
+    yield fit("Wine, unscaled", MulticlassSVM(), *load_wine(return_X_y=True), few=100)
+    yield fit("Breast cancer, unscaled", MulticlassSVM(), cancer, kinds, few=100)
+    yield fit("Breast cancer, scaled, C=1e4", MulticlassSVM(1e4), scale(cancer), kinds, few=100)
+
+
+def large_examples():
+    StructuredSVM(Chain(), tol=0.5).fit(*sequences(1, 3000))  # compile
+    StructuredSVM(Graph(), tol=0.5).fit(*images(2, 1.0, 2, 30))
+    cases = [
+        ("5,000 chains of 20 tokens", Chain(), sequences(5000)),
+        ("One chain of 100,000 tokens", Chain(), sequences(1)),
+        ("Ten images, 2 labels", Graph(), images(2, 1.0)),
+        ("Ten images, 10 labels", Graph(), images(10, 0.7)),
+    ]
+    for name, structure, data in cases:
+        yield name, lambda kind=structure, data=data: bracket(StructuredSVM(kind, 0.1, max_time=30).fit(*data))
+
+
 def startup():
     with tempfile.TemporaryDirectory() as cache:
         for name, argument in [("The first demo", "demo"), ("A later demo", "demo"), ("--help", "--help")]:
@@ -108,6 +162,7 @@ def startup():
 
 
 CASES = {case.__name__: case for case in (ocr, slow_ocr, tagging, kernels, graphs, parsing, startup)}
+CASES |= {case.__name__: case for case in (many_tags, many_tags_parser, conditioning, large_examples)}
 
 
 def run(bench):
@@ -130,6 +185,7 @@ def measure(case, tree):
 
 if __name__ == "__main__":
     steps = {}
+    warnings.simplefilter("ignore", ConvergenceWarning)  # the brackets show it
     for name, step in CASES[sys.argv[1]]():
         began, note = time.perf_counter(), step()
         steps[name] = time.perf_counter() - began, note

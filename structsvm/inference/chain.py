@@ -5,6 +5,7 @@ or a transition. `transitions` may also be (tokens, labels, labels): for each to
 """
 
 import heapq
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from structsvm.compiled import compiled, inlined
 
 # A sum of scaled probabilities below this may have lost terms to underflow.
 _TINY = 1e-200
+_MANY, _SLIGHT = 64, 0.03  # labels; and a weight that counts as about 0, as a fraction of the largest
 
 
 def max_product(nodes: Floats, transitions: Floats, starts: Ints) -> tuple[Ints, Floats]:
@@ -23,7 +25,7 @@ def max_product(nodes: Floats, transitions: Floats, starts: Ints) -> tuple[Ints,
     nodes, transitions = _checked(nodes, transitions)
     sizes = _sizes(starts, len(nodes))
     labels, scores = np.empty(len(nodes), np.int64), np.zeros(len(sizes))
-    best, lead = np.empty((sizes.max(initial=0), nodes.shape[1])), _unknown_leads(transitions)
+    best, lead = np.empty((sizes.max(initial=0), nodes.shape[1])), _Leads.of(transitions)
     _max_product(nodes, transitions, starts, best, lead, labels, scores)
     return labels, scores
 
@@ -102,7 +104,7 @@ def _reversed(transitions: Floats) -> Floats:
 
 @compiled
 def _max_product(
-    nodes: Floats, transitions: Floats, starts: Ints, best: Floats, lead: Floats, labels: Ints, scores: Floats
+    nodes: Floats, transitions: Floats, starts: Ints, best: Floats, lead: "_Leads", labels: Ints, scores: Floats
 ) -> None:
     """`best[t, b] = nodes[t, b] + max_a (best[t - 1, a] + transitions[a, b])`, then trace back."""
     n_labels = nodes.shape[1]
@@ -121,35 +123,61 @@ def _max_product(
         label = _argmax(best[length - 1])
         scores[chain], labels[first + length - 1] = best[length - 1, label], label
         for t in range(length - 2, -1, -1):
-            table = transitions[min(first + t + 1, len(transitions) - 1)]
-            for a in range(n_labels):
-                best[t, a] += table[a, label]
+            if len(transitions) == 1:
+                for a in range(n_labels):
+                    best[t, a] += lead.incoming[label, a]
+            else:
+                for a in range(n_labels):
+                    best[t, a] += transitions[first + t + 1, a, label]
             label = labels[first + t] = _argmax(best[t])
 
 
-def _unknown_leads(transitions: Floats) -> Floats:
-    """With a table for each token, no label is ever skipped."""
-    return np.full(transitions.shape[1:], np.nan if len(transitions) == 1 else np.inf)
+class _Leads(NamedTuple):
+    """`lead[top, a]` bounds what a transition from `a` gains on the same one from `top`. It is NaN until needed."""
+
+    lead: Floats
+    incoming: Floats  # the table, transposed
+    largest: Floats  # of each row
+    floor: float  # a transition that weighs less is shunned
+    survivors: Ints
+
+    @classmethod
+    def of(cls, transitions: Floats) -> "_Leads":
+        """With a table for each token, no label is ever skipped."""
+        lead = np.full(transitions.shape[1:], np.nan if len(transitions) == 1 else np.inf)
+        table = transitions[0] if len(transitions) else lead
+        largest = table.max(axis=1)
+        floor = -_SLIGHT * float(largest.max(initial=0)) if len(lead) > _MANY else np.inf
+        return cls(lead, np.ascontiguousarray(table.T), largest, floor, np.empty(len(lead) + 3, np.int64))
 
 
 @inlined
-def _step(before: Floats, table: Floats, lead: Floats, here: Floats) -> None:
+def _step(before: Floats, table: Floats, leads: _Leads, here: Floats) -> None:
     """`here[b] = max_a (before[a] + table[a, b])`.
 
-    Most labels `a` can be skipped: `lead[top, a]` is the most that a transition from `a` gains on the same
-    one from `top`, so a label that trails the top one by that much is nobody's best predecessor.
+    Most labels `a` can be skipped: one that trails the top label by more than its lead is nobody's best predecessor.
     """
-    top = _argmax(before)
-    if np.isnan(lead[top, 0]):
-        _fill_lead(table, top, lead[top])
-    for b in range(len(here)):
-        here[b] = before[top] + table[top, b]
+    top, survivors, count = _argmax(before), leads.survivors, 0
+    lead, first = leads.lead[top], table[top]
+    if np.isnan(lead[0]):
+        _fill_lead(leads, top, lead)
     for a in range(len(here)):
-        if before[a] + lead[top, a] > before[top]:
-            score, outgoing = before[a], table[a]
-            for b in range(len(here)):
-                through = score + outgoing[b]
-                here[b] = through if through > here[b] else here[b]
+        survivors[count] = a
+        count += before[a] + lead[a] > before[top]
+    for b in range(len(here)):
+        here[b] = before[top] + first[b]
+    survivors[count] = survivors[count + 1] = survivors[count + 2] = top
+    for k in range(0, count, 4):  # four at a time, to read and write `here` less often
+        a0, a1, a2, a3 = survivors[k], survivors[k + 1], survivors[k + 2], survivors[k + 3]
+        s0, s1, s2, s3 = before[a0], before[a1], before[a2], before[a3]
+        t0, t1, t2, t3 = table[a0], table[a1], table[a2], table[a3]
+        for b in range(len(here)):
+            here[b] = _larger(here[b], _larger(_larger(s0 + t0[b], s1 + t1[b]), _larger(s2 + t2[b], s3 + t3[b])))
+
+
+@inlined
+def _larger(a: float, b: float) -> float:
+    return b if b > a else a
 
 
 @inlined
@@ -162,25 +190,27 @@ def _argmax(scores: Floats) -> int:
 
 
 @inlined
-def _fill_lead(transitions: Floats, top: int, lead: Floats) -> None:
-    for a in range(len(transitions)):
-        most = -np.inf
-        for b in range(len(transitions)):
-            gain = transitions[a, b] - transitions[top, b]
-            most = gain if gain > most else most
-        lead[a] = most
+def _fill_lead(leads: _Leads, top: int, lead: Floats) -> None:
+    """With many labels, most transitions weigh about 0. The labels that `top` does not shun are bounded together."""
+    for a in range(len(lead)):
+        lead[a] = leads.largest[a] - leads.floor
+    for b in range(len(lead)):
+        into, own = leads.incoming[b], leads.incoming[b, top]
+        if own < leads.floor:
+            for a in range(len(lead)):
+                lead[a] = _larger(lead[a], into[a] - own)
 
 
 def _best_incoming(nodes: Floats, transitions: Floats, starts: Ints) -> Floats:
     """`incoming[t, b] = max_a (incoming[t - 1, a] + nodes[t - 1, a] + transitions[a, b])`."""
     incoming = np.zeros_like(nodes)
-    _pass_maxima(nodes, transitions, starts, _unknown_leads(transitions), np.empty(nodes.shape[1]), incoming)
+    _pass_maxima(nodes, transitions, starts, _Leads.of(transitions), np.empty(nodes.shape[1]), incoming)
     return incoming
 
 
 @compiled
 def _pass_maxima(
-    nodes: Floats, transitions: Floats, starts: Ints, lead: Floats, before: Floats, incoming: Floats
+    nodes: Floats, transitions: Floats, starts: Ints, lead: "_Leads", before: Floats, incoming: Floats
 ) -> None:
     for chain in range(len(starts) - 1):
         for t in range(starts[chain] + 1, starts[chain + 1]):

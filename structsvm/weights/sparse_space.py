@@ -14,8 +14,9 @@ from structsvm.weights.cells import CellVectors, unpack
 from structsvm.weights.slots import Slots
 from structsvm.weights.space import Block, Rows, Space
 
-LEAST_COLUMNS, LEAST_WEIGHTS = 96, 1 << 23  # of a block that is worth listing
-_FREQUENT = 8  # a feature that occurs in columns / _FREQUENT rows, or has that many weights, gets a whole row
+# Slots are slower than a whole table, and save more the wider it is. The second is of features * columns^2.
+LEAST_COLUMNS, LEAST_SIZE = 64, 1 << 31
+_FREQUENT = 16  # a feature that occurs in columns / _FREQUENT rows, or has that many weights, gets a whole row
 _CELLS_AT_ONCE = 1 << 14
 
 
@@ -27,7 +28,7 @@ def large_blocks(space: Space) -> list[int]:
     return [
         b
         for b, (_, n_features, n_columns) in enumerate(space.blocks)
-        if n_columns >= LEAST_COLUMNS and n_features * n_columns >= LEAST_WEIGHTS and not space.is_constant(b)
+        if n_columns >= LEAST_COLUMNS and n_features * n_columns**2 >= LEAST_SIZE and not space.is_constant(b)
     ]
 
 
@@ -49,7 +50,9 @@ class Layout:
         parts = []
         for b, block in enumerate(self.blocks):
             if b in self.listed:
-                places, values = self.slots.nonzero(weights, self.first_head[b], self.first_head[b + 1], block.n_columns)
+                places, values = self.slots.nonzero(
+                    weights, self.first_head[b], self.first_head[b + 1], block.n_columns
+                )
             else:
                 table = weights[self.plain[b] : self.plain[b + 1]]
                 places, values = np.flatnonzero(table), table[table != 0]

@@ -182,8 +182,8 @@ LEARNED = "structure learned "
         ("structure params features", lambda _: "rich"),
         ("tagger", lambda _: None),
         ("tagger tags", lambda tags: tags[1:]),
-        ("tagger nodes", lambda nodes: nodes * np.nan),
-        ("tagger transitions", lambda table: table[1:]),
+        ("tagger coef", lambda nodes: nodes * np.nan),
+        ("tagger coef", lambda table: table[1:]),
         ("coef", lambda coef: coef[1:]),
     ],
 )

@@ -104,3 +104,19 @@ def test_a_chain_with_no_feasible_labelling():
     assert k_best(nodes, transitions, 3) == []
     with pytest.raises(ValueError, match="no labelling is feasible"):
         sum_product(nodes, transitions)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_many_labels_with_mostly_slight_transitions(seed):
+    rng = np.random.default_rng(seed)
+    nodes, transitions = 0.3 * rng.normal(size=(30, 100)), rng.normal(size=(100, 100)) * rng.random((100, 100)) ** 20
+    transitions[rng.random(transitions.shape) < 0.05 * (seed % 2)] = -np.inf
+    best = nodes[0]
+    for row in nodes[1:]:
+        best = (best[:, None] + transitions).max(axis=0) + row
+    labels, (score,) = max_product(nodes, transitions, offsets([30]))
+    assert (
+        score
+        == pytest.approx(best.max())
+        == nodes[range(30), labels].sum() + transitions[labels[:-1], labels[1:]].sum()
+    )

@@ -1,4 +1,4 @@
-"""The pickles in `fixtures/pickles/v1` were written by the first release, and are never regenerated."""
+"""The pickles in `fixtures/pickles` were written by the releases of each version, and are never regenerated."""
 
 import copy
 import gzip

@@ -7,6 +7,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import programs
 import pytest
 import toys
 
@@ -22,6 +23,6 @@ def plain(y):
 @pytest.mark.parametrize("path", FIXTURES, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_it_opens_and_predicts_as_it_did(path):
     expected = json.loads((path.parent / "expected.json").read_text())[path.stem]
-    model = load(path, getattr(toys, expected["structure"])() if "structure" in expected else None)
+    model = load(path, (vars(toys) | vars(programs))[expected["structure"]]() if "structure" in expected else None)
     assert [plain(y) for y in model.predict(expected["X"])] == expected["Y"]
     assert model.primal_ == expected["primal"]

@@ -9,7 +9,10 @@ Step: visit the simplices in random order, and update w at once; then add `penal
 multipliers. A simplex at a vertex with nothing to gain sleeps until the next whole pass.
 
 The multipliers are messages: whatever they are, they bound every example's max from above. A repaired copy
-of the edges' mass is feasible, and gives D. Stop: when the gap between the two is within `tol`.
+of the edges' mass is feasible, and gives D. So is any mixture of such copies and the truth, in which the errors that
+repairs make in w cancel; with few weights, D is that of the best mixture.
+
+Stop: when the gap between the two is within `tol`. A flat problem that is slow to get there goes on by `newton`.
 """
 
 from typing import Any, NamedTuple
@@ -133,7 +136,7 @@ class Ascent:
         degrees = np.bincount(shape.ends.ravel(), minlength=n_nodes).astype(np.float64)
         self.at = Iterate(nodes, edges, messages, sides, pulls, costs > 0, costs, costs * norms, degrees)
         self.weights = self.space.zeros() if start is None else self._weights_of_mass()
-        self.planes = Planes(run.costs)
+        self._mixture = Planes(run.costs)
         self.average, self.average_messages = RunningAverage(self.weights), RunningAverage(messages)
 
     def sweeps(self) -> None:
@@ -154,11 +157,12 @@ class Ascent:
 
     def dual(self) -> float:
         loss, weights = self.feasible(self.weights.copy())
-        if len(self.at.edges) and len(weights) <= _FEW_WEIGHTS:
-            self.planes.add(-weights, loss)
-            self.planes.solve(0.01 * self.run.goal)
-            return max(self.planes.dual, dual_value(loss, self.space.squared_norm(weights)))
-        return dual_value(loss, self.space.squared_norm(weights))
+        value = dual_value(loss, self.space.squared_norm(weights))
+        if len(self.at.edges) and self.space.linear and len(weights) <= _FEW_WEIGHTS:
+            self._mixture.add(-weights, loss)
+            self._mixture.solve(0.01 * self.run.goal)
+            return max(self._mixture.dual, value)
+        return value
 
     def feasible(self, weights: Floats) -> tuple[float, Floats]:
         """Return the expected loss, and `weights` with the change that repairing the edges makes."""

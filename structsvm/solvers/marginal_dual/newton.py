@@ -79,7 +79,9 @@ class ProximalNewton:
             moments = features[both].T @ (scales[both, None] * features[both])
             for first, second, sign in ((a, a, 1), (b, b, 1), (a, b, -1), (b, a, -1)):
                 hessian[first, :, second] += sign * moments
-        factor = linalg.cho_factor(hessian.reshape(gradient.size, -1) + np.eye(gradient.size), check_finite=False)
+        square = hessian.reshape(gradient.size, -1)
+        square[np.diag_indices(gradient.size)] += 1 + 1e-13 * square.diagonal()  # the latter outweighs rounding
+        factor = linalg.cho_factor(square, overwrite_a=True, check_finite=False)
         return -linalg.cho_solve(factor, gradient.T.ravel(), check_finite=False).reshape(n_states, -1).T
 
 
