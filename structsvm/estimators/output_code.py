@@ -141,9 +141,8 @@ class OutputCodeSVM(FlatClassifier):
             time_left = max(began + settings.max_time - time.perf_counter(), 1e-9)
             model = _Task(C / 2, labels=[-1, 1], max_time=time_left, random_state=settings.seed, **shared)
             try:
-                model.fit(
-                    X[rows][:, rows] if self.kernel == "precomputed" else X[rows], signs[rows, task], weights[rows]
-                )
+                own = X[rows][:, rows] if self.kernel == "precomputed" else X[rows]
+                model._fit(model._structure(), own, signs[rows, task], weights[rows])  # the data is checked already
             except ValueError as error:
                 raise ValueError(f"task {task}, with its examples numbered from 0: {error}") from None
             if self.verbose:

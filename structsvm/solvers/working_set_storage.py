@@ -10,16 +10,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from structsvm.arrays import Array, Floats, Ints
-from structsvm.compiled import compiled, inlined
+from structsvm.compiled import compiled, inlined, prefetch
 from structsvm.solvers.simplex import ascend_simplex
 from structsvm.weights.cells import CellVectors
-from structsvm.weights.products import Pool, add_cells, inner_cells, score_cells
+from structsvm.weights.products import DENSE, Pool, add_cells, inner_cells, score_cells
 
 # The columns of `Heap.headers`.
 AT, SIZE, N_CONSTRAINTS, N_CELLS, N_ENTRIES = range(5)
 # A record that holds only the true output is this many zero words.
 EMPTY_SIZE = 7
 
+_PREFETCHED, _STRIDE = 2048, 16  # words; the processor fetches neighbouring lines by itself
 _STEPS = 8  # pairwise steps in one visit, beyond one per constraint
 _RATIO = 0.1  # a visit ends once it has cut the example's gap to this share
 
@@ -230,6 +231,20 @@ def _evaluate(record: Record, pool: Pool, example: int, weights: Floats, scratch
         scratch.values[j] = record.losses[j] + _dot(record, j, scratch.per_cell)
 
 
+@inlined
+def _prefetch_example(heap: Heap, pool: Pool, example: int, later: int) -> None:
+    """In random order, a visit would begin by waiting for its record and its dense features."""
+    prefetch(heap.headers, 5 * later)
+    prefetch(pool.first_row, len(pool.layout) * later)
+    for word in range(0, min(heap.headers[example, SIZE], _PREFETCHED), 8):
+        prefetch(heap.reals, heap.headers[example, AT] + word)
+    at = pool.layout[0]
+    if at.storage == DENSE:
+        first, last = pool.first_row[example, 0] * at.n_features, pool.first_row[example + 1, 0] * at.n_features
+        for word in range(first, min(last, first + _PREFETCHED), _STRIDE):
+            prefetch(pool.values, at.values_at + word)
+
+
 @compiled
 def ascend(heap: Heap, pool: Pool, examples: Ints, weights: Floats, gaps: Floats, scratch: Scratch) -> None:
     """Take pairwise steps on each example's own simplex, and only then write to the weights.
@@ -240,6 +255,9 @@ def ascend(heap: Heap, pool: Pool, examples: Ints, weights: Floats, gaps: Floats
         example = examples[item]
         record = _record(heap, example)
         m = len(record.mass)
+        _prefetch_example(
+            heap, pool, examples[min(item + 1, len(examples) - 1)], examples[min(item + 2, len(examples) - 1)]
+        )
         _evaluate(record, pool, example, weights, scratch)
         for j in range(m):
             scratch.before[j] = record.mass[j]
