@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from structsvm import StructuredSVM, load
+from structsvm import StructuredSVM, Tagger, load
 from structsvm.features.words import token_features
 from structsvm.io import read_conll, read_crfsuite, read_svmlight
 from structsvm.metrics import tagging_scores
@@ -206,3 +206,9 @@ def test_a_released_model_predicts_as_it_did(succeeds):
     assert succeeds("predict tagger.ssvm input.txt") == (RELEASED / "expected.txt").read_text()
     names = {name for x in read_conll("train")[0] for row in token_features(x) for name in row}
     assert names == set(load("tagger.ssvm").structure_.feature_names_)
+
+
+def test_a_released_model_tags_words_from_python():
+    X, Y = read_conll(RELEASED / "expected.txt")
+    Tagger.load(RELEASED / "tagger.ssvm").save("again")
+    assert Tagger.load(RELEASED / "tagger.ssvm").predict(X) == load("again").predict(X) == Y
