@@ -1,6 +1,6 @@
 """The two shapes of marginals on which a solver can step directly, with no decoder."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,7 +39,8 @@ class Simplices(NamedTuple):
             return False
         n_rows, n_columns = space.pool.first_row[-1], np.array([block.n_columns for block in space.blocks])
         last_column = self.first_column + np.where(of_edges, self.pair_columns.max(initial=0), n_states - 1)
-        limits = space.n_examples, n_rows[of_edges], np.inf, n_states ** (1 + of_edges), n_columns[of_edges], n_nodes
+        limits: list[Any] = [space.n_examples, n_rows[of_edges], np.inf, n_states ** (1 + of_edges)]
+        limits += [n_columns[of_edges], n_nodes]
         return (
             self.losses.shape == (n_states, n_states)
             and (not len(self.ends) or (len(self.pair_columns) == n_states**2 and self.pair_columns.min() >= 0))
