@@ -65,6 +65,9 @@ class Traits(NamedTuple):
     # Arrays that settle the outputs and their losses, with the features, the truth and the tables. Warm starts
     # and checkpoints compare them. With None, they compare the structure's attributes and the data.
     signature: Sequence[Array] | None = None
+    # For a sequence: row r of any block depends only on the labels of block 0's rows r to r + markov_order, and nothing
+    # else ties the labels together. Mistakes that lie further apart are then learnt from separately, which is faster.
+    markov_order: int | None = None
 
 
 @dataclasses.dataclass

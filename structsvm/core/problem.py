@@ -16,6 +16,7 @@ from structsvm.core.encoding import for_each, inputs_of, stacked_tables, tables_
 from structsvm.core.parameters import attributes_of, digest, quick_digest
 from structsvm.core.parts import PartStructure
 from structsvm.core.polytopes import CappedSimplex
+from structsvm.core.stretches import stretches
 from structsvm.core.structure import StructureError, checked_loss, depth, overrides
 from structsvm.features.numeric import check_indices
 from structsvm.weights.cells import CellVectors
@@ -73,11 +74,14 @@ class Problem:
             raise StructureError("batch_traits gave a polytope that does not fit the blocks")
         self.batch_size, self.sweeps_per_pass, self.slow_decoder, self.concurrent = traits[:4]
         self.certificate, self.rescales_slack, self.has_marginals = traits[4:7]
-        self.marginal_shape, self.least_loss, self.offset, self._signature = traits[7:]
+        self.marginal_shape, self.least_loss, self.offset, self._signature, order = traits[7:]
         self._inner = unwrapped(structure)
         if self._signature is None:
             self._digests = digest((type(self._inner).__qualname__, attributes_of(self._inner))), quick_digest((X, Y))
         self._own_search = overrides(structure, PartStructure, "search_batch")
+        new_decoder = depth(structure, "decode_batch") < depth(structure, "batch_traits")
+        self.markov_order = None if self._own_search or new_decoder else order
+        self._most_rows = int(np.diff(self.space.pool.first_row, axis=0).max(initial=0))
         if not self._own_search:
             self._check_loss_is_its_tables()
         if isinstance(self._inner, PartStructure) and depth(self._inner, "cell_losses") < depth(
@@ -114,6 +118,14 @@ class Problem:
         if bounds is not None:
             bounds = bounds - self.space.score(weights, examples, self.truth.take(examples))
         return Constraints(examples, vectors, losses, bounds)
+
+    def in_stretches(self, constraints: Constraints) -> Constraints:
+        """Cut constraints under margin rescaling into stretches of wrong labels, if there is a `markov_order`."""
+        if self.markov_order is None:
+            return constraints
+        owners, vectors = stretches(constraints.vectors, self._most_rows, self.markov_order)
+        batch = self._batch(constraints.examples[owners])
+        return Constraints(batch.examples, vectors, batch.totals(vectors, batch.losses))
 
     def slack_bounds(self, weights: Floats, messages: Floats) -> Floats:
         """Bound every example's slack from above, on the local polytope; exactly if the certificate is "exact"."""

@@ -66,7 +66,7 @@ class MaxMarginParser(Solving, _WithTagger):
     features: str = "default"
     _: KW_ONLY
     C: float = 0.02
-    tol: float = 0.2
+    tol: float = 0.05
     grammar: Any = None
     markov_order: int = 0
     parent_annotation: bool = False

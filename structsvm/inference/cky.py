@@ -297,6 +297,9 @@ def fill_ends(grammar: Rules, chart: Chart, table: Table, first_end: int, stop_e
     """`best[A, s, e] = item[A, s, e] + max over (A -> B C, m) of rule + best[B, s, m] + best[C, m, e]`."""
     for end in range(first_end, stop_end):
         for start in range(end - 1, -1, -1):
+            row = row_of(start, end)
+            if chart.starts[row] == chart.starts[row + 1]:
+                continue
             _mark_live(grammar, chart, table, start, end)
             for kind in range(2):
                 split = np.uint64(end - 1 if kind else start + 1)
@@ -310,7 +313,6 @@ def fill_ends(grammar: Rules, chart: Chart, table: Table, first_end: int, stop_e
                 rule = table.listed[k]
                 most = _best_split(grammar, table, rule, start, end)
                 _keep_better(grammar, table, rule, most + rule_score(grammar, chart, rule, start, end))
-            row = row_of(start, end)
             for item in range(chart.starts[row], chart.starts[row + 1]):
                 score = table.best[item] = chart.scores[item] + (table.best[item] if end - start > 1 else 0.0)
                 if score > -np.inf:

@@ -1,15 +1,15 @@
 """The labelled spans that a sentence's parses may use.
 
-With tags, a phrase symbol may start at a position only if, in training, it started at a word with the same
-tag and after a word with the same tag as there; and likewise for its end. That set depends on the sentence
-alone, never on the weights, so it is fixed throughout a fit.
+With tags, a phrase symbol may start at a position only if it is likely enough to start between the two tags there;
+and likewise for its end. That set depends on the sentence alone, never on the weights, so it is fixed throughout a fit.
 """
 
 from collections.abc import Sequence
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from structsvm.arrays import Array, Ints, offsets
 from structsvm.compiled import compiled
@@ -18,7 +18,8 @@ from structsvm.parsing.cnf import CNF
 from structsvm.parsing.induced import InducedCNF
 from structsvm.parsing.sentences import Sentence
 
-_WELL_SEEN = 200
+_LEAST_CHANCE, _SMOOTHING = 7e-4, 20.0  # the second is in positions
+_PAIR_COUNT = 3  # a rarer pair of tags is judged by each tag alone
 
 
 class Candidates(NamedTuple):
@@ -73,11 +74,21 @@ def list_items(
             starts[row_of(start, end) + 1] = count
 
 
-class CandidateFilter:
-    """`seen[place, tag, symbol]` is for the words before and at a phrase's start, then its end; or None."""
+class TagPairs(NamedTuple):
+    """The phrase symbols that may start, and end, between two tags."""
 
-    def __init__(self, cnf: CNF, seen: Array | None) -> None:
-        self.cnf, self.seen = cnf, seen
+    row: Ints  # (tags, tags); -1 for a rare pair
+    allowed: Array  # (2, rows, symbols)
+
+
+class CandidateFilter:
+    """`seen[place, tag, symbol]` is for the words before and at a phrase's start, then its end; or None.
+
+    `pairs` overrule that, except in the first release's models, which have none.
+    """
+
+    def __init__(self, cnf: CNF, seen: Array | None, pairs: Sequence[Array] | None = None) -> None:
+        self.cnf, self.seen, self.pairs = cnf, seen, None if pairs is None else TagPairs(*pairs)
         self._phrases = np.isin(np.arange(len(cnf.symbols)), cnf.binary[:, 0])
         self._with_tag: dict[str, list[int]] = {}
         if isinstance(cnf, InducedCNF):
@@ -85,30 +96,49 @@ class CandidateFilter:
                 tag: np.flatnonzero(cnf.lexical_tags == index).tolist() for tag, index in cnf.tag_ids.items()
             }
         self._tag_ids = {tag: index for index, tag in enumerate(self._with_tag)}
-        if seen is not None and (seen.dtype, seen.shape) != (bool, (4, len(self._tag_ids) + 2, len(cnf.symbols))):
+        n_tags, n_symbols = len(self._tag_ids) + 2, len(cnf.symbols)
+        fits = seen is None or (seen.dtype, seen.shape) == (bool, (4, n_tags, n_symbols))
+        if self.pairs is not None:
+            row, allowed = self.pairs
+            fits &= (row.dtype, row.shape, allowed.dtype) == (np.int64, (n_tags, n_tags), bool)
+            fits &= row.min() >= -1 and allowed.shape == (2, row.max() + 1, n_symbols)
+        if not fits:
             raise ValueError("the table of pruned symbols does not match the grammar")
 
     @classmethod
-    def summarise(cls, cnf: CNF, sentences: Sequence[Sentence], derivations: Sequence[Ints]) -> tuple[Array, Array]:
-        """Count the phrases at each place, and each tag."""
-        blank = cls(cnf, None)
-        counts, occurrences = (
-            np.zeros((4, len(blank._tag_ids) + 2, len(cnf.symbols)), np.int64),
-            np.zeros(len(blank._tag_ids) + 2, np.int64),
-        )
-        for sentence, nodes in zip(sentences, derivations):
-            tags, phrases = blank._padded_tags(sentence), nodes[nodes[:, END] - nodes[:, START] > 1]
-            np.add.at(occurrences, tags[1:], 1)
-            for table, (column, shift) in zip(counts, [(START, 0), (START, 1), (END, 0), (END, 1)]):
-                table[tags[phrases[:, column] + shift], phrases[:, SYMBOL]] += 1
-        return counts, occurrences
+    def summarise(cls, cnf: CNF, sentences: Sequence[Sentence], derivations: Sequence[Ints]) -> tuple[Any, Ints]:
+        """Count each symbol's starts and then its ends, and the positions, between each pair of tags."""
+        blank, n_symbols = cls(cnf, None), len(cnf.symbols)
+        n_tags, padded = len(blank._tag_ids) + 2, map(blank._padded_tags, sentences)
+        pairs = [tags[:-1] * n_tags + tags[1:] for tags in padded]
+        nodes, first = np.concatenate(derivations), offsets(list(map(len, pairs)))[:-1]
+        nodes[:, [START, END]] += first.repeat(list(map(len, derivations)))[:, None]
+        nodes, pair_at = nodes[nodes[:, END] - nodes[:, START] > 1], np.concatenate(pairs)
+        events = [nodes[:, column] * 2 * n_symbols + nodes[:, SYMBOL] for column in (START, END)]
+        positions, columns = np.divmod(np.unique(np.r_[events[0], events[1] + n_symbols]), 2 * n_symbols)
+        counts = sparse.csr_array((np.ones(len(columns)), (pair_at[positions], columns)), (n_tags**2, 2 * n_symbols))
+        return counts, np.bincount(pair_at, minlength=n_tags**2).reshape(n_tags, n_tags)
 
     @classmethod
-    def merged(cls, cnf: CNF, summaries: Sequence[tuple[Array, Array]]) -> "CandidateFilter":
-        counts, occurrences = (np.sum(each, axis=0) for each in zip(*summaries))
-        seen = counts > 0
-        seen[:, occurrences < _WELL_SEEN] = cls(cnf, None)._phrases  # a rare or unseen tag rules nothing out
-        return cls(cnf, seen)
+    def merged(cls, cnf: CNF, summaries: Sequence[tuple[Any, Ints]]) -> "CandidateFilter":
+        """The chance at a pair of tags is smoothed towards what the two would say if they were independent."""
+        counts, positions = (sum(each[1:], each[0]) for each in zip(*summaries))
+        prior, n_tags = counts.sum(axis=0) / positions.sum(), len(positions)
+
+        def chance(counts: Array, positions: Ints, guess: Array) -> Array:
+            return (counts + _SMOOTHING * guess) / (positions[:, None] + _SMOOTHING)
+
+        one, ones = sparse.eye_array(n_tags), np.ones((1, n_tags))
+        before = chance((sparse.kron(one, ones) @ counts).toarray(), positions.sum(axis=1), prior)
+        after = chance((sparse.kron(ones, one) @ counts).toarray(), positions.sum(axis=0), prior)
+        firsts, seconds = np.nonzero(positions >= _PAIR_COUNT)
+        guess = np.minimum(before[firsts] * after[seconds] / np.maximum(prior, 1e-300), 1.0)
+        at_pairs = chance(counts[firsts * n_tags + seconds].toarray(), positions[firsts, seconds], guess)
+        (row := np.full(positions.shape, -1))[firsts, seconds] = np.arange(len(firsts))
+        (start_before, end_before), (start_after, end_after), allowed = (
+            np.split(each > _LEAST_CHANCE, 2, axis=1) for each in (before, after, at_pairs)
+        )
+        return cls(cnf, np.stack([start_before, start_after, end_before, end_after]), (row, np.stack(allowed)))
 
     def prunes(self, sentence: Sentence) -> bool:
         return sentence.tags is not None and bool(self._with_tag)
@@ -126,6 +156,9 @@ class CandidateFilter:
             tags = self._padded_tags(sentence)
             may_start = self.seen[0, tags[:-1]] & self.seen[1, tags[1:]]
             may_end = self.seen[2, tags[:-1]] & self.seen[3, tags[1:]]
+            if self.pairs is not None:
+                rows = self.pairs.row[tags[:-1], tags[1:]]
+                may_start[rows >= 0], may_end[rows >= 0] = self.pairs.allowed[:, rows[rows >= 0]]
         leaves = [self._leaves(sentence, position) for position in range(len(sentence.words))]
         for start, _, end, symbol, rule in [] if truth is None else truth.tolist():
             if end - start > 1:

@@ -149,11 +149,15 @@ class InducedCNF(CNF):
     def lexical_labels(self, rule: int) -> tuple[str, ...]:
         return self.meanings[self.lexical_symbols[rule]].labels
 
-    def tree(self, derivation: Ints, words: Sequence[str]) -> Tree:
+    def tree(self, derivation: Ints, words: Sequence[str], tags: Sequence[str] | None = None) -> Tree:
+        """`tags` take the place of the derivation's own."""
         top: list[Any] = []
         pending = [top]
         for start, end, symbol in derivation[:, [START, END, SYMBOL]].tolist():
-            children = open_nodes(self.meanings[symbol].labels, pending.pop())
+            labels = self.meanings[symbol].labels
+            children = open_nodes(
+                (*labels[:-1], tags[start]) if tags and labels and end - start == 1 else labels, pending.pop()
+            )
             if end - start == 1:
                 children.append(words[start])
             else:

@@ -59,7 +59,7 @@ class ChartSearch(PartStructure):
             pairs = zip(batch.notes["losses"], batch.notes["candidates"])
             signature += [loss.of_items(*each.items(self._cnf.lexical_symbols)[:2]) for loss, each in pairs]
         certificate = "pruned" if any(map(self._filter.prunes, batch.notes["sentences"])) else "exact"
-        return Traits(32, slow_decoder=True, certificate=certificate, has_marginals=True, signature=signature)
+        return Traits(32, 1, slow_decoder=True, certificate=certificate, has_marginals=True, signature=signature)
 
     def search_batch(self, batch: TrainingBatch, weights: Floats, rescaling: str) -> Outputs:
         candidates, truths, losses = (batch.notes[name] for name in ("candidates", "derivations", "losses"))
@@ -156,11 +156,10 @@ class ChartSearch(PartStructure):
             yield self._scoring.chart(self._filter.of(Sentence(sentence.words), pruned=False), scores)
 
     def _tree(self, derivation: Ints, sentence: Sentence) -> Tree:
-        tree = self._cnf.tree(derivation, sentence.words)
-        if sentence.tags and isinstance(self._cnf, InducedCNF) and (self._keeps_tags or sentence.choices is None):
-            for place, tag in zip(tree.treepositions("leaves"), sentence.tags):
-                if len(node := tree[place[:-1]]) == 1:
-                    node.set_label(tag)
+        if isinstance(self._cnf, InducedCNF) and (self._keeps_tags or sentence.choices is None):
+            tree = self._cnf.tree(derivation, sentence.words, sentence.tags)
+        else:
+            tree = self._cnf.tree(derivation, sentence.words)
         tree.fallback = False
         return tree
 

@@ -242,6 +242,7 @@ class Parse(ChartSearch):
         return {
             "cnf": cnf,
             "seen": self._filter.seen,
+            "pairs": self._filter.pairs and list(self._filter.pairs),
             "features": self._featuriser.state(),
             "keeps_tags": self._keeps_tags,
         }
@@ -249,7 +250,8 @@ class Parse(ChartSearch):
     def restore_learned(self, state: dict[str, Any]) -> None:
         self._check_parameters()
         self._cnf = InducedCNF(**state["cnf"]) if self.grammar is None else self.grammar._cnf
-        self._filter, self._keeps_tags = CandidateFilter(self._cnf, state["seen"]), bool(state.get("keeps_tags"))
+        self._filter = CandidateFilter(self._cnf, state["seen"], state.get("pairs"))
+        self._keeps_tags = bool(state.get("keeps_tags"))
         self._featuriser = Featuriser.from_state(state["features"], [self.span_features, self.rule_features])
         self._scoring = Scoring(self._cnf, self._featuriser.sizes)
 

@@ -3,7 +3,7 @@
 In a round of `marginal_dual`, every partition starts from the same weights and ascends on its own examples, with its
 costs, and so its curvature, multiplied by `K * pace`. The coordinator then moves its weights toward the sum of
 the partitions' parts of w(a), by `pace / (1 + pace)`. This is the primal-dual method of Chambolle and
-Pock (JMIV 2011). The pace is kept where the distance between the two accounts for a fixed partition of the gap. Plain
+Pock (JMIV 2011). The pace is kept where the distance between the two accounts for a fixed share of the gap. Plain
 CoCoA+ takes many times the rounds, as it resists the changes that cancel between partitions.
 
 `cutting_plane` sums each plane over the partitions, and is otherwise as on one machine.
@@ -13,6 +13,7 @@ true even if a partition has been lost and has started again.
 """
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol, cast
@@ -49,8 +50,12 @@ class Partition:
         self._run, self._multiple = Run(problem, costs, settings), 1.0
         self._space = problem.space
         self._ascent: local_polytope.Ascent | None = None
-        self._sets = WorkingSets(self._space, self._run.costs, mixtures.PATIENCE)
+        self._sets = WorkingSets(self._space, self._run.costs, mixtures.PATIENCE, problem.markov_order)
         self._own = self._space.zeros()
+
+    @functools.cached_property
+    def _cache(self) -> WorkingSets:
+        return WorkingSets(self._space, self._run.costs, cutting_plane.CACHE_PATIENCE)
 
     def ascend(self, multiple: float, weights: Floats, candidate: Floats | None = None) -> Report:
         """Value the candidate, and ascend from `weights`. Return this partition's part of w, then of a feasible w."""
@@ -84,15 +89,15 @@ class Partition:
 
     def separate(self, candidate: Floats) -> Report:
         """Value the candidate, and cache its most violated constraints."""
-        self._sets.patience, at = cutting_plane.CACHE_PATIENCE, self._space.from_coef(candidate)
-        return Report(self._slack(at, self._run.value(at, self._sets.insert)), 0.0, [])
+        at = self._space.from_coef(candidate)
+        return Report(self._slack(at, self._run.value(at, self._cache.insert)), 0.0, [])
 
     def plane(self, point: Floats) -> Report:
-        plane, loss = self._sets.most_violated(self._run.examples, self._space.from_coef(point))
+        plane, loss = self._cache.most_violated(self._run.examples, self._space.from_coef(point))
         return Report(np.zeros(3), loss, [self._space.to_coef(plane)])
 
     def _visit(self, constraints: Constraints) -> None:
-        self._sets.insert(constraints)
+        self._sets.insert(self._run.problem.in_stretches(constraints))
         self._sets.ascend(constraints.examples)
 
     def _slack(self, weights: Floats, value: Value | None) -> Floats:

@@ -11,17 +11,19 @@ import numpy as np
 
 from structsvm.arrays import Array, Floats, Ints
 from structsvm.compiled import compiled, inlined, prefetch
+from structsvm.solvers.paths import Network, ascend_paths, lay_out
 from structsvm.solvers.simplex import ascend_simplex
-from structsvm.weights.cells import CellVectors
+from structsvm.weights.cells import MAX_ROWS, CellVectors, cell_of
 from structsvm.weights.products import DENSE, Pool, add_cells, inner_cells, score_cells
 
 # The columns of `Heap.headers`.
 AT, SIZE, N_CONSTRAINTS, N_CELLS, N_ENTRIES = range(5)
 # A record that holds only the true output is this many zero words.
-EMPTY_SIZE = 7
+EMPTY_SIZE = 9
 
 _PREFETCHED, _STRIDE = 2048, 16  # words; the processor fetches neighbouring lines by itself
 _STEPS = 8  # pairwise steps in one visit, beyond one per constraint
+_ROUNDS = 8
 _RATIO = 0.1  # a visit ends once it has cut the example's gap to this share
 
 
@@ -37,6 +39,8 @@ class Record(NamedTuple):
     losses: Floats  # (constraints,)
     idle: Ints  # (constraints,) visits since each was last of use
     hashes: Ints  # (constraints,)
+    firsts: Ints  # (constraints,) the positions that each stretch runs between; see `paths`
+    lasts: Ints
     starts: Ints  # (constraints + 1,) into `coefs` and `cells`
     gram: Floats  # (constraints * constraints,)
     keys: Ints  # (cells,) sorted
@@ -54,16 +58,17 @@ class Scratch(NamedTuple):
     places: Ints
     kept: Ints
     zeros: Floats  # as long as the widest block
+    network: Network
 
 
 @inlined
 def _size(n_constraints: int, n_cells: int, n_entries: int) -> int:
-    return n_constraints * (5 + n_constraints) + 1 + n_entries + (n_entries + 1) // 2 + n_cells
+    return n_constraints * (7 + n_constraints) + 1 + n_entries + (n_entries + 1) // 2 + n_cells
 
 
 @inlined
 def _record_at(heap: Heap, at: int, m: int, n_cells: int, n_entries: int) -> Record:
-    gram_at = at + 5 * m + 1
+    gram_at = at + 7 * m + 1
     coefs_at = gram_at + m * m
     cells_at = coefs_at + n_entries
     keys_at = cells_at + (n_entries + 1) // 2
@@ -72,7 +77,9 @@ def _record_at(heap: Heap, at: int, m: int, n_cells: int, n_entries: int) -> Rec
         heap.reals[at + m : at + 2 * m],
         heap.ints[at + 2 * m : at + 3 * m],
         heap.ints[at + 3 * m : at + 4 * m],
-        heap.ints[at + 4 * m : gram_at],
+        heap.ints[at + 4 * m : at + 5 * m],
+        heap.ints[at + 5 * m : at + 6 * m],
+        heap.ints[at + 6 * m : gram_at],
         heap.reals[gram_at:coefs_at],
         heap.ints[keys_at : keys_at + n_cells],
         heap.reals[coefs_at:cells_at],
@@ -158,12 +165,28 @@ def _copy_survivors(old: Record, kept: Ints, places: Ints, new: Record) -> None:
         source = kept[j]
         new.mass[j], new.losses[j] = old.mass[source], old.losses[source]
         new.idle[j], new.hashes[j] = old.idle[source], old.hashes[source]
+        new.firsts[j], new.lasts[j] = old.firsts[source], old.lasts[source]
         for k in range(len(kept)):
             new.gram[j * len(new.mass) + k] = old.gram[source * len(old.mass) + kept[k]]
         for k in range(old.starts[source], old.starts[source + 1]):
             new.coefs[end], new.cells[end] = old.coefs[k], places[old.cells[k]]
             end += 1
         new.starts[j + 1] = end
+
+
+@inlined
+def _place_stretch(record: Record, keys: Ints, order: int, mass: float, network: Network) -> None:
+    """Give the last constraint its positions, and as much of `mass` as they have to spare."""
+    first, last = MAX_ROWS, 0
+    for k in range(len(keys)):
+        block, row, _ = cell_of(keys[k])
+        first, last = (min(first, row), max(last, row + order + 1)) if block == 0 else (first, last)
+    record.firsts[-1], record.lasts[-1], record.mass[-1] = min(first, last), max(last, 1), 0.0
+    if mass > 0.0:
+        lay_out(record.mass, record.firsts, record.lasts, network)
+        for position in range(record.firsts[-1], record.lasts[-1]):
+            mass = min(mass, network.spare[position])
+        record.mass[-1] = max(mass, 0.0)
 
 
 @compiled
@@ -177,6 +200,7 @@ def insert(
     masses: Floats,
     first: int,
     patience: int,
+    order: int,
     scratch: Scratch,
 ) -> tuple[int, int, int]:
     """Add constraints `first` onward, moving `masses` to them from the true outputs, and drop idle ones.
@@ -207,8 +231,11 @@ def insert(
             new.coefs[n_entries + k] = coefs[k]
         new.starts[m] = n_entries + len(keys)
         new.losses[last], new.idle[last], new.hashes[last] = losses[item], 0, signature
-        new.mass[last] = min(masses[item], new.mass[0])
-        new.mass[0] -= new.mass[last]
+        if order < 0:
+            new.mass[last] = min(masses[item], new.mass[0])
+            new.mass[0] -= new.mass[last]
+        else:
+            _place_stretch(new, keys, order, masses[item], scratch.network)
 
         _clear(scratch.per_cell, n_cells)
         _spread(new, last, 1.0, scratch.per_cell)
@@ -246,7 +273,7 @@ def _prefetch_example(heap: Heap, pool: Pool, example: int, later: int) -> None:
 
 
 @compiled
-def ascend(heap: Heap, pool: Pool, examples: Ints, weights: Floats, gaps: Floats, scratch: Scratch) -> None:
+def ascend(heap: Heap, pool: Pool, examples: Ints, weights: Floats, gaps: Floats, order: int, scratch: Scratch) -> None:
     """Take pairwise steps on each example's own simplex, and only then write to the weights.
 
     `gaps[example]` becomes the example's share of the duality gap, as it was before the steps.
@@ -261,7 +288,13 @@ def ascend(heap: Heap, pool: Pool, examples: Ints, weights: Floats, gaps: Floats
         _evaluate(record, pool, example, weights, scratch)
         for j in range(m):
             scratch.before[j] = record.mass[j]
-        gaps[example], _ = ascend_simplex(record.gram, m, record.mass, scratch.values, m + _STEPS, _RATIO, 0.0)
+        if order < 0:
+            gaps[example], _ = ascend_simplex(record.gram, m, record.mass, scratch.values, m + _STEPS, _RATIO, 0.0)
+        else:
+            where = record.firsts, record.lasts
+            gaps[example] = ascend_paths(
+                record.gram, record.mass, scratch.values, *where, _ROUNDS, _RATIO, scratch.network
+            )
         _clear(scratch.per_cell, len(record.keys))
         for j in range(m):
             record.idle[j] = 0 if record.mass[j] > 0.0 else record.idle[j] + 1

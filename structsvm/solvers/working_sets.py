@@ -13,6 +13,7 @@ from structsvm.arrays import Floats, Ints, offsets
 from structsvm.core.problem import Constraints, Problem
 from structsvm.solvers import working_set_storage as storage
 from structsvm.solvers.array_checks import floats, indices, require
+from structsvm.solvers.paths import Network
 from structsvm.solvers.working_set_storage import AT, EMPTY_SIZE, N_CONSTRAINTS, N_ENTRIES, SIZE, Heap, Scratch
 from structsvm.weights.cells import CellVectors, unpack
 from structsvm.weights.penalty import dual_value
@@ -68,10 +69,14 @@ class DualPoint(NamedTuple):
 
 
 class WorkingSets:
-    """A constraint is dropped once it has been idle for `patience` visits."""
+    """A constraint is dropped once it has been idle for `patience` visits.
 
-    def __init__(self, space: Space, costs: Floats, patience: int) -> None:
+    With a `markov_order`, constraints are stretches of a sequence, and the cost limits the mass over each position.
+    """
+
+    def __init__(self, space: Space, costs: Floats, patience: int, markov_order: int | None = None) -> None:
         self.space, self.costs, self.patience = space, costs, patience
+        self._order = -1 if markov_order is None else markov_order
         self.weights = space.zeros()
         #: Each example's share of the duality gap over its working set, at its last visit.
         self.gaps = np.zeros(len(costs))
@@ -113,7 +118,7 @@ class WorkingSets:
         for chunk in self._chunks(examples):
             for piece, pool, weights in self.space.focus_on_examples(self.weights, chunk):
                 for _ in range(self.space.visits):
-                    storage.ascend(self._heap, pool, chunk[piece], weights, self.gaps, self._scratch)
+                    storage.ascend(self._heap, pool, chunk[piece], weights, self.gaps, self._order, self._scratch)
 
     def most_violated(self, examples: Ints, weights: Floats) -> tuple[Floats, float]:
         """Sum the examples' most violated constraints, weighted by cost. Return the vector and the loss."""
@@ -160,7 +165,7 @@ class WorkingSets:
             while done < stop:
                 items = examples[:stop], vectors, losses, masses
                 done, self._top, wanted = storage.insert(
-                    self._heap, self._top, pool, *items, done, self.patience, self._scratch
+                    self._heap, self._top, pool, *items, done, self.patience, self._order, self._scratch
                 )
                 if wanted:
                     self._make_room(wanted)
@@ -178,8 +183,11 @@ class WorkingSets:
     def _new_scratch(self, size: int) -> Scratch:
         widest = max(block.n_features for block in self.space.blocks)
         per_cell, products, values, before = np.empty((4, size))
+        n_positions = 0 if self._order < 0 else int(np.diff(self.space.starts[0]).max()) + self._order
         places, kept = np.empty((2, size), np.int64)
-        return Scratch(per_cell, products, values, before, places, kept, np.zeros(widest))
+        return Scratch(
+            per_cell, products, values, before, places, kept, np.zeros(widest), Network.empty(size + n_positions)
+        )
 
     def _chunks(self, examples: Ints) -> list[Ints]:
         size = max(1, _WORDS_PER_CALL * len(self.costs) // self._top)

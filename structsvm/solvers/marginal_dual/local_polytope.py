@@ -83,7 +83,7 @@ def solve(run: Run, start: Start | None) -> PolytopePoint:
         dual = max(dual, ascent.dual())
         if run.report(dual):
             run.finish(None, dual)
-            return ascent.point()
+            return ascent.point(last=True)
     return _by_newton(run, ascent, dual)
 
 
@@ -169,8 +169,9 @@ class Ascent:
         self._repaired(weights, self.at.edges[:0])
         return steps.expected_loss(self.shape, self.at), weights
 
-    def point(self) -> PolytopePoint:
-        self._repaired(self.weights.copy(), edges := self.at.edges.copy())
+    def point(self, last: bool = False) -> PolytopePoint:
+        """If no step follows, the edges' tables, which may be most of the memory, are repaired where they lie."""
+        self._repaired(self.weights.copy(), edges := self.at.edges if last else self.at.edges.copy())
         return PolytopePoint(self.at.nodes.copy(), edges, self.at.messages.copy(), self.run.costs)
 
     def _sweep(self, order: Ints, whole: bool) -> float:

@@ -25,6 +25,7 @@ from structsvm.solvers.working_sets import DualPoint, WorkingSets
 
 PATIENCE = 5  # visits for which an output with no mass is kept
 _ONLINE_PASSES = 2  # at first w moves so fast that the decoder must follow it
+_SLOW_RISE = 0.01  # a slow decoder follows w until the dual rises by less than this in a pass
 _MIN_VISITS = 256  # fewer visits in a call would cost less than the call
 _MAX_REPEATS = 8
 _STRETCH, _WIDE_GAP = 0.35, 3e-3  # a stretch of half the gap or more could keep that gap open
@@ -32,20 +33,26 @@ _SOLVED = 0.1  # the mixtures are solved once their own gap is this share of the
 
 
 def solve(run: Run, start: Start | None) -> DualPoint:
-    sets = WorkingSets(run.space, run.costs, PATIENCE)
+    sets = WorkingSets(run.space, run.costs, PATIENCE, run.problem.markov_order)
     run.snapshot = sets.point
     if start is not None and isinstance(start.state, DualPoint):
         sets.restore(start.state)
     ascent = _AveragedAscent(run, sets, start)
     n_online = _ONLINE_PASSES * (2 if run.problem.slow_decoder or len(run.examples) > 2 * _MIN_VISITS else 1)
+    rise = 1.0  # of the dual in the last pass, as a share of it
     while True:
-        if (start is None and run.n_iter < n_online) or (not run.space.linear and run.n_iter % 2):
+        early = run.n_iter < n_online or (
+            run.problem.slow_decoder and not run.history and rise > max(_SLOW_RISE, run.settings.tol / 5)
+        )
+        if (start is None and early) or (not run.space.linear and run.n_iter % 2):
             run.online_pass(lambda: sets.weights, ascent.visit)
         else:
-            run.certify(ascent.candidate(), ascent.visit if run.space.linear else sets.insert)
+            run.certify(ascent.candidate(), ascent.visit if run.space.linear else ascent.insert)
+        before = max(run.dual, 0.0)
         ascent.sweep()
         if run.report(sets.dual()):
             break
+        rise = 1 - before / run.dual if run.dual > 0 else 0.0
     point = sets.refresh()
     run.finish(ascent.average.value, sets.dual())
     return point
@@ -68,8 +75,11 @@ class _AveragedAscent:
         self.run.space.trim(self.average.value, self.sets.weights)
         return stretched(self.average.value, self.run.found_gap)
 
+    def insert(self, constraints: Constraints) -> None:
+        self.sets.insert(self.run.problem.in_stretches(constraints))
+
     def visit(self, constraints: Constraints) -> None:
-        self.sets.insert(constraints)
+        self.insert(constraints)
         self._ascend(constraints.examples)
 
     def sweep(self) -> None:
