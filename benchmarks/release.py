@@ -161,8 +161,16 @@ def startup():
             yield name, silent(partial(subprocess.run, command, env=environment, check=True, capture_output=True))
 
 
+def one_sentence():
+    with tempfile.TemporaryDirectory() as folder:
+        Path(few := f"{folder}/few").write_text("a\tA\nb\tB\n", encoding="utf-8")
+        command("train", "tagger", few, "-o", model := f"{folder}/model", "--format", "conll", "-q")
+        command("predict", model, few)  # compile
+        yield "`predict` on one sentence", partial(command, "predict", model, few)
+
+
 CASES = {case.__name__: case for case in (ocr, slow_ocr, tagging, kernels, graphs, parsing, startup)}
-CASES |= {case.__name__: case for case in (many_tags, many_tags_parser, conditioning, large_examples)}
+CASES |= {case.__name__: case for case in (many_tags, many_tags_parser, conditioning, large_examples, one_sentence)}
 
 
 def run(bench):

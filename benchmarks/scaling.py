@@ -14,15 +14,17 @@ from structsvm.structures import Chain, Graph, Parse
 
 def run(bench):
     words, trees = load_ocr(), wsj("train")[:1000]
+    tagged = [tree.pos() for tree in trees]
     cases = {
         "Chains": (StructuredSVM(Chain(), 0.1), words.X, words.Y),
         "Graphs": (StructuredSVM(Graph(directed=True), 0.1), *snakes("train")),
-        "Parses": (StructuredSVM(Parse("tagged", prune=False), 0.02), [tree.pos() for tree in trees], trees),
+        "Parses": (StructuredSVM(Parse("tagged"), 0.02), tagged, trees),
+        "Parses, unpruned": (StructuredSVM(Parse("tagged", prune=False), 0.02), tagged, trees),
     }
     for name, (model, X, Y) in cases.items():
-        model.set_params(tol=0, max_iter=3 if name == "Parses" else 8)
-        repeats, larger = 1 if name == "Parses" else bench.repeats, {"ten times the data": (X, Y)}
-        if name == "Parses":  # new trees also bring new rules, and longer sentences
+        model.set_params(tol=0, max_iter=3 if Y is trees else 8)
+        repeats, larger = 1 if Y is trees else bench.repeats, {"ten times the data": (X, Y)}
+        if Y is trees:  # new trees also bring new rules, and longer sentences
             larger["the same trees ten times"] = X[::10] * 10, Y[::10] * 10
         tenth = measure(model, X[::10], Y[::10], bench.repeats)
         for case, data in larger.items():

@@ -2,6 +2,8 @@
 
 from functools import partial
 
+from benchmarks.conll import chunk_features
+from benchmarks.tagging import read
 from benchmarks.treebanks import timed_fit, wsj
 from structsvm import MaxMarginParser, OutputCodeSVM, StructuredSVM
 from structsvm.datasets import load_ocr
@@ -25,6 +27,8 @@ def run(bench):
         *train.letters(),
         repeats=1,
     )
+    chunks = read("conll2000/train.txt", chunk_features)
+    compare("Chunking, training", chains, "fit", *chunks, repeats=1)
     trees, parsers = wsj("train"), [MaxMarginParser(n_jobs=n_jobs) for n_jobs in (2, 1)]
     timed_fit(parsers[1], trees[:5])
     compare("Parser, training", parsers, "fit", trees, repeats=1)

@@ -77,7 +77,7 @@ def _dispatcher(function: Callable[..., Any], inline: bool) -> Any:
     # numba names a cache entry after the function and watches only that function's own file.
     function.__qualname__ += "_" + _source_digest(function.__module__)
     njit: Any = numba.njit
-    return njit(
+    dispatcher = njit(
         function,
         nogil=True,
         fastmath=_FAST_MATH,
@@ -87,6 +87,10 @@ def _dispatcher(function: Callable[..., Any], inline: bool) -> Any:
         no_cfunc_wrapper=True,
         _nrt=False,
     )
+    # Otherwise a function is compiled again for each constant that it is called with.
+    template = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda kinds, named: template(tuple(map(numba.types.unliteral, kinds)), named)
+    return dispatcher
 
 
 @functools.cache

@@ -4,6 +4,8 @@ Results go to standard output and progress to standard error. A command imports 
 runs, so that `--help` answers at once.
 """
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -15,10 +17,15 @@ from typing import Any
 from structsvm.cli.arguments import parse_arguments
 from structsvm.cli.escaping import visible
 
+_OBJECTS_BETWEEN_COLLECTIONS = 1_000_000
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status: 2 for a user's mistake, and 130 after Ctrl-C."""
     args = parse_arguments(sys.argv[1:] if argv is None else argv)
+    if argv is None:  # the process is ours, and searching for cycles takes a fifth of the time to import and to compile
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)
     module, function = args.run.split(":")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a label that a terminal cannot show is no failure

@@ -16,7 +16,8 @@ def stretches(vectors: CellVectors, n_rows: int, order: int) -> tuple[Ints, Cell
     The keys are sorted, and no example has over `n_rows` rows in a block. Returns each stretch's vector, and its cells.
     """
     size = len(vectors.keys)
-    owners, out = np.empty(size, np.int64), CellVectors(np.zeros(size + 2, np.int64), *map(np.empty_like, vectors[1:]))
+    owners, keys = np.empty((2, size), np.int64)
+    out = CellVectors(np.zeros(size + 2, np.int64), keys, np.empty(size))
     count = _cut(vectors, order, np.empty(n_rows + order + 1, np.int64), owners, out)
     if count < 0:
         raise StructureError(

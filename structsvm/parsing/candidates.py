@@ -87,6 +87,8 @@ class CandidateFilter:
     `pairs` overrule that, except in the first release's models, which have none.
     """
 
+    pairs: TagPairs | None = None
+
     def __init__(self, cnf: CNF, seen: Array | None, pairs: Sequence[Array] | None = None) -> None:
         self.cnf, self.seen, self.pairs = cnf, seen, None if pairs is None else TagPairs(*pairs)
         self._phrases = np.isin(np.arange(len(cnf.symbols)), cnf.binary[:, 0])

@@ -50,8 +50,8 @@ class Parse(ChartSearch):
     markov_order, parent_annotation
         How the training trees are binarised; see `structsvm.grammar.binarise`.
     prune : bool
-        With "tagged" features, allow a phrase only between tags that it was seen between. That is
-        two to three times as fast, and costs a little accuracy.
+        With "tagged" features, allow a phrase only between tags where it is not too rare. That is
+        several times as fast, and costs a little accuracy.
     span_features : callable, optional
         `span_features(words, tags, start, end)` returns named features, which are paired with the label.
     rule_features : callable, optional

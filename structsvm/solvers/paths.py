@@ -33,7 +33,7 @@ class Network(NamedTuple):
 
     @classmethod
     def empty(cls, size: int) -> "Network":
-        return cls(*np.empty((3, size)), *np.empty((5, size), np.int64))  # type: ignore[call-arg]
+        return cls(*np.empty((3, size)), *np.empty((5, size), np.int64))
 
 
 @inlined

@@ -129,7 +129,7 @@ class Chain(NodeLabelling):
         lengths = np.diff(batch.starts(NODES))
         fits = batch.space.linear and self._forbidden is None and lengths.sum() * self._costs.size <= _MOST_PAIRS
         if not fits or lengths @ lengths <= _LONG * lengths.sum():
-            return traits._replace(markov_order=1)
+            return traits._replace(markov_order=1, sweeps_per_pass=3)
         labels, later, n_labels = batch.notes["labels"], _later_tokens(batch.starts(NODES)), len(self._costs)
         rows, examples = (
             np.r_[: len(labels), : len(later)],

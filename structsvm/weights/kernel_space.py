@@ -28,7 +28,7 @@ _ROUNDING = 1e-13  # a coefficient below this share of the largest is what is le
 
 
 class KernelSpace(Space):
-    linear, visits = False, 2
+    linear, visits = False, 4
 
     def __init__(self, space: Space, kernel: Kernel, cache_bytes: float) -> None:
         self.kernel, self.points, self._cache_bytes = kernel, kernel.points(space.matrix(0)), cache_bytes
@@ -109,6 +109,7 @@ class KernelSpace(Space):
                 f"example {examples[sizes.argmax()]} has {most:,} nodes, and its own Gram matrix needs "
                 f"cache_size={8 * most**2 / 2**20 + 1:.0f}: raise that, or split the example"
             )
+        sizes[1:][examples[1:] == examples[:-1]] = 0
         groups = np.cumsum(sizes) // (_FOCUS if weights is not None else _FOCUS // 4)
         cuts = [0, *(np.flatnonzero(np.diff(groups)) + 1).tolist(), len(examples)]
         for piece in map(slice, cuts, cuts[1:]):

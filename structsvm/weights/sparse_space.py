@@ -60,6 +60,14 @@ class Layout:
         return np.concatenate([places for places, _ in parts]), np.concatenate([values for _, values in parts])
 
     def from_nonzero(self, places: Ints, values: Floats) -> Floats:
+        pieces = [slice(first, first + _CELLS_AT_ONCE) for first in range(0, len(places), _CELLS_AT_ONCE)]
+        positions = [self._positions(places[piece]).astype(np.int32) for piece in pieces]
+        weights = np.zeros(self.slots.capacity)
+        for piece, some in zip(pieces, positions):
+            weights[some] = values[piece]
+        return weights
+
+    def _positions(self, places: Ints) -> Ints:
         positions, owner = np.empty(len(places), np.int64), np.searchsorted(self.public, places, "right") - 1
         for b, block in enumerate(self.blocks):
             within = places[owner == b] - self.public[b]
@@ -68,9 +76,7 @@ class Layout:
                 positions[owner == b] = self.slots.place(features + self.first_head[b], columns)
             else:
                 positions[owner == b] = self.plain[b] + within
-        weights = np.zeros(self.slots.capacity)
-        weights[positions] = values
-        return weights
+        return positions
 
 
 class SparseSpace(Space):

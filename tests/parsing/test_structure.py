@@ -76,12 +76,12 @@ def parses_with_tags(pairs):
 
 
 def tags_around(tree):
-    """Return each phrase's label with the tags on either side of its start and of its end."""
+    """Return each phrase's label with the pair of tags at its start, and with that at its end."""
     tags = [None, *(tag for _, tag in tree.pos()), None]
     return {
-        (label, place, tags[index])
+        (label, place, tags[index], tags[index + 1])
         for label, start, end in spans(tree)
-        for place, index in enumerate([start, start + 1, end, end + 1])
+        for place, index in enumerate([start, end])
         if end - start > 1
     }
 
@@ -102,7 +102,7 @@ def unpruned_parses(pairs):
     ids=["words", "tags", "pruned", "written"],
 )
 def test_the_optimum_is_that_of_a_qp_over_all_trees(structure, X, outputs, certificate, monkeypatch):
-    monkeypatch.setattr("structsvm.parsing.candidates._WELL_SEEN", 1)
+    monkeypatch.setattr("structsvm.parsing.candidates._SMOOTHING", 1e-9)
     # With 11 copies every word is well known, and so takes only the tags that it was seen with.
     model = StructuredSVM(structure, C=0.05 / 11, tol=1e-6).fit(X * 11, TREEBANK * 11)
     assert_agrees(model, *solve_qp(X, TREEBANK, model.structure_.joint_feature, wrong_spans, outputs, 0.05))

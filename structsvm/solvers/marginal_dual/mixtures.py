@@ -3,14 +3,15 @@
     maximise  D = sum_i C s_i E[loss] - 1/2 |w|^2,    w = sum_i C s_i (phi(x_i, y_i) - E[phi(x_i, y)])
 
 over one distribution per example (Taskar, Guestrin and Koller, NIPS 2003). D depends on a distribution
-only through the marginals of the parts, and these are held as a mixture of a few outputs.
+only through the marginals of the parts, and these are held as a mixture of a few outputs; or, for a sequence, of
+stretches of them (see `paths`).
 
 Step: add the decoder's output to the example's mixture, take pairwise steps with exact line search within
 it, and write the change to w. Between passes of the decoder, sweep over the mixtures alone.
 
 The iterate w jitters about the optimum, and a running average of it has a far lower primal value. So the
 decoder runs at the average, which stands still during a pass: each pass yields a certificate at no cost.
-Under a kernel a step costs far more than decoding, so every other pass follows w itself, in place of sweeps.
+Under a kernel a step costs far more than decoding, so there are no sweeps until late in a run.
 
 Stop: when the gap between the best average and D is within `tol`.
 """
@@ -44,10 +45,10 @@ def solve(run: Run, start: Start | None) -> DualPoint:
         early = run.n_iter < n_online or (
             run.problem.slow_decoder and not run.history and rise > max(_SLOW_RISE, run.settings.tol / 5)
         )
-        if (start is None and early) or (not run.space.linear and run.n_iter % 2):
+        if start is None and early:
             run.online_pass(lambda: sets.weights, ascent.visit)
         else:
-            run.certify(ascent.candidate(), ascent.visit if run.space.linear else ascent.insert)
+            run.certify(ascent.candidate(), ascent.visit)
         before = max(run.dual, 0.0)
         ascent.sweep()
         if run.report(sets.dual()):
@@ -75,11 +76,8 @@ class _AveragedAscent:
         self.run.space.trim(self.average.value, self.sets.weights)
         return stretched(self.average.value, self.run.found_gap)
 
-    def insert(self, constraints: Constraints) -> None:
-        self.sets.insert(self.run.problem.in_stretches(constraints))
-
     def visit(self, constraints: Constraints) -> None:
-        self.insert(constraints)
+        self.sets.insert(self.run.problem.in_stretches(constraints))
         self._ascend(constraints.examples)
 
     def sweep(self) -> None:
