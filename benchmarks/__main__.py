@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.harness import Bench, MissingDataError
 
 SUITES = ("ocr", "own", "tagging", "kernels", "graphs", "parsing", "threads", "scaling", "cluster", "startup")
-LONG_SUITES = ("release", "presets", "craft", "large_kernel")
+LONG_SUITES = ("dependencies", "release", "presets", "craft", "large_kernel")
 
 
 def main():

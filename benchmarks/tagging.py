@@ -9,7 +9,7 @@ from benchmarks.peers import CRFsuite
 from structsvm import StructuredSVM
 from structsvm.io import read_conll
 from structsvm.metrics import tagging_scores
-from structsvm.structures import Chain
+from structsvm.structures import Chain, Segments
 
 
 def read(name, features):
@@ -55,3 +55,11 @@ def entities(bench):
     bench.versus(
         f"Spanish entities, C={best.C:g} from `testa`", ours, "CRFsuite", theirs, *(f"F1 {each:.2f}" for each in scores)
     )
+    model = StructuredSVM(Segments(fit_intercept=False), warm_start=True)
+    path = [copy.copy(model.set_params(C=C).fit(*train)) for C in (0.05, 0.1, 0.15, 0.2, 0.3)]
+    C = max(path, key=lambda each: f1(dev[1], each.predict(dev[0]))).C
+    chain, segments = bench.race(
+        lambda: StructuredSVM(best.structure, best.C).fit(*train), lambda: StructuredSVM(model.structure, C).fit(*train)
+    )
+    notes = (f"F1 {f1(test[1], each.result.predict(test[0])):.2f}" for each in (segments, chain))
+    bench.versus(f"The same with `Segments`, C={C:g} from `testa`", segments, "`Chain`", chain, *notes)

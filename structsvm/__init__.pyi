@@ -12,6 +12,7 @@ from .core.dynamic_program import DynamicProgram as DynamicProgram
 from .core.parts import PartStructure as PartStructure
 from .core.structure import Structure as Structure
 from .core.structure import StructureError as StructureError
+from .estimators.dependency_parser import DependencyParser as DependencyParser
 from .estimators.multiclass import MulticlassSVM as MulticlassSVM
 from .estimators.one_class import EnclosingBall as EnclosingBall
 from .estimators.one_class import OneClassSVM as OneClassSVM
@@ -23,6 +24,8 @@ from .estimators.tagging import Tagger as Tagger
 from .features.encoder import Features as Features
 from .inference.recurrence import Chart as Chart
 from .inference.recurrence import choose as choose
+from .io.dependencies import Dependencies as Dependencies
+from .io.dependencies import Token as Token
 from .persistence.checkpoint import Checkpoint as Checkpoint
 from .persistence.loading import load as load
 from .structures.chunks import spans as spans

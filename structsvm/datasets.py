@@ -69,3 +69,10 @@ def load_toy_treebank() -> list[Any]:
     from structsvm.io.trees import read_trees
 
     return list(read_trees(bundled("corpora", "toy_treebank.mrg")))
+
+
+def load_toy_dependencies() -> list[Any]:
+    """Load the same sentences with model-labelled dependency trees, as `Dependencies`."""
+    from structsvm.io.dependencies import read_dependencies
+
+    return read_dependencies(bundled("corpora", "toy_treebank.conllu"))

@@ -22,7 +22,10 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
     _add_use(commands)
     _add_inspect(commands)
     _add_evalb(commands)
-    return parser.parse_args(_with_default_demo(list(argv)) or ["--help"])
+    args, rest = parser.parse_known_args(words := _with_default_demo(list(argv)) or ["--help"])
+    if len(rest) == 1 and getattr(args, "file", None) == "-" and (rest[0] == "-" or not rest[0].startswith("-")):
+        args.file = rest.pop()  # before Python 3.13, argparse misses an optional file that follows a flag
+    return parser.parse_args(words) if rest else args
 
 
 def _with_default_demo(argv: list[str]) -> list[str]:
@@ -44,7 +47,11 @@ def _add_use(commands: Any) -> None:
         if parser is evaluate:
             tagger.add_argument("--strict", action="store_true", help="an ill-formed chunk is no chunk")
     predict.add_argument("file", nargs="?", default="-", metavar="FILE", help="by default, standard input")
-    predict.add_argument_group("for a parser").add_argument("--tagged", action="store_true", help="tokens are word/TAG")
+    predict.add_argument("--text", action="store_true", help="the file is raw text, to split into sentences and words")
+    predict.add_argument("--json", action="store_true", help="print a line of JSON for each sentence, with offsets")
+    trees = predict.add_argument_group("for a parser")
+    trees.add_argument("--tagged", action="store_true", help="tokens are word/TAG")
+    trees.add_argument("--skip-bad", action="store_true", help="skip and report the sentences that cannot be read")
     evaluate.add_argument("files", nargs="+", metavar="FILE")
     evaluate.add_argument("--json", action="store_true", help="print JSON in place of tables")
     summary = "show the first N wrong sentences of a tagger or a parser (default: 20)"
@@ -57,6 +64,10 @@ def _add_use(commands: Any) -> None:
     trees.add_argument("--count-failures", action="store_true", help="as in evalb")
     options.add_gold_punctuation(trees)
     options.add_tree_reading(trees)
+    for parser in (predict, evaluate):
+        trees = parser.add_argument_group("for a dependency parser")
+        trees.add_argument("--keep-tags", action="store_true", help="use the file's UPOS in place of the tagger's")
+    trees.add_argument("--text", action="store_true", help="start from the raw text of the sentences")
 
 
 def _add_inspect(commands: Any) -> None:

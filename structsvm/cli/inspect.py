@@ -78,6 +78,8 @@ def _facts(model: Any, spec: InputSpec | None) -> dict[str, Any]:
         facts["n_features"] = structure.feature_encoders_[0].n_inputs
     if hasattr(structure, "label_set_"):
         facts["labels"] = structure.labels_
+    if hasattr(structure, "n_changed_"):
+        facts |= {"projective": structure.projective, "trees_made_projective": structure.n_changed_}
     if not hasattr(model._coef, "expansion"):
         values = getattr(model._coef, "values", model._coef)
         facts |= {"n_weights": len(model._coef), "n_nonzero_weights": np.count_nonzero(values)}

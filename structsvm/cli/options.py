@@ -51,7 +51,7 @@ def add_forbidden(group: Any) -> None:
 
 
 def add_tree_reading(group: Any) -> None:
-    group.add_argument("--skip-bad", action="store_true", help="skip and count trees whose brackets do not balance")
+    group.add_argument("--skip-bad", action="store_true", help="skip and count the trees that are ill formed")
     group.add_argument("--drop-label", action="append", metavar="LABEL", help="remove such nodes; repeatable")
     group.add_argument("--drop-word", action="append", metavar="WORD", help="remove such words; repeatable")
 

@@ -9,12 +9,13 @@ from structsvm.cli.options import add_command
 _SOLVERS = "marginal_dual (default), cutting_plane, n_slack or exponentiated_gradient"
 _CODES = ("one_vs_all", "all_pairs", "minimal", "random", "random_sparse")
 _DECODINGS = ("hinge", "vote", "margin", "logistic", "exponential")
+_NO_SPLITTER = "do not learn to split raw text from the `# text` lines of CoNLL-U"
 
 
 def add_train(commands: Any) -> None:
     train = add_command(commands, "train", "train a model on files, and save it")
     kinds = train.add_subparsers(title="kinds", metavar="KIND", required=True)
-    for add in (_add_tagger, _add_classifier, _add_one_class, _add_parser):
+    for add in (_add_tagger, _add_classifier, _add_one_class, _add_parser, _add_dependency_parser):
         add(kinds)
 
 
@@ -32,6 +33,10 @@ def _add_tagger(kinds: Any) -> None:
         help="pair the features so named with transitions too; repeatable; 'all' is every feature",
     )
     options.add_forbidden(group)
+    parser.add_argument(
+        "--segments", action="store_true", default=None, help="for chunk tags: a semi-Markov model, not a chain"
+    )
+    parser.add_argument("--no-splitter", action="store_true", help=_NO_SPLITTER)
     _add_kernel(parser, "linear")
     _add_solver(parser, C=0.1)
 
@@ -69,6 +74,17 @@ def _add_parser(kinds: Any) -> None:
     parser.add_argument("--no-prune", action="store_true", help="allow every phrase at every span")
     options.add_tree_reading(parser)
     _add_solver(parser, C="that of MaxMarginParser")
+
+
+def _add_dependency_parser(kinds: Any) -> None:
+    parser = _trainer(kinds, "dependency-parser", "tags, heads and relations, from CoNLL-U", "dependency_parser:train")
+    summary = "whether arcs may not cross; by default, the treebank decides"
+    parser.add_argument("--projective", action=argparse.BooleanOptionalAction, help=summary)
+    parser.add_argument("--template", action="append", help="a feature of arcs, as in 'lemma[h] tag[d]'; repeatable")
+    parser.add_argument("--n-candidates", type=options.count, metavar="N", help="heads with features (default: 10)")
+    parser.add_argument("--no-splitter", action="store_true", help=_NO_SPLITTER)
+    parser.add_argument("--skip-bad", action="store_true", help="skip and count the sentences that are no trees")
+    _add_solver(parser, C=0.04)
 
 
 def _trainer(kinds: Any, name: str, summary: str, run: str) -> argparse.ArgumentParser:

@@ -9,16 +9,10 @@ from structsvm.distributed.cluster import Cluster
 from structsvm.distributed.tagging import train_tagger
 from structsvm.distributed.training import train
 from structsvm.distributed.worker import Examples, as_examples, numbered_from
-from structsvm.estimators.jackknife import (
-    FOLDS,
-    folds_of,
-    restored_tagger,
-    tagger_state,
-    tagging_model,
-    with_likely_tags,
-)
+from structsvm.estimators.jackknife import restored_tagger, tagger_state, tagging_model, with_likely_tags
 from structsvm.estimators.parser import MaxMarginParser
 from structsvm.estimators.progress import note
+from structsvm.estimators.stage import FOLDS, folds_of
 from structsvm.estimators.tagging import Tagger
 from structsvm.parsing.sentences import Sentence, sentences_of
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from structsvm.arrays import Ints
 from structsvm.core.batches import map_batches
 from structsvm.estimators.kernel_choice import restored_weights, weights_state
 from structsvm.estimators.progress import note
+from structsvm.estimators.stage import folds_of
 from structsvm.estimators.tagging import Tagger
 from structsvm.features.encoder import FeatureEncoder, Features, OnDemand
 from structsvm.features.treebank_words import word_features
@@ -21,7 +21,6 @@ from structsvm.persistence.input_spec import TAGGER, InputSpec
 from structsvm.persistence.loading import CERTIFICATE
 from structsvm.weights.space import scored
 
-FOLDS = 5
 _C, _TOL = 0.07, 0.08
 _MARGIN, _MOST_CHOICES = 2.0, 3  # the parser chooses among the tags that trail the best by less than this
 _UNCERTIFIED = dict(zip(CERTIFICATE, (math.nan, 0.0, math.nan, "exact", False, 0, ())))  # in the first release's files
@@ -29,11 +28,6 @@ _UNCERTIFIED = dict(zip(CERTIFICATE, (math.nan, 0.0, math.nan, "exact", False, 0
 
 def tagging_model(features: str, **params: Any) -> Tagger:
     return Tagger(features, C=_C, tol=_TOL, warm_start=True, many_labels=True, **params)
-
-
-def folds_of(n_sentences: int) -> Ints:
-    """Neighbouring sentences share their rare words, so a fold is a run of them."""
-    return np.arange(n_sentences) * min(FOLDS, n_sentences) // n_sentences
 
 
 def train_tagger(sentences: Sequence[Sentence], seed: int, n_jobs: int, verbose: bool) -> tuple[Tagger, list[Sentence]]:

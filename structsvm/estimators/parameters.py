@@ -15,7 +15,8 @@ from structsvm.solvers import SOLVERS
 _POSITIVE, _UP_TO_INFINITY = (Interval(Real, 0, math.inf, closed=closed) for closed in ("neither", "right"))
 _ALLOWED: dict[str, list[Any]] = {
     **{name: [Interval(Integral, 1, None, closed="left")] for name in ("max_iter", "degree", "k")},
-    **{name: ["boolean"] for name in ("warm_start", "joint", "many_labels")},
+    **{name: ["boolean"] for name in ("warm_start", "joint", "many_labels", "splitter", "segments")},
+    "n_candidates": [Interval(Integral, 1, None, closed="left"), None],
     "C": [_UP_TO_INFINITY],
     "cache_size": [_POSITIVE],
     "coef0": [Interval(Real, -math.inf, math.inf, closed="neither")],

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from nltk import Tree
 from sklearn.utils.validation import check_is_fitted
@@ -14,10 +14,12 @@ from structsvm.core.structure import CodeNeededError
 from structsvm.estimators import parameters
 from structsvm.estimators.base import Solving, StructureEstimator
 from structsvm.estimators.jackknife import restored_tagger, tagger_state, train_tagger, with_likely_tags
+from structsvm.estimators.splitting import split_text
 from structsvm.estimators.tagging import Tagger
 from structsvm.io.collector import collector_paused
+from structsvm.io.raw_text import penn_words, warn_if_untokenised
 from structsvm.metrics.brackets import BracketScores
-from structsvm.parsing.cnf import Bracket
+from structsvm.parsing.cnf import MAX_WORDS, Bracket
 from structsvm.parsing.evaluation import bracket_scores
 from structsvm.parsing.sentences import Sentence, as_sentences, sentences_of
 from structsvm.parsing.structure import FUNCTIONS, Parse
@@ -25,6 +27,14 @@ from structsvm.pickling import public
 
 _TAGGED = ("_true_tags", "_jackknifed")
 _PRESETS = {"default": "tagged", "lexical": "lexical", "basic": "basic"}
+
+
+class ParsedText(NamedTuple):
+    """A sentence of raw text. Each word has its `(start, end)` in characters. The tree spells quotes as treebanks do."""
+
+    words: list[str]
+    offsets: list[tuple[int, int]]
+    tree: Tree
 
 
 class _WithTagger(StructureEstimator):
@@ -115,7 +125,16 @@ class MaxMarginParser(Solving, _WithTagger):
         """
         structure, X = self.structure_, as_examples(X, "X")
         with collector_paused():
-            return structure.predict_all(X, self._coef, self._n_threads(), Restrictions(), self._tagged)
+            trees = structure.predict_all(X, self._coef, self._n_threads(), Restrictions(), self._tagged)
+        warn_if_untokenised([each.words for each in as_sentences(X)], lambda: set(structure._cnf.words()))
+        return trees
+
+    def predict_text(self, text: str) -> list[ParsedText]:
+        """Split raw text by NLTK's rules, and parse each sentence. Offsets count the text's characters."""
+        check_is_fitted(self)
+        sentences = split_text(text, None, MAX_WORDS)
+        trees = self.predict([penn_words(each.words) for each in sentences])
+        return [ParsedText(each.words, each.offsets, tree) for each, tree in zip(sentences, trees)]
 
     def k_best(
         self, sentence: Sequence[Any], k: int, required: Iterable[Bracket] = (), forbidden: Iterable[Bracket] = ()

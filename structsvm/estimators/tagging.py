@@ -2,26 +2,30 @@
 
 import warnings
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 from scipy import sparse
+from sklearn.utils.validation import check_is_fitted
 
 from structsvm.core.examples import as_examples, paired_examples
 from structsvm.core.structure import CodeNeededError
 from structsvm.estimators import parameters
+from structsvm.estimators.splitting import Splitter, split_text
 from structsvm.estimators.structured import OnStructure, StructuredSVM
 from structsvm.features.tokens import PRESETS, Featuriser, Vocabulary, survey
 from structsvm.features.words import VERSION
 from structsvm.io.atomic import PathLike
+from structsvm.io.dependencies import Dependencies
 from structsvm.metrics.tagging import TaggingScores, tagging_scores
 from structsvm.persistence.input_spec import BUILT_IN, KEY, OWN, TAGGER, TREEBANK, InputSpec, open_model
 from structsvm.persistence.loading import CERTIFICATE
 from structsvm.pickling import public
 from structsvm.structures.chain import Chain
-from structsvm.structures.chunks import SCHEMES, repaired, spans
+from structsvm.structures.chunks import SCHEMES, parse_tag, repaired, spans
+from structsvm.structures.segments import Segments
 
 Function = Callable[[list[Any]], Any]
 
@@ -39,6 +43,21 @@ class Entity(NamedTuple):
     text: str
 
 
+class TaggedText(NamedTuple):
+    """A sentence of raw text. Each word has its `(start, end)` in characters, and so has each entity."""
+
+    words: list[str]
+    offsets: list[tuple[int, int]]
+    labels: list[Any]
+    entities: list[Entity]
+
+    @classmethod
+    def of(cls, text: str, sentence: Dependencies, labels: Sequence[Any]) -> Self:
+        offsets, chunks = sentence.offsets, spans(labels) if all(map(parse_tag, labels)) else []
+        ends = [(offsets[start][0], offsets[end - 1][1], label) for start, end, label in chunks]
+        return cls(sentence.words, offsets, list(labels), [Entity(a, b, label, text[a:b]) for a, b, label in ends])
+
+
 @public()
 @dataclass(eq=False, repr=False)
 class Tagger(OnStructure):
@@ -54,6 +73,8 @@ class Tagger(OnStructure):
         More such functions, whose features are added. One may return a (tokens, dimensions) array of word vectors.
     forbidden : str or list of pairs, optional
         As for `Chain`. With a scheme such as "BIO", the training chunks that break it are repaired, with a warning.
+    segments : bool
+        For chunk tags: use `Segments`, a semi-Markov model, in place of the chain.
     many_labels : bool
         Train even if there are nearly as many labels as words, which usually means that columns were swapped.
     labels, cost_matrix, fit_intercept, transition_features, min_count, n_buckets
@@ -67,6 +88,7 @@ class Tagger(OnStructure):
     extra_features: Any = None
     C: float = 0.1
     forbidden: Any = None
+    segments: bool = False
     many_labels: bool = False
     labels: Any = None
     cost_matrix: Any = None
@@ -93,7 +115,7 @@ class Tagger(OnStructure):
 
     @property
     def labels_(self) -> list[Any]:
-        return self.structure_.labels_
+        return sorted(set(self.structure_.tags_)) if isinstance(self.structure_, Segments) else self._fitted.labels_
 
     @property
     def vocabulary_(self) -> frozenset[str] | None:
@@ -117,7 +139,36 @@ class Tagger(OnStructure):
         X, Y = paired_examples(X, Y)
         return tagging_scores(Y, self.predict(X), strict=strict)
 
-    def _structure(self) -> Chain:
+    def predict_text(self, text: str, **restrictions: Any) -> list[TaggedText]:
+        """Split raw text into sentences and words, and tag them. Offsets count the text's characters."""
+        sentences = self._split(text)
+        return [
+            TaggedText.of(text, *pair)
+            for pair in zip(sentences, self.predict([x.words for x in sentences], **restrictions))
+        ]
+
+    def fit_splitter(self, sentences: Sequence[Dependencies]) -> Self:
+        """Have a fitted tagger learn from `read_dependencies` how to split raw text, in place of NLTK's rules."""
+        check_is_fitted(self)
+        options: dict[str, Any] = {name: getattr(self, name) for name in ("random_state", "n_jobs", "verbose")}
+        if (splitter := Splitter.trained(sentences, **options)) is None:
+            raise ValueError("no sentence has its text, as the `# text` lines of CoNLL-U give it")
+        self._spec = self._spec | {"splitter": splitter.state()}
+        return self
+
+    def _split(self, text: str) -> list[Dependencies]:
+        check_is_fitted(self)
+        if self.features == "given" or self._featuriser().n_columns > 1:
+            raise ValueError("raw text gives only words, but this tagger was trained on more: train it on words alone")
+        return split_text(text, Splitter.from_state(self._spec.get("splitter")), None)
+
+    def _structure(self) -> Any:
+        parameters.check(self, "segments")
+        if self.segments:
+            for name in ("forbidden", "labels", "cost_matrix", "transition_features"):
+                if getattr(self, name) is not None:
+                    raise ValueError(f"{name} is for a chain, and does not go with segments")
+            return Segments(fit_intercept=self.fit_intercept, min_count=self.min_count, n_buckets=self.n_buckets)
         return Chain(**{name: getattr(self, name) for name in _OF_CHAIN})
 
     def _featuriser(self) -> Featuriser:
@@ -193,6 +244,7 @@ class Tagger(OnStructure):
         if features is None and built_in is None:
             raise CodeNeededError("it was trained with your own features: pass the same features=FUNCTION again")
         params = model.structure.get_params(deep=False) | model.get_params(deep=False)
+        params["segments"] = isinstance(model.structure, Segments)
         shared = {name: params[name] for name in cls._get_param_names() if name in params}
         tagger = cls(features or built_in, extra_features=extra_features, **shared)
         tagger.__dict__.update({name: getattr(model, name) for name in ("_fitted", "_coef", *CERTIFICATE)})

@@ -85,9 +85,9 @@ def with_constant(matrix: Matrix) -> Matrix:
 
 def check_indices(matrix: Matrix, starts: Ints, first_example: int) -> None:
     """scipy builds a CSR matrix from any indices, and compiled code would follow them."""
-    bad_rows = np.flatnonzero(np.diff(matrix.indptr) < 0)
-    bad_entries = np.flatnonzero((matrix.indices < 0) | (matrix.indices >= matrix.shape[1]))
-    if len(bad_rows) or len(bad_entries):
+    bad_rows, indices = np.flatnonzero(np.diff(matrix.indptr) < 0), matrix.indices
+    if len(bad_rows) or indices.min(initial=0) < 0 or indices.max(initial=-1) >= matrix.shape[1]:
+        bad_entries = np.flatnonzero((indices < 0) | (indices >= matrix.shape[1]))
         row = bad_rows[0] if len(bad_rows) else piece_at(matrix.indptr, bad_entries[0])[0]
         raise ExampleError(*place(starts, row, first_example), "the sparse matrix has an index out of range")
 

@@ -1,6 +1,7 @@
 """From sentences of tokens to named features: a built-in set or the user's own, and any extra ones."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,6 +57,10 @@ def as_tuples(sentence: Any, n_columns: int, example: int) -> list[tuple[str, ..
         hint = "; split it into words, and pass [words] for one sentence" if isinstance(sentence, str) else ""
         raise ExampleError(example, None, f"expected a list of tokens, got {sentence!r:.60}{hint}")
     sentence = sentence.to_numpy() if hasattr(sentence, "to_numpy") else sentence
+    if (kinds := set(map(type, sentence))) == {str} and n_columns <= 1:
+        return list(zip(sentence))
+    if kinds == {tuple} and set(map(len, sentence)) == {n_columns} and set(map(type, chain(*sentence))) == {str}:
+        return list(sentence)
     tokens = [tuple(token) if isinstance(token, tuple | list | np.ndarray) else (token,) for token in sentence]
     for position, token in enumerate(tokens):
         if len(token) != (n_columns := n_columns or len(token) or 1):

@@ -1,2 +1,3 @@
 from .brackets import evalb as evalb
+from .dependencies import dependency_scores as dependency_scores
 from .tagging import tagging_scores as tagging_scores

@@ -11,6 +11,7 @@ from structsvm.persistence.loading import read_content, restored
 from structsvm.persistence.model_file import ModelFileError, write_model
 
 TAGGER, CLASSIFIER, ONE_CLASS, PARSER = "tagger", "classifier", "one-class", "parser"
+DEPENDENCY_PARSER = "dependency-parser"
 BUILT_IN, TREEBANK, OWN = "built-in", "treebank", "own"
 
 KEY = "command_line"
@@ -48,6 +49,8 @@ class InputSpec:
     plain_words: bool = False
     #: The words of a tagger's training set.
     vocabulary: list[str] | None = None
+    #: The state of the `Splitter` that a tagger learnt from raw text.
+    splitter: dict[str, Any] | None = None
 
     def state(self) -> dict[str, Any]:
         return vars(self) | {"encoder": self.encoder and self.encoder.state()}
@@ -100,5 +103,9 @@ def _is_sound(spec: InputSpec) -> bool:
 def _kind_of(model: Any) -> str | None:
     name = type(model).__name__
     kinds = {"Chain": TAGGER, "MaxMarginParser": PARSER, "OneClassSVM": ONE_CLASS, "EnclosingBall": ONE_CLASS}
+    kinds |= {
+        "DependencyParser": DEPENDENCY_PARSER,
+        "Segments": TAGGER if getattr(model.structure_, "tags_", None) else "",
+    }
     kinds |= dict.fromkeys(["Multiclass", "OutputCode", "MultiLabel", "MulticlassSVM", "OutputCodeSVM"], CLASSIFIER)
-    return kinds.get(type(model.structure_).__name__ if name == "StructuredSVM" else name)
+    return kinds.get(type(model.structure_).__name__ if name == "StructuredSVM" else name) or None

@@ -9,7 +9,15 @@ from structsvm.io.atomic import PathLike
 from structsvm.persistence.model_file import ModelFileError, read_model
 
 CERTIFICATE = ("primal_", "dual_", "gap_", "certificate_", "converged_", "n_iter_", "history_")
-_ESTIMATORS = ("EnclosingBall", "MaxMarginParser", "MulticlassSVM", "OneClassSVM", "OutputCodeSVM", "StructuredSVM")
+_ESTIMATORS = (
+    "DependencyParser",
+    "EnclosingBall",
+    "MaxMarginParser",
+    "MulticlassSVM",
+    "OneClassSVM",
+    "OutputCodeSVM",
+    "StructuredSVM",
+)
 _FUNCTIONS = ("decoding", "kernel", "span_features", "rule_features", "span_loss", "features", "extra_features")
 
 

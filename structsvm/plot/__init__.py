@@ -6,5 +6,16 @@ A picture of one panel draws on `ax`, or on a new figure, and returns its axes.
 from structsvm.plot.fits import code_matrix, convergence, transitions
 from structsvm.plot.outputs import graph, words
 from structsvm.plot.plane import one_class, one_class_grid, regions
+from structsvm.plot.trees import dependencies
 
-__all__ = ["code_matrix", "convergence", "graph", "one_class", "one_class_grid", "regions", "transitions", "words"]
+__all__ = [
+    "code_matrix",
+    "convergence",
+    "dependencies",
+    "graph",
+    "one_class",
+    "one_class_grid",
+    "regions",
+    "transitions",
+    "words",
+]

@@ -1,10 +1,23 @@
 from .chain import Chain as Chain
+from .dependency_tree import DependencyTree as DependencyTree
 from .graph import Graph as Graph
 from .graph_inputs import grid as grid
 from .multi_label import MultiLabel as MultiLabel
 from .multiclass import Multiclass as Multiclass
 from .output_code import OutputCode as OutputCode
 from .parse import Parse as Parse
+from .segments import Segments as Segments
 from .subset import Subset as Subset
 
-__all__ = ["Chain", "Graph", "MultiLabel", "Multiclass", "OutputCode", "Parse", "Subset", "grid"]
+__all__ = [
+    "Chain",
+    "DependencyTree",
+    "Graph",
+    "MultiLabel",
+    "Multiclass",
+    "OutputCode",
+    "Parse",
+    "Segments",
+    "Subset",
+    "grid",
+]

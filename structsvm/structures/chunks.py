@@ -64,6 +64,13 @@ def scheme_of(tags: Iterable[Tag]) -> Rules:
     return "IOB2" if letters <= set("BIO") else "IOE2" if letters <= set("IOE") else "BIOES"
 
 
+def spelling_of(labels: Iterable[str], types: Sequence[str]) -> list[str]:
+    """Return the tag of a token outside, then of each type alone, first, in the middle and last, as `labels` have it."""
+    spelled: dict[Any, str] = {parse_tag(label): label for label in sorted(labels)}
+    tags = [Tag(letter, type) for letter in LETTERS[scheme_of(spelled)] for type in types]
+    return [spelled.get(tag, "-".join(filter(None, tag))) for tag in (OUTSIDE, *tags)]
+
+
 def find_chunks(tags: Sequence[Tag], rules: Rules) -> Iterator[Span]:
     start = 0
     for end, (last, following) in enumerate(zip(tags, [*tags[1:], OUTSIDE]), 1):

@@ -290,7 +290,9 @@ def _pool(blocks: Sequence[Block], rows: Sequence[Rows]) -> products.Pool:
         if matrix is None:
             at["storage"] = products.CONSTANT
         elif sparse.issparse(matrix):
-            at["storage"] = products.INDICATOR if (matrix.data == 1).all() else products.SPARSE
+            at["storage"] = (
+                products.INDICATOR if matrix.data.min(initial=1) == 1 == matrix.data.max(initial=1) else products.SPARSE
+            )
             pools["indptr"].append(matrix.indptr)
             pools["indices"].append(matrix.indices)
             if at["storage"] == products.SPARSE:
@@ -308,6 +310,18 @@ def _pool(blocks: Sequence[Block], rows: Sequence[Rows]) -> products.Pool:
 
 
 def _join(pieces: list[Array], dtype: type) -> Array:
+    if len(pieces) > 1 and _lie_end_to_end(pieces):
+        pieces = [pieces[0].base]  # type: ignore[list-item]
+    if len(pieces) == 1 and (pieces[0].dtype, dtype) == (np.int32, np.uint32):
+        pieces = [pieces[0].view(dtype)]
     if len(pieces) == 1:
         return np.require(pieces[0], dtype, ["C", "W"])
     return np.concatenate(pieces + [np.empty(0, dtype)], dtype=dtype, casting="unsafe")
+
+
+def _lie_end_to_end(pieces: list[Array]) -> bool:
+    """Say whether some vectors, in their order, are the whole of one other."""
+    whole, starts = pieces[0].base, offsets(list(map(len, pieces)))
+    if not isinstance(whole, np.ndarray) or whole.shape != (starts[-1],):
+        return False
+    return all(a.__array_interface__ == b.__array_interface__ for a, b in zip(pieces, np.split(whole, starts[1:-1])))

@@ -1,7 +1,13 @@
 import pytest
 
 from structsvm.io.messages import FormatError
-from structsvm.parsing.sentence_files import read_sentences
+from structsvm.io.text import read_lines
+from structsvm.parsing.cnf import check_length
+from structsvm.parsing.sentence_files import sentences_in
+
+
+def read_sentences(path, tagged, encoding):
+    return sentences_in(path, read_lines(path, encoding), tagged, check_length, False)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "latin-1"])

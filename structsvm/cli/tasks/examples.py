@@ -12,7 +12,9 @@ from structsvm.cli.options import READING
 from structsvm.cli.report import note
 from structsvm.errors import ExampleError
 from structsvm.io.collector import collector_paused
+from structsvm.io.conllu import ConlluReader
 from structsvm.io.data import open_data
+from structsvm.io.dependencies import Dependencies, sentence_of
 from structsvm.io.messages import ENCODINGS, FormatError
 from structsvm.io.reader import Example, Reader
 from structsvm.io.svmlight import SparseRow, SvmlightReader
@@ -89,14 +91,19 @@ def open_file(path: str, args: argparse.Namespace, flat: bool, labelled: bool | 
     return open_data(path, encoding=args.encoding, flat=flat, labelled=labelled, layouts=layouts, **given)
 
 
-def read_training_set(args: argparse.Namespace, flat: bool, labelled: bool = True) -> Examples:
-    """Later files are laid out as the first is. Only an SVM-light file can add features."""
+def read_training_set(
+    args: argparse.Namespace, flat: bool, labelled: bool = True, written: list[Dependencies] | None = None
+) -> Examples:
+    """Later files are laid out as the first is. Only an SVM-light file can add features.
+
+    `written` collects the sentences of CoNLL-U that have their text.
+    """
     first = open_file(args.files[0], args, flat, labelled, {})
-    examples = Examples.of(first, first)
+    examples = Examples.of(first, _noted(first, written))
     for path in args.files[1:]:
         layout = {} if isinstance(first, SvmlightReader) else first.layout
         reader = open_file(path, args, flat, labelled, {first.format: layout})
-        examples.items += Examples.of(reader, reader).items
+        examples.items += Examples.of(reader, _noted(reader, written)).items
         if isinstance(first, SvmlightReader) and isinstance(reader, SvmlightReader):
             first.n_features = max(first.n_features, reader.n_features)
             first.multi_label |= reader.multi_label
@@ -107,6 +114,16 @@ def read_training_set(args: argparse.Namespace, flat: bool, labelled: bool = Tru
     if not args.quiet:
         note(examples.description())
     return examples
+
+
+def _noted(reader: Reader, written: list[Dependencies] | None) -> Iterator[Example]:
+    for example in reader:
+        if written is not None and isinstance(reader, ConlluReader):
+            sentence = sentence_of(reader.path, reader._names, *example.source)
+            written += (
+                [Dependencies(sentence.words, text=sentence.text, tokens=sentence.tokens)] if sentence.text else []
+            )
+        yield example
 
 
 def _brief(inputs: Any) -> str:

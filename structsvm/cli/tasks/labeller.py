@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from structsvm.cli.options import refuse
-from structsvm.cli.tasks import mistakes, scores
-from structsvm.cli.tasks.examples import Examples, batches
+from structsvm.cli.tasks import mistakes, records, scores
+from structsvm.cli.tasks.examples import Examples, Item, batches
 from structsvm.cli.tasks.inputs import Inputs
 from structsvm.cli.tasks.own_features import own_functions
-from structsvm.estimators.tagging import Tagger
+from structsvm.estimators.tagging import TaggedText, Tagger
+from structsvm.io.dependencies import Dependencies
 from structsvm.io.messages import FormatError
 from structsvm.io.svmlight import NO_LABELS, SvmlightReader
 from structsvm.io.table import as_integers
@@ -48,6 +49,10 @@ class Labeller:
                 return [[",".join(map(str, y.nonzero()[0])) or NO_LABELS] for y in self.model.predict(X)]
             return [[_spelled(y)] for y in self.model.predict(X).tolist()]
 
+    def words(self, item: Item) -> list[str]:
+        """Tokens that are only features are named by their numbers."""
+        return [x[0] if self.inputs.of_words else str(t) for t, x in enumerate(item.inputs, 1)]
+
     def truths(self, examples: Examples) -> list[Any]:
         """Return the file's labels, or None for each example. Where the model's are numbers, 1.0 and +1 are 1."""
         kind = self.inputs.spec.kind
@@ -70,6 +75,10 @@ class Labeller:
 
 def predict(model: Any, spec: InputSpec, args: argparse.Namespace) -> None:
     labeller = _labeller(model, spec, args)
+    if args.text:
+        sentences = labeller.model._split(text := records.read_text(args))
+        _write_tagged(labeller, sentences, [each.words for each in sentences], text, args)
+        return
     # With no layout from training, only the user can say that a column is no input.
     reader = labeller.inputs.open(args.file, args, None if not spec.format and args.label_column is not None else False)
     for index, batch in enumerate(batches(reader, _BATCH)):
@@ -77,9 +86,28 @@ def predict(model: Any, spec: InputSpec, args: argparse.Namespace) -> None:
         if not index:
             with examples.located():
                 labeller.inputs.check(model, examples)
-        sys.stdout.write("".join(map(reader.render, batch, labeller.label(examples))))
+        if args.json:
+            with examples.located():
+                sentences = [Dependencies(labeller.words(item)) for item in examples.items]
+                _write_tagged(labeller, sentences, labeller.inputs.X(examples), None, args)
+        else:
+            sys.stdout.write("".join(map(reader.render, batch, labeller.label(examples))))
         sys.stdout.flush()
-    sys.stdout.write(reader.tail)
+    sys.stdout.write("" if args.json else reader.tail)
+
+
+def _write_tagged(
+    labeller: Labeller, sentences: list[Dependencies], X: Any, text: str | None, args: argparse.Namespace
+) -> None:
+    """Without a text, offsets count in each sentence's words, joined by spaces."""
+    for sentence, labels in zip(sentences, labeller.model.predict(X, forbidden=labeller.forbidden)):
+        tagged = TaggedText.of(text or " ".join(sentence.words), sentence, list(map(_spelled, labels)))
+        if args.json:
+            entities = [each._asdict() for each in tagged.entities]
+            sys.stdout.write(records.as_json(sentence, {"label": tagged.labels}, entities=entities))
+        else:
+            rows = zip(tagged.words, tagged.labels, tagged.offsets)
+            sys.stdout.write("".join(f"{word}\t{label}\t{start}\t{end}\n" for word, label, (start, end) in rows) + "\n")
 
 
 def evaluate(model: Any, spec: InputSpec, args: argparse.Namespace) -> None:
@@ -96,7 +124,7 @@ def evaluate(model: Any, spec: InputSpec, args: argparse.Namespace) -> None:
         items += examples.items
     if spec.kind == TAGGER:
         result = tagging_scores(gold, predicted, strict=args.strict).as_dict()
-        words = [[x[0] if labeller.inputs.of_words else str(t) for t, x in enumerate(item.inputs, 1)] for item in items]
+        words = list(map(labeller.words, items))
         result["unknown_words"] = mistakes.on_unknown_words(words, gold, predicted, labeller.model.vocabulary_)
         if args.errors:
             places = [{"file": item.path, "line": item.line} for item in items]

@@ -13,17 +13,23 @@ from nltk import Tree
 
 from structsvm.cli.escaping import visible
 from structsvm.cli.evalb import show_scores
-from structsvm.cli.tasks import mistakes, training
+from structsvm.cli.options import refuse
+from structsvm.cli.tasks import mistakes, records, training
 from structsvm.estimators.parser import MaxMarginParser
+from structsvm.estimators.splitting import split_text
 from structsvm.io.cleaning import clean_tree, is_preterminal
+from structsvm.io.dependencies import Dependencies
 from structsvm.io.messages import ENCODINGS, FormatError
+from structsvm.io.raw_text import penn_words
+from structsvm.io.text import read_lines
 from structsvm.io.trees import format_tree, read_trees
+from structsvm.parsing.cnf import MAX_WORDS, check_length
 from structsvm.parsing.converted import ConvertedCNF
 from structsvm.parsing.evaluation import bracket_scores
 from structsvm.parsing.grammar import Grammar
 from structsvm.parsing.induced import ROOT_LABELS
 from structsvm.parsing.search import FallbackWarning
-from structsvm.parsing.sentence_files import read_sentences
+from structsvm.parsing.sentence_files import sentences_in
 from structsvm.parsing.sentences import cleaned, sentences_of
 from structsvm.persistence.input_spec import PARSER, InputSpec
 
@@ -55,22 +61,39 @@ def train(args: argparse.Namespace) -> None:
 
 def predict(model: MaxMarginParser, args: argparse.Namespace) -> None:
     """A blank line stays blank, so that the output lines up with the input."""
-    lines, fallbacks = read_sentences(args.file, args.tagged, args.encoding), []
+    lines, fallbacks = _inputs(args), []
     typed = args.file == "-" and sys.stdin.isatty()
     while batch := list(islice(lines, 1 if typed else _BATCH)):
-        trees = _parse(model, [sentence for _, sentence in batch if sentence])
-        for number, sentence in batch:
+        trees = _parse(model, [sentence for _, sentence, _ in batch if sentence])
+        for number, sentence, written in batch:
             tree = next(trees) if sentence else None
             fallbacks += [number] if tree is not None and tree.fallback else []
             try:
                 line = "" if tree is None else format_tree(tree)
             except ValueError as error:
                 raise FormatError(args.file, number, str(error)) from None
+            if tree is not None and args.json:
+                line = records.as_json(written, {"tag": [tag for _, tag in tree.pos()]}, tree=line).rstrip("\n")
             print(line)
         sys.stdout.flush()
     if fallbacks:
         shown = ", ".join(map(str, fallbacks[:20])) + (", ..." if len(fallbacks) > 20 else "")
         warnings.warn(f"{len(fallbacks)} sentences have no parse and got a flat tree; lines {shown}", stacklevel=1)
+
+
+def _inputs(args: argparse.Namespace) -> Iterator[tuple[int, list[Any], Dependencies]]:
+    """Yield each sentence's line, its tokens, and its words as they were written."""
+    if args.text:
+        refuse(args, ("tagged",), "does not go with --text, as raw text has no tags")
+        text, line, at = records.read_text(args), 1, 0
+        for sentence in split_text(text, None, MAX_WORDS):
+            line += text.count("\n", at, at := sentence.surface()[0].start)
+            yield line, penn_words(sentence.words), sentence
+        return
+    for number, tokens in sentences_in(
+        args.file, read_lines(args.file, args.encoding), args.tagged, check_length, args.skip_bad
+    ):
+        yield number, tokens, Dependencies([token[0] if args.tagged else token for token in tokens])
 
 
 def evaluate(model: MaxMarginParser, args: argparse.Namespace) -> None:

@@ -11,12 +11,14 @@ from structsvm.cli.tasks.inputs import Inputs
 from structsvm.cli.tasks.labeller import Labeller, forbidden_by
 from structsvm.cli.tasks.own_features import own_functions
 from structsvm.estimators.tagging import Tagger
+from structsvm.io.dependencies import Dependencies
 from structsvm.persistence.input_spec import TAGGER, InputSpec
 
 
 def train(args: argparse.Namespace) -> None:
     settings, (features, extra) = training.solver_settings(args), own_functions(args)
-    examples = read_training_set(args, flat=False)
+    written: list[Dependencies] | None = None if args.no_splitter else []
+    examples = read_training_set(args, flat=False, written=written)
     spec = InputSpec(TAGGER, examples.reader.format, examples.reader.layout)
     if not (of_words := spec.format in COLUMN_FORMATS):
         refuse(args, ("features", "extra_features"), f"is for CoNLL columns, and a {spec.format} file brings its own")
@@ -33,7 +35,7 @@ def train(args: argparse.Namespace) -> None:
         fit_intercept=not args.no_intercept,
         forbidden=forbidden_by(args, labels),
         transition_features=_transition_features(args.transition_features, numbered=spec.format == "svmlight"),
-        **training.given(args, "min_count", "n_buckets", "many_labels") | settings,
+        **training.given(args, "min_count", "n_buckets", "many_labels", "segments") | settings,
     )
     job = training.Job(
         tagger,
@@ -45,6 +47,8 @@ def train(args: argparse.Namespace) -> None:
     )
     with examples.located():
         model = training.train(job, args)
+    if written and spec.layout["input_columns"] == ["form"]:
+        model.fit_splitter(written)
     of_files: dict[str, Any] = {"format": spec.format, "layout": spec.layout, "held_out": spec.held_out}
     training.save(model, dataclasses.replace(model._input_spec(), **of_files), args)
 

@@ -13,6 +13,7 @@ from structsvm.structures.graph import Graph
 from structsvm.structures.multi_label import MultiLabel
 from structsvm.structures.multiclass import Multiclass
 from structsvm.structures.output_code import OutputCode
+from structsvm.structures.segments import ROLES, Segments
 from structsvm.structures.subset import Subset
 from structsvm.weights.kernels import Expansion
 from structsvm.weights.space import split_weights
@@ -25,16 +26,25 @@ def tables_of(model: Any, spec: InputSpec | None) -> Iterator[WeightTable]:
 
         yield from parser_tables(model)
         return
+    if type(structure).__name__ == "DependencyTree":  # its features are hashed, and only the parser keeps some names
+        named = getattr(model, "_heaviest", [])
+        yield WeightTable("features", [weight for _, weight in named], {"feature": lambda j: named[j][0]})
+        return
     assert isinstance(structure, PartStructure)
     feature = feature_namer(
         getattr(spec, "encoder", None) or structure.feature_encoders_[0], _column_names(model, spec)
     )
     coef = model._coef if hasattr(model._coef, "expansion") else np.asarray(model._coef)
-    first = split_weights(structure.blocks(), coef)[0]
+    first = split_weights(structure.sized_blocks(), coef)[0]
     if isinstance(structure, Subset):
         if not isinstance(first, Expansion):
             first = getattr(model, "center_", first[:, 0])
         yield _features(first, feature, {})
+    elif isinstance(structure, Segments):
+        labels = ["outside", *(f"{label} {role}" for role in ROLES for label in structure.labels_)]
+        yield _features(first, feature, {"label": labels.__getitem__})
+        lengths = split_weights(structure.sized_blocks(), coef)[1].reshape(structure.max_length_, -1)
+        yield WeightTable("lengths", lengths, {"length": lambda j: j + 1, "label": structure.labels_.__getitem__})
     elif isinstance(structure, OutputCode):
         yield _features(first, feature, {"task": lambda task: _task(structure, task)})
     elif isinstance(structure, MultiLabel):

@@ -1,0 +1,138 @@
+"""`train dependency-parser`, and `predict` and `evaluate` for such a parser."""
+
+import argparse
+import contextlib
+import json
+import sys
+from collections.abc import Iterator, Sequence
+from itertools import count, islice
+from typing import Any
+
+from structsvm.cli import report
+from structsvm.cli.escaping import visible
+from structsvm.cli.options import refuse
+from structsvm.cli.tasks import mistakes, records, training
+from structsvm.errors import ExampleError
+from structsvm.estimators.dependency_parser import DependencyParser
+from structsvm.estimators.splitting import split_text
+from structsvm.io.conllu import ID, split_row
+from structsvm.io.dependencies import Dependencies, DependencyReader, read_dependencies
+from structsvm.io.messages import ENCODINGS, FormatError
+from structsvm.io.reader import Line, peek
+from structsvm.io.text import read_lines
+from structsvm.metrics.dependencies import dependency_scores
+from structsvm.parsing.sentence_files import sentences_in
+from structsvm.persistence.input_spec import DEPENDENCY_PARSER, InputSpec
+from structsvm.structures.heads import check_lengths
+
+_BATCH = 2048
+_NAMES = {"upos": "UPOS", "uas": "UAS", "las": "LAS"}
+
+
+def train(args: argparse.Namespace) -> None:
+    refuse(args, ("scheduler",), "is not for a dependency parser, which trains on one machine")
+    settings = training.solver_settings(args) | training.given(args, "projective", "n_candidates")
+    trees, dev = _read(args.files, args), None if args.dev is None else _read([args.dev], args)
+    first = zip(trees[0].words, trees[0].tags or (), trees[0].heads or (), trees[0].relations or ())
+    sample = " | ".join(f"{word} -> {' '.join(map(str, labels))}" for word, *labels in islice(first, 5))
+    names = ", ".join(sorted(set(ENCODINGS.values())))
+    training.announce(args, visible(f"Read the files as CoNLL-U, in {names}. The first starts: {sample}"))
+    training.announce(args, f"Training on {len(trees):,} trees, with {sum(map(len, trees)):,} words")
+    job = training.Job(
+        DependencyParser(extra_templates=args.template, splitter=not args.no_splitter, **settings),
+        InputSpec(DEPENDENCY_PARSER),
+        (trees,),
+        content=trees,
+        score=None if dev is None else lambda model: ("LAS", model.evaluate(dev).las.f1),
+        shipment=list,
+    )
+    with _located(trees):
+        training.save(training.train(job, args), job.spec, args)
+
+
+def predict(model: DependencyParser, args: argparse.Namespace) -> None:
+    tail: list[str] = []
+    sentences, numbers = _inputs(model, args, tail), count(1)
+    while batch := list(islice(sentences, 1 if args.file == "-" and sys.stdin.isatty() else _BATCH)):
+        with _located(batch):
+            parsed = model.predict(batch, keep_tags=args.keep_tags or args.tagged)
+        for tree in parsed:
+            labels = {"tag": tree.tags, "head": tree.heads, "relation": tree.relations}
+            sys.stdout.write(records.as_json(tree, labels) if args.json else tree.conllu(next(numbers)))
+        sys.stdout.flush()
+    sys.stdout.write("" if args.json else "".join(tail))
+
+
+def evaluate(model: DependencyParser, args: argparse.Namespace) -> None:
+    gold = _read(args.files, args)
+    with _located(gold):
+        if args.text:
+            refuse(args, ("keep_tags", "tagged", "errors"), "needs the true words, so it does not go with --text")
+            result = model.evaluate(gold, from_text=True).as_dict()
+        else:
+            parsed = model.predict(gold, keep_tags=args.keep_tags or args.tagged)
+            result = dependency_scores(gold, parsed).as_dict()
+    more = mistakes.first_of(map(_described, gold, parsed), args.errors) if args.errors else {}
+    if args.json:
+        print(json.dumps(result | more, indent=2))
+        return
+    mistakes.show(more)
+    rows = [
+        [_NAMES.get(name, name.capitalize()), *(f"{each[rate]:.2f}" for rate in ("precision", "recall", "f1"))]
+        for name, each in result.items()
+    ]
+    report.results().print(report.table(["Measure", "Precision", "Recall", "F1"], rows[0 if args.text else 3 :]))
+    print(f"Scored {len(gold):,} sentences with {sum(map(len, gold)):,} words, punctuation included.")
+
+
+def _described(gold: Dependencies, parsed: Dependencies) -> Any:
+    arcs = (
+        [f"{head}:{name.split(':')[0]}" for head, name in zip(each.heads or (), each.relations or ())]
+        for each in (gold, parsed)
+    )
+    return mistakes.of_labels(dict(zip(("file", "line"), gold.source or ())), gold.words, *arcs)
+
+
+def _read(paths: list[str], args: argparse.Namespace) -> list[Dependencies]:
+    return read_dependencies(paths, on_error="skip" if args.skip_bad else "raise", encoding=args.encoding)
+
+
+def _inputs(model: DependencyParser, args: argparse.Namespace, tail: list[str]) -> Iterator[Dependencies]:
+    """Read raw text, CoNLL-U, or a tokenised sentence on each line. `tail` gets any comments at the end."""
+    if args.text:
+        refuse(args, ("keep_tags", "tagged"), "does not go with --text, as raw text has no tags")
+        yield from split_text(records.read_text(args), model._splitter)
+        return
+    sample, lines = peek(read_lines(args.file, args.encoding))
+    if _is_conllu(sample):
+        yield from (reader := DependencyReader(args.file, lines, False, False, args.skip_bad)).sentences()
+        tail.append(reader.tail)
+        return
+    for _, tokens in sentences_in(args.file, lines, args.tagged or args.keep_tags, _check_length, args.skip_bad):
+        if tokens:
+            yield Dependencies(*map(list, zip(*tokens))) if args.tagged or args.keep_tags else Dependencies(tokens)  # type: ignore[arg-type]
+
+
+def _check_length(n_words: int) -> None:
+    try:
+        check_lengths([range(n_words)], 0)
+    except ExampleError as error:
+        raise ValueError(error.cause) from None
+
+
+def _is_conllu(sample: list[Line]) -> bool:
+    for _, text in sample:
+        if text.strip() and not text.startswith("#"):
+            row = split_row(text)
+            return bool(ID.fullmatch(row[0])) and ("\t" in text.strip() or (len(row) == 10 and "_" in row))
+    return False
+
+
+@contextlib.contextmanager
+def _located(sentences: Sequence[Dependencies]) -> Iterator[None]:
+    try:
+        yield
+    except ExampleError as error:
+        if (source := sentences[error.example].source) is None:
+            raise
+        raise FormatError(source[0], source[1], error.cause) from None

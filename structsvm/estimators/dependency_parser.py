@@ -1,0 +1,271 @@
+"""`DependencyParser`: from a CoNLL-U treebank to a parser of words or raw text."""
+
+import dataclasses
+import re
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from structsvm.arrays import offsets
+from structsvm.core.batches import map_batches
+from structsvm.core.examples import as_examples, paired_examples, sample_weights
+from structsvm.core.restrictions import Restrictions
+from structsvm.errors import ExampleError
+from structsvm.estimators import parameters
+from structsvm.estimators.base import Solving, StructureEstimator
+from structsvm.estimators.dependency_stages import COLUMNS, Stages, Tokens
+from structsvm.estimators.progress import note
+from structsvm.estimators.splitting import Splitter, split_text
+from structsvm.estimators.tagging import Tagger
+from structsvm.features.arcs import DERIVED, ROLE_TEMPLATES, TEMPLATES
+from structsvm.features.pairs import parse_template
+from structsvm.features.tokens import as_tuples
+from structsvm.io.collector import collector_paused
+from structsvm.io.dependencies import Dependencies
+from structsvm.io.raw_text import warn_if_untokenised
+from structsvm.metrics.dependencies import DependencyScores, dependency_scores
+from structsvm.pickling import public
+from structsvm.structures.dependency_tree import DependencyTree
+from structsvm.structures.heads import check_lengths, checked_heads, nearest_projective
+from structsvm.weights.space import split_weights
+
+_MOST_CROSSING = 0.03  # of heads: if a projective model would lose more, that outweighs what siblings gain
+_BATCH, _N_NAMED, _SAMPLE = 256, 200, 2000
+
+
+class _WithStages(StructureEstimator):
+    """The parser's fitted state besides its weights."""
+
+    _stages: Stages
+    _splitter: Splitter | None = None
+    _heaviest: list[Any]
+    # The training trees, and their tokens as labelled by stages that did not train on them.
+    _jackknifed: tuple[list[Dependencies], list[Tokens]] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | (self._parts() if self.__sklearn_is_fitted__() else {})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_stages" in state:
+            self._restore_parts(state)
+
+    def _parts(self) -> dict[str, Any]:
+        splitter = self._splitter and self._splitter.state()
+        return {"_stages": self._stages.state(), "_splitter": splitter, "_heaviest": self._heaviest}
+
+    def _restore_parts(self, state: dict[str, Any]) -> None:
+        self._stages, self._splitter = Stages.from_state(state["_stages"]), Splitter.from_state(state["_splitter"])
+        self._heaviest = [(str(name), float(weight)) for name, weight in state["_heaviest"]]
+
+    def _state(self) -> dict[str, Any]:
+        return super()._state() | self._parts()
+
+    def _restore(self, state: dict[str, Any], supplied: dict[str, Any]) -> None:
+        self._restore_weights(state, {}, DependencyTree)
+        self._restore_parts(state)
+
+
+@public()
+@dataclass(eq=False, repr=False)
+class DependencyParser(Solving, _WithStages):
+    """Tags, heads and relations for any language: `DependencyTree`, with a tagger before it and a classifier after.
+
+    Parameters
+    ----------
+    projective : "auto" or bool
+        A projective parser also scores adjacent siblings. "auto" is projective unless over 3% of heads would change.
+    extra_templates : list of str, optional
+        More features of an arc, such as `"lemma[h] feats[d] direction"`. They may read the `columns` of sentences.
+    n_candidates : int or None
+        As for `DependencyTree`.
+    splitter : bool
+        Learn to split raw text, if the sentences have theirs. Otherwise `predict_text` uses NLTK's rules.
+
+    The other parameters, and the attributes of the certificate, which is for the heads, are those of `StructuredSVM`.
+    """
+
+    projective: str | bool = "auto"
+    _: KW_ONLY
+    C: float = 0.04
+    tol: float = 0.1
+    extra_templates: Any = None
+    n_candidates: int | None = 10
+    splitter: bool = True
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Train on a list of `Dependencies`: `fit(trees)`, or `fit(sentences, trees)`. Weights apply to the heads."""
+        trees, settings = _treebank(X, y), self._settings()
+        self._costs(sample_weight, len(trees))
+        structure = self._structure(trees)
+        with self._all_or_nothing(), collector_paused():
+            if afresh := not self.warm_start or self._jackknifed is None or self._jackknifed[0] != trees:
+                self._stages, tokens = Stages.trained(trees, settings.seed, settings.n_jobs, self.verbose)
+                self._stages, self._jackknifed = Stages.from_state(self._stages.state()), (trees, tokens)
+            inputs, heads = _with_columns(self._jackknifed[1], trees, structure.columns), [each.heads for each in trees]
+            self._heaviest = []
+            self._fit(structure, inputs, heads, sample_weight)
+            if afresh:
+                options: dict[str, Any] = {
+                    "random_state": settings.seed,
+                    "n_jobs": settings.n_jobs,
+                    "verbose": self.verbose,
+                }
+                self._splitter = Splitter.trained(trees, **options) if self.splitter else None
+            sample, weights = inputs[:_SAMPLE], split_weights(self._fitted.blocks(), self._coef)[0]
+            true = checked_heads(heads[:_SAMPLE], np.array(list(map(len, sample))))
+            self._heaviest = self._fitted.features_.heaviest(sample, true, np.asarray(weights)[:, 0], _N_NAMED)
+        return self
+
+    @property
+    def coef_(self) -> Any:
+        return self._linear_coef()
+
+    @property
+    def tagger_(self) -> Tagger:
+        check_is_fitted(self)
+        return self._stages.tagger
+
+    def predict(self, X: Any, *, keep_tags: bool = False, known: Any = None, allowed: Any = None) -> list[Dependencies]:
+        """Parse lists of words, or `Dependencies`, whose tags count only with `keep_tags`.
+
+        The tags of `(word, tag)` pairs are always kept. `known` and `allowed` restrict heads, as for `StructuredSVM`.
+        """
+        check_is_fitted(self)
+        sentences, paired = _sentences(X := as_examples(X, "X"), keep_tags)
+        for name, items in {"known": known, "allowed": allowed}.items():
+            if items is not None and len(items) != len(sentences):
+                raise ValueError(f"X has {len(sentences)} examples, but {name} has {len(items)}")
+        typed = [each.words for each in sentences if each.tokens is None]
+        warn_if_untokenised(typed, lambda: self.tagger_.vocabulary_)
+
+        def parse(first: int, last: int) -> list[Dependencies]:
+            tokens, attributes = self._stages.before(some := sentences[first:last], keep_tags or paired)
+            inputs = _with_columns(tokens, some, self._fitted.columns, first)
+            heads = self._fitted.predict_batch(
+                self._fitted.batch_of(inputs, first, Restrictions(known, allowed)), self._coef
+            )
+            return list(map(_parsed, some, tokens, heads, self._stages.after(attributes, heads)))
+
+        with collector_paused():
+            return [each for batch in map_batches(parse, len(sentences), _BATCH, self._n_threads()) for each in batch]
+
+    def predict_text(self, text: str, **options: Any) -> list[Dependencies]:
+        """Split raw text into sentences and parse them. Their `tokens` and `offsets` count the text's characters."""
+        check_is_fitted(self)
+        return self.predict(split_text(text, self._splitter), **options)
+
+    def k_best(
+        self, sentence: Any, k: int, *, keep_tags: bool = False, **restrictions: Any
+    ) -> list[tuple[Dependencies, float]]:
+        """Return up to `k` trees of one sentence with their scores, best first. They all have the same tags."""
+        parameters.check("k_best", k=k)
+        check_is_fitted(self)
+        some, paired = _sentences([sentence], keep_tags)
+        tokens, attributes = self._stages.before(some, keep_tags or paired)
+        found = self._fitted.k_best(_with_columns(tokens, some, self._fitted.columns)[0], self._coef, k, **restrictions)
+        return [(_parsed(some[0], tokens[0], y, self._stages.after(attributes, [y])[0]), score) for y, score in found]
+
+    def evaluate(self, X: Any, y: Any = None, *, keep_tags: bool = False, from_text: bool = False) -> DependencyScores:
+        """Return the scores of the CoNLL 2018 shared task. `from_text` starts from the trees' text, as one paragraph."""
+        trees = _treebank(X, y)
+        if from_text and not all(each.text for each in trees):
+            raise ExampleError([each.text for each in trees].index(None), None, "the sentence has no `# text` line")
+        parsed = (
+            self.predict_text(" ".join(each.text or "" for each in trees))
+            if from_text
+            else self.predict(trees, keep_tags=keep_tags)
+        )
+        return dependency_scores(trees, parsed)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Return the labelled attachment score, from 0 to 1."""
+        parsed = self.predict(trees := _treebank(X, y))
+        right = [dependency_scores([tree], [guess]).las.n_matched for tree, guess in zip(trees, parsed)]
+        return float((weights := sample_weights(sample_weight, len(trees))) @ right / (weights @ list(map(len, trees))))
+
+    def objective(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Return the primal objective on some trees. The training set keeps its jackknifed tags, until saved."""
+        check_is_fitted(self)
+        trees, kept = _treebank(X, y), self._jackknifed
+        tokens = kept[1] if kept is not None and kept[0] == trees else self._stages.before(trees, False)[0]
+        return self._objective(
+            _with_columns(tokens, trees, self._fitted.columns), [each.heads for each in trees], sample_weight
+        )
+
+    def _structure(self, trees: list[Dependencies]) -> DependencyTree:
+        """Refuse any mistake before the stages are trained."""
+        parameters.check_choice(type(self).__name__, "projective", self.projective, ["auto"], "boolean")
+        parameters.check(self, "splitter", "n_candidates")
+        extra = [self.extra_templates] if isinstance(self.extra_templates, str) else list(self.extra_templates or ())
+        for template in extra:
+            parse_template(template, [*COLUMNS, *DERIVED, *trees[0].columns])
+        read = set(re.findall(r"(\w+)\[", " ".join(extra))) - {*COLUMNS, *DERIVED}
+        lengths, projective = np.array(list(map(len, trees))), self.projective
+        heads = checked_heads([each.heads for each in trees], lengths)
+        if projective == "auto":
+            share = np.mean((nearest_projective(heads, offsets(lengths)) != heads) & (heads >= 0))
+            projective = share <= _MOST_CROSSING
+            if self.verbose:
+                note(f"{share:.1%} of heads make arcs cross, so the parser is {'' if projective else 'not '}projective")
+        options = {"columns": [*COLUMNS, *sorted(read)], "n_candidates": self.n_candidates}
+        return DependencyTree(
+            bool(projective), bool(projective), templates=[*TEMPLATES, *ROLE_TEMPLATES, *extra], **options
+        )  # type: ignore[arg-type]
+
+
+def _treebank(X: Any, y: Any) -> list[Dependencies]:
+    if isinstance(X, Dependencies | str):
+        raise TypeError("expected a list of Dependencies: use [tree] for one, or read_dependencies(path) for a file")
+    if not (trees := list(as_examples(X, "X") if y is None else paired_examples(X, y)[1])):
+        raise ValueError("the treebank is empty")
+    for example, tree in enumerate(trees):
+        if not isinstance(tree, Dependencies) or not (tree.tags and tree.heads and tree.relations):
+            raise ExampleError(example, None, f"expected Dependencies with tags, heads and relations, got {tree!r:.80}")
+    check_lengths(trees, 0)
+    return trees
+
+
+def _sentences(X: Sequence[Any], keep_tags: bool) -> tuple[list[Dependencies], bool]:
+    """Return the sentences, and whether they came as pairs of a word and a tag."""
+    sentences, width = [], 0
+    for example, x in enumerate(X):
+        if not isinstance(x, Dependencies):
+            columns = list(map(list, zip(*as_tuples(x, width, example))))
+            if (width := len(columns) or width) > 2:
+                raise ExampleError(
+                    example, None, "a token is a word or a (word, tag) pair; give other columns in Dependencies"
+                )
+            x = Dependencies(columns[0] if columns else [], columns[1] if columns[1:] else None)
+        sentences.append(x)
+    for example, each in enumerate(sentences if keep_tags or width == 2 else ()):
+        if each.words and each.tags is None:
+            raise ExampleError(example, None, "its tags are to be kept, but not every word has one")
+    check_lengths(sentences, 0)
+    return sentences, width == 2
+
+
+def _with_columns(
+    tokens: list[Tokens], sentences: Sequence[Dependencies], names: list[str], first: int = 0
+) -> list[Tokens]:
+    """Add the columns that the user's templates read."""
+    if not (names := names[len(COLUMNS) :]):
+        return tokens
+    for example, sentence in enumerate(sentences, first):
+        for name in (name for name in names if name not in sentence.columns and sentence.words):
+            raise ExampleError(
+                example, None, f"the model's templates read the column {name}, which this sentence lacks"
+            )
+    return [
+        [(*token, *(each.columns[name][t] for name in names)) for t, token in enumerate(own)]
+        for own, each in zip(tokens, sentences)
+    ]
+
+
+def _parsed(sentence: Dependencies, tokens: Tokens, heads: list[int], relations: list[str]) -> Dependencies:
+    return dataclasses.replace(
+        sentence, tags=[token[1] for token in tokens], heads=heads, relations=relations, confidence=None
+    )

@@ -1,0 +1,106 @@
+"""What a dependency parser does besides finding heads: tags and roles before, and relations after."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import Any, Self
+
+import numpy as np
+
+from structsvm.arrays import offsets
+from structsvm.estimators.jackknife import restored_tagger, tagger_state, train_tagger, with_likely_tags
+from structsvm.estimators.stage import Items, Stage
+from structsvm.estimators.tagging import Tagger
+from structsvm.features.arcs import attributes_of
+from structsvm.features.relations import RELATION_TEMPLATES, ROLE_TEMPLATES, coded, in_tree
+from structsvm.io.dependencies import Dependencies
+from structsvm.parsing.sentences import Sentence
+
+#: The columns of a token. `rivals` is its tag with any close runner-up, and `role` its likely relation and side.
+COLUMNS = ("word", "tag", "rivals", "role")
+_CLOSE, _MOST_ROLES = 1.0, 32
+
+Tokens = list[tuple[str, ...]]
+
+
+@dataclass
+class Stages:
+    """`root` is the relation of the word whose head is 0, and no other word gets it."""
+
+    tagger: Tagger
+    roles: Stage
+    relations: Stage | None
+    root: str
+
+    @classmethod
+    def trained(cls, trees: Sequence[Dependencies], seed: int, n_jobs: int, verbose: bool) -> tuple[Self, list[Tokens]]:
+        """Return the stages, and the trees' tokens as labelled by stages that did not train on them."""
+        tagger, tagged = train_tagger([Sentence(each.words, each.tags) for each in trees], seed, n_jobs, verbose)
+        params: dict[str, Any] = {"random_state": seed, "n_jobs": n_jobs, "verbose": verbose}
+        arcs = [arc for each in trees for arc in zip(range(1, len(each) + 1), each.heads or (), each.relations or ())]
+        roles = ["_" if None in (h, name) else f"{name.split(':')[0]} {'<>'[h > d]}" for d, h, name in arcs]
+        common = dict(Counter(roles).most_common(_MOST_ROLES))
+        roles, own = [role if role in common else "_" for role in roles], _attributes(tokens := _with_rivals(tagged))
+        items = Items(list(map(len, trees)), own)
+        of_roles = Stage.trained("roles", ROLE_TEMPLATES, items, roles, chain=True, C=0.03, tol=0.15, **params)
+        own |= coded({"role": (roles := of_roles.jackknifed(items, roles))})
+        root = Counter(name for _, h, name in arcs if h == 0 and name).most_common(1) or [("root", 0)]
+        labels = [name if h and name != root[0][0] else None for _, h, name in arcs]
+        items = _in_trees(own, [[h or 0 for h in each.heads or ()] for each in trees])
+        of_relations = None
+        if any(labels):
+            of_relations = Stage.trained(
+                "relations", RELATION_TEMPLATES, items, labels, chain=False, C=0.06, tol=0.1, **params
+            )
+        return cls(tagger, of_roles, of_relations, root[0][0]), _with_roles(tokens, roles)
+
+    def before(self, sentences: Sequence[Dependencies], keep_tags: bool) -> tuple[list[Tokens], dict[str, Any]]:
+        """Return the sentences' tokens, and their attributes for `after`."""
+        if keep_tags:
+            tokens: list[Tokens] = [list(zip(each.words, each.tags or (), each.tags or ())) for each in sentences]
+        else:
+            tokens = _with_rivals(with_likely_tags(self.tagger, [each.words for each in sentences]))
+        roles = self.roles.predict(Items(list(map(len, sentences)), own := _attributes(tokens)))
+        return _with_roles(tokens, roles), own | coded({"role": roles})
+
+    def after(self, attributes: dict[str, Any], heads: Sequence[Sequence[int]]) -> list[list[str]]:
+        """Return the relation of each word to its head."""
+        n_words = sum(map(len, heads))
+        labels = iter(
+            ["dep"] * n_words if self.relations is None else self.relations.predict(_in_trees(attributes, heads))
+        )
+        return [[label if head else self.root for head, label in zip(each, labels)] for each in heads]
+
+    def state(self) -> dict[str, Any]:
+        stages = {"roles": self.roles.state(), "relations": self.relations and self.relations.state()}
+        return stages | {"tagger": tagger_state(self.tagger), "root": self.root}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        relations = state["relations"] and Stage.from_state(state["relations"])
+        return cls(restored_tagger(state["tagger"]), Stage.from_state(state["roles"]), relations, str(state["root"]))
+
+
+def _with_rivals(tagged: Sequence[Sentence]) -> list[Tokens]:
+    return [
+        [
+            (word, tag, f"{tag} {likely[1][0]}" if likely[1:] and likely[1][1] < _CLOSE else tag)
+            for word, tag, likely in zip(words, tags or (), choices or ())
+        ]
+        for words, tags, choices in tagged
+    ]
+
+
+def _with_roles(sentences: Sequence[Tokens], roles: Sequence[str]) -> list[Tokens]:
+    rest = iter(roles)
+    return [[(*token, role) for token, role in zip(tokens, islice(rest, len(tokens)))] for tokens in sentences]
+
+
+def _attributes(sentences: Sequence[Tokens]) -> dict[str, Any]:
+    return coded(attributes_of(sentences, COLUMNS[:3]))
+
+
+def _in_trees(attributes: dict[str, Any], heads: Sequence[Sequence[int]]) -> Items:
+    lengths = list(map(len, heads))
+    return Items(lengths, in_tree(attributes, np.fromiter(chain.from_iterable(heads), np.int64), offsets(lengths)))

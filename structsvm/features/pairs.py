@@ -1,0 +1,206 @@
+"""Feature templates over pairs of words, hashed in compiled code.
+
+A template is a conjunction such as `word[h] tag[d+1] distance`. An index counts from the head `h` or the dependent
+`d`. The terms without an index describe the pair:
+
+- `direction`: whether the dependent is on the left or the right, or the head is the root;
+- `distance`: the direction, and the number of words apart, in bins;
+- `like_head` and `like_dependent`: how many words between them have that one's tag, up to 3;
+- `between`: each tag between them, as a feature of its own, and whether it occurs more than once.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from structsvm.arrays import Array, Ints, Matrix, offsets, owners
+from structsvm.compiled import compiled, inlined
+from structsvm.features.templates import Tokens, code
+
+#: The bits that each term has in the number that describes a pair.
+_OF_PAIRS = {"direction": 0x3, "distance": 0x3F, "like_head": 0xC0, "like_dependent": 0x300, "between": 0}
+_DISTANCES = ("1", "2", "3", "4", "5", "6-7", "8-10", "11-15", "16-20", "21-30", "31+")
+_BINS = np.searchsorted([2, 3, 4, 5, 6, 8, 11, 16, 21, 31], np.arange(32), side="right")
+_TERM = re.compile(r"(\w+)\[([hd])([+-][12])?\]")
+_MIX = np.uint64(0x9E3779B97F4A7C15)
+N_CLASSES = 64  # tags that `between` tells apart
+_HEAD, _DEPENDENT, _MASK, _BETWEEN, _SALT = range(5)
+
+
+def parse_template(template: Any, attributes: Sequence[str]) -> list[tuple[str, str, int]]:
+    """Return each term's name, `h` or `d` or nothing, and shift."""
+    if not isinstance(template, str) or not template.split():
+        raise ValueError(f"a template is a string such as 'word[h] tag[d] direction', got {template!r}")
+    terms = []
+    for term in template.split():
+        if (match := _TERM.fullmatch(term)) and match[1] in attributes:
+            terms.append((match[1], match[2], int(match[3] or 0)))
+        elif term in _OF_PAIRS:
+            terms.append((term, "", 0))
+        else:
+            raise ValueError(
+                f"template {template!r}: {term!r} is none of {', '.join(_OF_PAIRS)}, nor one of "
+                f"{', '.join(attributes)} with an index from [h-2] to [h+2] or from [d-2] to [d+2]"
+            )
+    return terms
+
+
+class Request(NamedTuple):
+    """The features of some pairs, by their positions. A pair that is not `kept` has only feature 0."""
+
+    templates: Sequence[str]
+    n_bits: int
+    heads: Array
+    dependents: Array
+    kept: Array | None = None
+
+
+class Pairs:
+    """Sentences end to end, each with a mark before it, which is the root, and one after it.
+
+    Word d of sentence i is at the position `first[i] + d`. `classes` numbers each word's tag below `N_CLASSES`.
+    """
+
+    def __init__(self, lengths: Ints, attributes: Mapping[str, Sequence[str]], classes: Ints) -> None:
+        self.lengths, self.first, self._attributes = lengths, offsets(lengths + 2)[:-1], attributes
+        self.sentence_of = owners(offsets(lengths))
+        #: The position of each word.
+        self.words = np.arange(lengths.sum()) + 2 * self.sentence_of + 1
+        self._classes = np.full(lengths.sum() + 2 * len(lengths), -1)
+        self._classes[self.words] = classes
+        codes = {name: np.ones(len(self._classes), np.uint64) for name in attributes}
+        for name, values in attributes.items():
+            codes[name][self.words] = np.fromiter(map(code, values), np.uint64, len(self.words))
+        self._tokens = Tokens(lengths + 2, codes)
+
+    def arcs(self) -> tuple[Array, Array]:
+        """Return the positions of the head and the dependent of every arc: for each word, the root and each word."""
+        widths = self.lengths[self.sentence_of] + 1
+        heads = np.repeat(self.first[self.sentence_of] - offsets(widths)[:-1], widths) + np.arange(widths.sum())
+        return heads.astype(np.int32), np.repeat(self.words.astype(np.int32), widths)
+
+    def rows(self, *requests: Request) -> list[Matrix]:
+        """Return a (pairs, 2 ** n_bits) indicator matrix for each request.
+
+        Their indices lie end to end in one array, so that training need not copy them.
+        """
+        jobs = []
+        for templates, n_bits, heads, dependents, kept in requests:
+            kept = np.ones(len(heads), bool) if kept is None else kept
+            inside = all(not len(at) or 0 <= at.min() <= at.max() < len(self._classes) for at in (heads, dependents))
+            if not inside or not len(heads) == len(dependents) == len(kept):
+                raise ValueError("a pair lies outside the sentences")
+            ends = (np.asarray(at, np.int32) for at in (heads, dependents))
+            jobs.append(
+                (*ends, kept, self._classes, *self._plan(templates), n_bits, np.zeros(len(heads) + 1, np.int32))
+            )
+        starts = offsets([_write_rows(*job, np.empty(0, np.int32)) for job in jobs])
+        if starts[-1] >= 1 << 31:
+            raise ValueError("the sentences have over 2^31 features in all: use fewer templates or candidates")
+        matrices, every = [], np.empty(starts[-1], np.int32)
+        for job, indices in zip(jobs, np.split(every, starts[1:-1])):
+            _write_rows(*job, indices)
+            matrices.append(matrix := sparse.csr_array((len(job[0]), 1 << job[-2]), dtype=np.int8))
+            matrix.indptr, matrix.indices, matrix.data = job[-1], indices, np.broadcast_to(np.int8(1), indices.shape)
+        return matrices
+
+    def name(self, template: str, head: int, dependent: int) -> str:
+        """Spell out one feature of a pair, for a template without `between`."""
+        number, values = _describe(head, dependent, self._classes)[0], []
+        direction = ("left", "right", "root")[min(number & 3, 2)]
+        of_pair = {"direction": direction, "distance": f"{direction} {_DISTANCES[number >> 2 & 15]}"}
+        of_pair |= {"like_head": number >> 6 & 3, "like_dependent": number >> 8 & 3}
+        words = self.words[self.sentence_of == self.sentence_of[np.searchsorted(self.words, dependent)]]
+        for term, (name, end, shift) in zip(template.split(), parse_template(template, list(self._attributes))):
+            if end and (at := (head if end == "h" else dependent) + shift) in words:
+                values.append(f"{term}={self._attributes[name][np.searchsorted(self.words, at)]}")
+            else:
+                values.append(f"{term}={of_pair.get(name, '<edge>')}")
+        return " ".join(values)
+
+    def _plan(self, templates: Sequence[str]) -> tuple[Array, Array]:
+        """Return how to make each template, and the (positions, halves) keys of what the templates read at one end."""
+        halves: dict[str, int] = {}
+        plan = np.zeros((len(templates), 5), np.uint64)
+        for row, template in zip(plan, templates):
+            terms = parse_template(template, list(self._attributes))
+            for column, end, side in ((_HEAD, "h", "s"), (_DEPENDENT, "d", "e")):
+                half = " ".join(f"{name}[{side}{shift:+}]" for name, at, shift in terms if at == end)
+                row[column] = halves.setdefault(half, len(halves))
+            row[_MASK] = np.bitwise_or.reduce([0, *(_OF_PAIRS[name] for name, end, _ in terms if not end)])
+            row[_BETWEEN], row[_SALT] = ("between", "", 0) in terms, code(" ".join(template.split()))
+        places = np.repeat(self._tokens.first - self.first, self.lengths + 2) + np.arange(len(self._classes))
+        keys = np.empty((len(places), len(halves)), np.uint32)
+        for half, column in halves.items():
+            keys[:, column] = self._tokens.keys([half], places, places)[0]
+        return plan, keys
+
+
+@compiled
+def _describe(head: int, dependent: int, classes: Ints) -> tuple[int, int, int]:
+    """Return the number that describes a pair, and as bits the tags that lie between them at least once and twice."""
+    once = twice = like_head = like_dependent = 0
+    at_edge = classes[head] < 0 or classes[dependent] < 0
+    for position in range(min(head, dependent) + 1, max(head, dependent)):
+        bit = 1 << classes[position]
+        twice |= once & bit
+        once |= bit
+        like_head += classes[position] == classes[head]
+        like_dependent += classes[position] == classes[dependent]
+    number = (dependent > head) + 2 * at_edge + (_BINS[min(abs(dependent - head), 31)] << 2)
+    return number + (min(like_head, 3) << 6) + (min(like_dependent, 3) << 8), once, twice
+
+
+@inlined
+def _bucket(key: Any, n_bits: int) -> Any:
+    return ((key ^ (key >> np.uint64(32))) * _MIX) >> np.uint64(64 - n_bits)
+
+
+@compiled
+def _write_rows(
+    heads: Array,
+    dependents: Array,
+    kept: Array,
+    classes: Ints,
+    plan: Array,
+    keys: Array,
+    n_bits: int,
+    indptr: Array,
+    indices: Array,
+) -> int:
+    """Return the number of features. Without room in `indices`, only count them."""
+    end, n_between, tags = 0, 0, 0
+    for t in range(len(plan)):
+        n_between += plan[t, _BETWEEN] != 0
+    for pair in range(len(heads)):
+        if not kept[pair]:
+            if len(indices):
+                indices[end] = 0
+            end += 1
+        elif len(indices) or n_between:
+            number, once, twice = _describe(np.int64(heads[pair]), np.int64(dependents[pair]), classes)
+            at_head, at_dependent = keys[heads[pair]], keys[dependents[pair]]
+            if not len(indices):
+                end += len(plan) - n_between
+                while once:
+                    end, once = end + n_between, once & (once - 1)
+            for t in range(len(plan) if len(indices) else 0):
+                key = (np.uint64(at_head[plan[t, _HEAD]]) << np.uint64(32)) + at_dependent[plan[t, _DEPENDENT]]
+                key += (plan[t, _SALT] + (np.uint64(number) & plan[t, _MASK])) * _MIX
+                if not plan[t, _BETWEEN]:
+                    indices[end] = _bucket(key, n_bits)
+                    end += 1
+                    continue
+                tags = once
+                while tags:
+                    bit = tags & -tags
+                    salted = key + _bucket(np.uint64(bit), 63) * np.uint64(3 if twice & bit else 1)
+                    indices[end] = _bucket(salted, n_bits)
+                    end, tags = end + 1, tags ^ bit
+        else:
+            end += len(plan)
+        indptr[pair + 1] = end
+    return end

@@ -1,0 +1,56 @@
+"""The features of a dependency parser's other stages: each word's likely role before parsing, and its relation after."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from structsvm.arrays import Array, Ints, owners
+from structsvm.features.templates import code
+
+_ROLES = """
+    lower[s]; tag[s]; rivals[s]; suffix[s] tag[s]; shape[s] tag[s]; marker[s] tag[s]; post[s] tag[s]; marker[s] lower[s]
+    lower[s-1] tag[s]; lower[s+1] tag[s]; lower[s-2] tag[s]; lower[s+2] tag[s]; lower[s-1] lower[s]; lower[s] lower[s+1]
+    lower[s] tag[s+1]; lower[s] tag[s-1]; tag[s-1] tag[s] tag[s+1]; tag[s-2] tag[s-1] tag[s]; tag[s] tag[s+1] tag[s+2]
+    tag[s-3] tag[s-2] tag[s]; suffix[s] suffix[s+1]; suffix[s-1] suffix[s]; ending[s] tag[s]
+"""
+_RELATIONS = """
+    lower side; suffix tag side; ending tag head_tag; rivals head_rivals side; role head_tag side; role head_role
+    tag head_tag distance; lower head_tag side; tag head_lower side; tag head_suffix side; lower head_lower; shape head_shape
+    first_lower tag head_tag; first_lower head_lower; first_tag tag head_tag side; last_tag tag head_tag; last_lower tag
+    head_first_lower tag side; head_first_tag head_tag tag side; grand_tag head_tag tag; children tag side
+    head_children tag side; previous_tag tag head_tag side; next_tag tag head_tag side; previous_lower tag; next_lower tag
+    marker tag head_tag; auxiliary head_suffix tag side; children head_tag
+"""
+ROLE_TEMPLATES = [each.strip() for each in re.split("[;\n]", _ROLES.strip())]
+RELATION_TEMPLATES = [re.sub(r"(\w+)", r"\1[s]", each.strip()) for each in re.split("[;\n]", _RELATIONS.strip())]
+
+
+def coded(attributes: Mapping[str, Sequence[str]]) -> dict[str, Array]:
+    return {name: np.fromiter(map(code, values), np.uint64, len(values)) for name, values in attributes.items()}
+
+
+def in_tree(own: dict[str, Array], heads: Ints, starts: Ints) -> dict[str, Array]:
+    """Add to each word's attributes those of its head, its outermost dependents and its neighbouring siblings."""
+    n, words = len(heads), np.arange(len(heads))
+    head = np.where(heads > 0, starts[owners(starts)] + heads - 1, n)  # word n stands for none
+    first, last, previous, following = np.full((4, n + 1), n)
+    first[head[::-1]], last[head] = words[::-1], words
+    order = np.argsort(head, kind="stable")
+    same = head[order[1:]] == head[order[:-1]]
+    previous[order[1:][same]], following[order[:-1][same]] = order[:-1][same], order[1:][same]
+    first[n] = last[n] = n
+    padded = {name: np.append(values, np.uint64(0)) for name, values in own.items()}
+    padded["children"], auxiliary = np.zeros((2, n + 1), np.uint64)
+    kinds = np.unique(np.column_stack([head.astype(np.uint64), own["tag"]]), axis=0)
+    np.add.at(padded["children"], kinds[:, 0].astype(np.int64), kinds[:, 1] * kinds[:, 1])  # the set of their tags
+    auxiliary[head[own["tag"] == code("AUX")]] = own["lower"][own["tag"] == code("AUX")]
+    relatives = {"head": head, "grand": np.append(head, n)[head], "head_first": first[head], "first": first[:n]}
+    relatives |= {"last": last[:n], "previous": previous[:n], "next": following[:n]}
+    found = {f"{who}_{name}": padded[name][at] for who, at in relatives.items() for name in ("tag", "lower")}
+    found |= {f"head_{name}": padded[name][head] for name in ("rivals", "role", "suffix", "shape", "children")}
+    found |= {
+        "side": (head > words).astype(np.uint64),
+        "distance": (np.clip(head - words, -6, 6) + 6).astype(np.uint64),
+    }
+    return own | found | {"children": padded["children"][:n], "auxiliary": auxiliary[head]}

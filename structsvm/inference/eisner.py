@@ -1,0 +1,155 @@
+"""Projective dependency trees with one root: Eisner's algorithm, with adjacent siblings (McDonald and Pereira 2006).
+
+Words count from 1, and 0 is the root. A sentence of n words has `arcs[d - 1, h]` for the head h of word d. A head's
+dependents on its right form a path from 0 to n + 1, and those on its left a path from n + 1 to 0. The step from s to
+d on such a path scores `siblings[s * (n + 2) + d, columns[h - 1]]`.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from structsvm.arrays import Array, Floats, Ints
+from structsvm.compiled import compiled, inlined
+from structsvm.inference.recurrence import Chart, choose, trace
+from structsvm.inference.steps import Hypergraph
+
+# The items over the words from a to b. A closed half has all of its head's dependents on that side, and an open one
+# ends at the latest. A gap is the closed halves of a and b, which face each other.
+_CLOSED_RIGHT, _CLOSED_LEFT, _OPEN_RIGHT, _OPEN_LEFT, _GAP = range(5)
+
+
+def best_projective(
+    arcs: Floats, starts: Ints, siblings: Floats | None = None, columns: Ints | None = None
+) -> tuple[Ints, Floats]:
+    """Return the heads and the scores of some sentences, whose words are cut by `starts` and whose tables are flat."""
+    lengths = np.diff(starts)
+    if siblings is None or columns is None:
+        siblings, columns = np.empty((0, 1)), np.zeros(starts[-1], np.int64)
+    elif len(siblings) != ((lengths + 2) ** 2).sum() or columns.max(initial=0) >= siblings.shape[1]:
+        raise ValueError("the scores of siblings do not fit the sentences")
+    if arcs.size != lengths @ (lengths + 1) or len(columns) != starts[-1]:
+        raise ValueError("the scores of arcs do not fit the sentences")
+    size = int(lengths.max(initial=0)) + 2
+    heads, scores = np.zeros(starts[-1], np.int64), np.zeros(len(lengths))
+    scratch = np.empty((5, size, size)), np.empty((5, size, size), np.int32), np.empty((4 * size, 3), np.int64)
+    _decode(np.ravel(arcs), np.ascontiguousarray(siblings), columns, starts, *scratch, heads, scores)
+    return heads, scores
+
+
+def projective_graph(n: int, columns: Ints | None, n_columns: int) -> Hypergraph:
+    """Return the same recurrence for one sentence as a hypergraph, for k-best and marginals."""
+
+    def recurrence(scores: list[Any]) -> Any:
+        arcs, (right, left, open_right, open_left, gap) = (
+            scores[0].reshape(n, n + 1),
+            [Chart((n + 2,) * 2) for _ in "12345"],
+        )
+
+        def step(head: Any, before: Any, after: Any) -> Any:
+            return 0 if columns is None else scores[1][before * (n + 2) + after, columns[head - 1]]
+
+        words = np.arange(1, n + 1)
+        right[words, words], left[words, words] = step(words, 0, n + 1), step(words, n + 1, 0)
+        for width in range(1, n):
+            a, b = words[:-width], words[width:]
+            A, B = a[:, None], b[:, None]
+            splits, inner = A + np.arange(width), A + np.arange(1, width)
+            gap[a, b] = choose(right[A, splits] + left[B, splits + 1], axis=1)
+            to_b, to_a = [left[b, a + 1] + step(a, 0, b)], [right[a, b - 1] + step(b, n + 1, a)]
+            if width > 1:
+                to_b.append(choose(open_right[A, inner] + gap[inner, B] + step(A, inner, B), axis=1))
+                to_a.append(choose(open_left[B, inner] + gap[A, inner] + step(B, inner, A), axis=1))
+            open_right[a, b], open_left[b, a] = choose(to_b) + arcs[b - 1, a], choose(to_a) + arcs[a - 1, b]
+            right[a, b] = choose(open_right[A, splits + 1] + right[splits + 1, B] + step(A, splits + 1, n + 1), axis=1)
+            left[b, a] = choose(open_left[B, splits] + left[splits, A] + step(B, splits, 0), axis=1)
+        return choose(left[words, 1] + right[words, n] + arcs[:, 0]) if n else 0
+
+    return trace(recurrence, ((n * (n + 1), 1), *([] if columns is None else [((n + 2) ** 2, n_columns)])))
+
+
+@compiled
+def _decode(
+    arcs: Floats,
+    siblings: Floats,
+    columns: Ints,
+    starts: Ints,
+    chart: Floats,
+    splits: Array,
+    stack: Ints,
+    heads: Ints,
+    scores: Floats,
+) -> None:
+    for j in range(len(scores)):
+        n = starts[j + 1] - starts[j]
+        _fill(n, arcs, siblings, columns[starts[j] :], chart, splits)
+        best, root = -np.inf if n else 0.0, 0
+        for h in range(1, n + 1):
+            score = chart[_CLOSED_LEFT, h, 1] + chart[_CLOSED_RIGHT, h, n] + arcs[(h - 1) * (n + 1)]
+            if score > best:
+                best, root = score, h
+        if root:
+            _trace_back(n, root, splits, stack, heads[starts[j] :])
+        scores[j], arcs, siblings = best, arcs[n * (n + 1) :], siblings[min((n + 2) ** 2, len(siblings)) :]
+
+
+@inlined
+def _step(siblings: Floats, n: int, before: int, after: int, column: int) -> float:
+    return siblings[before * (n + 2) + after, column] if len(siblings) else 0.0
+
+
+@compiled
+def _fill(n: int, arcs: Floats, siblings: Floats, columns: Ints, chart: Floats, splits: Array) -> None:
+    """A half is indexed by its head, then its other end. A gap is stored both ways round."""
+    for h in range(1, n + 1):
+        chart[_CLOSED_RIGHT, h, h] = _step(siblings, n, 0, n + 1, columns[h - 1])
+        chart[_CLOSED_LEFT, h, h] = _step(siblings, n, n + 1, 0, columns[h - 1])
+    for width in range(1, n):
+        for a in range(1, n - width + 1):
+            b, best, split = a + width, -np.inf, a
+            for m in range(a, b):
+                score = chart[_CLOSED_RIGHT, a, m] + chart[_CLOSED_LEFT, b, m + 1]
+                if score > best:
+                    best, split = score, m
+            chart[_GAP, a, b] = chart[_GAP, b, a] = best
+            splits[_GAP, a, b] = split
+            for side in range(2):
+                h, d, way, begin = (b, a, -1, n + 1) if side else (a, b, 1, 0)
+                column, opened, closed = columns[h - 1], chart[_OPEN_RIGHT + side, h], chart[_CLOSED_RIGHT + side]
+                best, split = chart[_CLOSED_LEFT - side, d, h + way] + _step(siblings, n, begin, d, column), h
+                for s in range(a + 1, b):
+                    score = opened[s] + chart[_GAP, d, s] + _step(siblings, n, s, d, column)
+                    if score > best:
+                        best, split = score, s
+                opened[d], splits[_OPEN_RIGHT + side, h, d] = best + arcs[(d - 1) * (n + 1) + h], split
+                best, split = -np.inf, d
+                for m in range(a + 1 - side, b + 1 - side):
+                    score = opened[m] + closed[m, d] + _step(siblings, n, m, n + 1 - begin, column)
+                    if score > best:
+                        best, split = score, m
+                closed[h, d], splits[_CLOSED_RIGHT + side, h, d] = best, split
+
+
+@inlined
+def _push(stack: Ints, size: int, kind: int, a: int, b: int) -> int:
+    stack[size, 0], stack[size, 1], stack[size, 2] = kind, a, b
+    return size + (a != b)
+
+
+@compiled
+def _trace_back(n: int, root: int, splits: Array, stack: Ints, heads: Ints) -> None:
+    size = _push(stack, _push(stack, 0, _CLOSED_LEFT, root, 1), _CLOSED_RIGHT, root, n)
+    while size:
+        size -= 1
+        kind, a, b = stack[size, 0], stack[size, 1], stack[size, 2]
+        m, side = np.int64(splits[kind, a, b]), kind % 2
+        if kind == _GAP:
+            size = _push(stack, _push(stack, size, _CLOSED_RIGHT, a, m), _CLOSED_LEFT, b, m + 1)
+        elif kind <= _CLOSED_LEFT:
+            size = _push(stack, _push(stack, size, _OPEN_RIGHT + side, a, m), kind, m, b)
+        else:
+            heads[b - 1] = a
+            if m == a:
+                size = _push(stack, size, _CLOSED_LEFT - side, b, a + 1 - 2 * side)
+            else:
+                size = _push(stack, _push(stack, size, kind, a, m), _GAP, min(m, b), max(m, b))

@@ -1,0 +1,224 @@
+"""Dependency trees: a head for each word of a sentence."""
+
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from structsvm.arrays import Floats, Ints, offsets, owners
+from structsvm.compiled import compiled
+from structsvm.core.batches import Batch, CellTable, Encoded, Tables, TrainingBatch, Traits
+from structsvm.core.parts import PartStructure
+from structsvm.core.restrictions import Restrictions, numbers_below
+from structsvm.errors import ExampleError
+from structsvm.features.arcs import TEMPLATES, ArcFeatures
+from structsvm.features.tokens import as_tuples
+from structsvm.inference import arborescence, hypergraph
+from structsvm.inference.eisner import best_projective, projective_graph
+from structsvm.pickling import public
+from structsvm.structures.heads import check_lengths, checked_heads, first_arcs, nearest_projective, split
+from structsvm.structures.labels import share_right
+from structsvm.weights.cells import CellVectors, cell_key, unpack
+from structsvm.weights.space import Block
+
+ARCS, SIBLINGS = range(2)
+
+
+@public("structsvm.structures")
+class DependencyTree(PartStructure):
+    """A tree with one root over the words of a sentence. The loss counts wrong heads.
+
+    `x` is a list of words, or of tuples such as `(word, tag)`. `y` has each word's head: a word's number from 1, or
+    0 for the root. Of n words, word d with head h is row `(d - 1) * (n + 1) + h` of block 0.
+
+    Parameters
+    ----------
+    projective : bool
+        Forbid crossing arcs. Training then uses the nearest projective trees, and warns if any had to change.
+    siblings : bool
+        Also score each two adjacent dependents of a head. This needs `projective`.
+    templates, extra_templates : list of str, optional
+        Features of an arc, such as `"word[h] tag[d+1] distance"`: in place of the built-in ones, and beside them.
+    columns : list of str, optional
+        The names by which templates read a token's columns. By default `word`, `tag`, `column3` and so on.
+    n_candidates : int or None
+        How many of each word's likeliest heads get features. The other arcs share one weight. None is all.
+    """
+
+    def __init__(
+        self,
+        projective: bool = True,
+        siblings: bool = False,
+        *,
+        templates: Any = None,
+        extra_templates: Any = None,
+        columns: Any = None,
+        n_candidates: int | None = 10,
+    ) -> None:
+        self.projective, self.siblings, self.n_candidates = projective, siblings, n_candidates
+        self.templates, self.extra_templates, self.columns = templates, extra_templates, columns
+
+    def initialize(self, X: Sequence[Any], Y: Sequence[Any]) -> None:
+        if self.siblings and not self.projective:
+            raise ValueError("siblings=True needs projective=True: with crossing arcs, exact decoding is NP-hard")
+        if self.n_candidates is not None and not (isinstance(self.n_candidates, int) and self.n_candidates > 0):
+            raise ValueError(f"n_candidates must be a positive integer or None, got {self.n_candidates!r}")
+        width = len(next((tokens[0] for i, x in enumerate(X) if (tokens := as_tuples(x, 0, i))), "w"))
+        columns = list(self.columns or ["word", "tag", *(f"column{c + 1}" for c in range(2, width))][:width])
+        sentences, given = _sentences(X, len(columns), 0), (self.templates or TEMPLATES, self.extra_templates or ())
+        templates = [each for some in given for each in ([some] if isinstance(some, str) else some)]
+        heads = checked_heads(Y, np.array(list(map(len, sentences))))
+        self.features_ = ArcFeatures.learn(sentences, heads, columns, templates, self.n_candidates)
+
+    def blocks(self) -> Sequence[Block]:
+        arcs = Block("arcs", 1 << self.features_.n_bits, 1)
+        return [arcs, Block("siblings", *self.features_.sibling_shape)] if self.siblings else [arcs]
+
+    def part_features(self, x: Any) -> Sequence[Any]:
+        return [rows.matrix for rows in self.encode_batch([x]).rows]
+
+    def cells(self, x: Any, y: Any) -> Iterable[Sequence[float]]:
+        heads, starts = checked_heads([y], np.array([len(x)])), np.array([0, len(x)])
+        return list(zip(*unpack(self._cells(self._nearest(heads, starts), starts, self._columns([x])).keys)))
+
+    def cell_losses(self, x: Any, y: Any) -> Sequence[Any]:
+        heads = self._nearest(checked_heads([y], np.array([len(x)])), np.array([0, len(x)]))
+        return [(heads[:, None] != np.arange(len(x) + 1)).reshape(-1, 1), *[None] * self.siblings]
+
+    def encode_batch(self, X: Sequence[Any], Y: Any = None, *, learn: bool = False, first: int = 0) -> Encoded:
+        if learn:
+            self.initialize(X, Y)
+        pairs, columns = self.features_.pairs(_sentences(X, len(self.features_.columns), first))
+        rows, notes = self.features_.rows(pairs, self.siblings), {"columns": np.split(columns, pairs.lengths.cumsum())}
+        if Y is None:
+            return Encoded(rows, None, notes)
+        given, starts = checked_heads(Y, pairs.lengths, first), offsets(pairs.lengths)
+        heads = self._nearest(given, starts)
+        if learn:
+            self.n_changed_ = len(np.unique(owners(starts)[heads != given]))
+        if learn and self.n_changed_:
+            cause = (
+                f"{self.n_changed_:,} of {len(Y):,} trees have crossing arcs, so the nearest projective ones are used"
+            )
+            warnings.warn(f"{cause}, in which {(heads != given).sum():,} heads differ", stacklevel=2)
+        return Encoded(rows, self._cells(heads, starts, columns), notes | {"heads": heads})
+
+    def batch_losses(self, batch: TrainingBatch) -> Tables:
+        wrong = np.ones(batch.starts(ARCS)[-1], np.int64)
+        wrong[first_arcs(_word_starts(batch))[:-1] + batch.notes["heads"]] = 0
+        return [CellTable(np.array([[0.0], [1.0]]), wrong)]
+
+    def batch_restrictions(self, batch: Batch, restrictions: Restrictions) -> list[Tables]:
+        """A node is a word's position from 0, and its labels are heads."""
+        restrictions.refuse(self, "forbidden")
+        masks = [
+            restrictions.node_mask([i], [range(n)], n + 1, lambda heads, n=n: numbers_below(n + 1, "head", heads))  # type: ignore[misc]
+            for i, n in zip(batch.numbers.tolist(), np.diff(_word_starts(batch)).tolist())
+        ]
+        return [
+            [CellTable(np.array([[0.0], [-np.inf]]), np.isinf(np.concatenate([[], *masks], None)).astype(np.int64))]
+        ]
+
+    def batch_traits(self, batch: TrainingBatch) -> Traits:
+        signature = [np.array([self.projective]), *batch.notes["columns"]]
+        return Traits(32, sweeps_per_pass=4, slow_decoder=True, has_marginals=True, least_loss=1.0, signature=signature)
+
+    def decode_batch(self, batch: Batch, scores: list[Floats]) -> CellVectors:
+        starts, columns = _word_starts(batch), self._columns_of(batch)
+        if self.projective:
+            heads, best = best_projective(scores[ARCS], starts, scores[SIBLINGS] if self.siblings else None, columns)
+        else:
+            heads, best = arborescence.best_arborescences(scores[ARCS], starts)
+        for j in np.flatnonzero(~np.isfinite(best)).tolist():
+            kind = "projective tree" if self.projective else "tree"
+            raise ExampleError(batch.numbers[j], None, f"no {kind} with one root has only heads that are allowed")
+        return self._cells(heads, starts, columns)
+
+    def batch_outputs(self, batch: Batch, cells: CellVectors) -> list[list[int]]:
+        (blocks, rows, _), starts = unpack(cells.keys), _word_starts(batch)
+        return split(rows[blocks == ARCS] % (np.diff(starts)[owners(starts)] + 1), starts)
+
+    def decode_k_best(self, batch: Batch, scores: list[Floats], k: int) -> list[tuple[Any, float]]:
+        if not self.projective:
+            return [(heads.tolist(), score) for heads, score in arborescence.k_best(_by_word(batch, scores), k)]
+        found = ((np.sort(keys), score) for keys, score in hypergraph.k_best(self._graph(batch), scores, k))
+        return [(self.batch_outputs(batch, CellVectors.stack([(keys, keys)]))[0], score) for keys, score in found]
+
+    def decode_marginals(self, batch: Batch, scores: list[Floats]) -> list[Floats]:
+        self.decode_batch(batch, scores)  # this refuses a sentence with no tree
+        if self.projective:
+            return hypergraph.marginals(self._graph(batch), scores)[0]
+        return [arborescence.marginals(_by_word(batch, scores)).reshape(-1, 1)]
+
+    def decode_max_marginals(self, batch: Batch, scores: list[Floats]) -> list[Floats]:
+        if self.projective:
+            return hypergraph.max_marginals(self._graph(batch), scores)
+        return [arborescence.max_marginals(_by_word(batch, scores)).reshape(-1, 1)]
+
+    def prediction_score(self, X: Sequence[Any], Y: Sequence[Any], predicted: Any, sample_weight: Floats) -> float:
+        """Return the share of right heads."""
+        return share_right(Y, predicted, sample_weight)
+
+    def weights_meaning(self) -> Any:
+        return self.learned_state()["features"]
+
+    def learned_state(self) -> dict[str, Any]:
+        return {"features": self.features_.state(), "n_changed": getattr(self, "n_changed_", 0)}
+
+    def restore_learned(self, state: dict[str, Any]) -> None:
+        self.features_, self.n_changed_ = ArcFeatures(**state["features"]), state["n_changed"]
+
+    def _nearest(self, heads: Ints, starts: Ints) -> Ints:
+        return nearest_projective(heads, starts) if self.projective else heads
+
+    def _columns(self, X: Sequence[Any]) -> Ints:
+        return self.features_.pairs(_sentences(X, len(self.features_.columns), 0))[1]
+
+    def _columns_of(self, batch: Batch) -> Ints:
+        if not self.siblings or not len(batch):
+            return np.zeros(_word_starts(batch)[-1], np.int64)
+        columns = batch.note("columns", lambda: [self._columns([x]) for x in batch.X])
+        return np.concatenate([columns[example] for example in batch.examples])
+
+    def _graph(self, batch: Batch) -> hypergraph.Hypergraph:
+        columns = self._columns_of(batch)
+        return projective_graph(len(columns), columns if self.siblings else None, batch.blocks[-1].n_columns)
+
+    def _cells(self, heads: Ints, starts: Ints, columns: Ints) -> CellVectors:
+        """A tree has n arcs. Its paths of siblings have a step into each dependent, and two more for each head."""
+        lengths = np.diff(starts)
+        sizes = offsets(lengths + self.siblings * np.maximum(3 * lengths - 1, 0))
+        _write_cells(heads, starts, columns, bool(self.siblings), keys := np.empty(sizes[-1], np.int64))
+        return CellVectors(sizes, keys, np.ones(len(keys)))
+
+
+def _sentences(X: Sequence[Any], n_columns: int, first: int) -> list[list[tuple[str, ...]]]:
+    sentences = [as_tuples(x, n_columns, example) for example, x in enumerate(X, first)]
+    check_lengths(sentences, first)
+    return sentences
+
+
+def _word_starts(batch: Batch) -> Ints:
+    return offsets(np.sqrt(np.diff(batch.starts(ARCS))).astype(np.int64))
+
+
+def _by_word(batch: Batch, scores: list[Floats]) -> Floats:
+    return scores[ARCS].reshape(n := _word_starts(batch)[-1], n + 1)
+
+
+@compiled
+def _write_cells(heads: Ints, starts: Ints, columns: Ints, siblings: bool, keys: Ints) -> None:
+    end = 0
+    for j in range(len(starts) - 1):
+        before, n = starts[j] - 1, starts[j + 1] - starts[j]
+        for d in range(1, n + 1):
+            keys[end] = cell_key(ARCS, (d - 1) * (n + 1) + heads[before + d], 0)
+            end += 1
+        for h in range(1, n + 1 if siblings else 0):
+            for way in (1, -1):
+                latest, last = (0, n + 1) if way == 1 else (n + 1, 0)
+                for d in range(h + way, last + way, way):
+                    if d == last or heads[before + d] == h:
+                        keys[end] = cell_key(SIBLINGS, latest * (n + 2) + d, columns[before + h])
+                        end, latest = end + 1, d
