@@ -101,7 +101,7 @@ class DependencyParser(Solving, _WithStages):
         trees, settings = _treebank(X, y), self._settings()
         self._costs(sample_weight, len(trees))
         structure = self._structure(trees)
-        with self._all_or_nothing(), collector_paused():
+        with self._all_or_nothing():
             if afresh := not self.warm_start or self._jackknifed is None or self._jackknifed[0] != trees:
                 self._stages, tokens = Stages.trained(trees, settings.seed, settings.n_jobs, self.verbose)
                 self._stages, self._jackknifed = Stages.from_state(self._stages.state()), (trees, tokens)
@@ -170,7 +170,7 @@ class DependencyParser(Solving, _WithStages):
         return [(_parsed(some[0], tokens[0], y, self._stages.after(attributes, [y])[0]), score) for y, score in found]
 
     def evaluate(self, X: Any, y: Any = None, *, keep_tags: bool = False, from_text: bool = False) -> DependencyScores:
-        """Return the scores of the CoNLL 2018 shared task. `from_text` starts from the trees' text, as one paragraph."""
+        """Return the scores of the CoNLL 2018 shared task. `from_text` starts from the trees' raw text."""
         trees = _treebank(X, y)
         if from_text and not all(each.text for each in trees):
             raise ExampleError([each.text for each in trees].index(None), None, "the sentence has no `# text` line")
@@ -211,10 +211,10 @@ class DependencyParser(Solving, _WithStages):
             projective = share <= _MOST_CROSSING
             if self.verbose:
                 note(f"{share:.1%} of heads make arcs cross, so the parser is {'' if projective else 'not '}projective")
-        options = {"columns": [*COLUMNS, *sorted(read)], "n_candidates": self.n_candidates}
+        options: dict[str, Any] = {"columns": [*COLUMNS, *sorted(read)], "n_candidates": self.n_candidates}
         return DependencyTree(
             bool(projective), bool(projective), templates=[*TEMPLATES, *ROLE_TEMPLATES, *extra], **options
-        )  # type: ignore[arg-type]
+        )
 
 
 def _treebank(X: Any, y: Any) -> list[Dependencies]:

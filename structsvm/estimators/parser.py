@@ -30,7 +30,7 @@ _PRESETS = {"default": "tagged", "lexical": "lexical", "basic": "basic"}
 
 
 class ParsedText(NamedTuple):
-    """A sentence of raw text. Each word has its `(start, end)` in characters. The tree spells quotes as treebanks do."""
+    """A sentence of raw text. Each word has its `(start, end)` in characters. The tree respells quotes."""
 
     words: list[str]
     offsets: list[tuple[int, int]]

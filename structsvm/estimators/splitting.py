@@ -30,7 +30,8 @@ _TEMPLATES = """
     kind[s-3] kind[s-2] kind[s-1] kind[s] kind[s+1]; left[s] kind[s+1]; right[s+1] kind[s] kind[s+1]; left[s] right[s+1]
     left_shape[s] right_shape[s+1]; letters[s] kind[s] word[s+1]; letters[s-1] word[s] kind[s+1]
     word[s] letters_ahead[s+1] kind[s+1]; letters[s] word[s+1] letters_ahead[s+2]; letters[s] letters_ahead[s+1] kind[s]
-    left_shape[s] kind[s] right[s+1]; left[s] right_shape[s+1]; word[s] before[s] kind[s+1]; kind[s] right[s+1] after[s+1]
+    left_shape[s] kind[s] right[s+1]; left[s] right_shape[s+1]; word[s] before[s] kind[s+1]
+    kind[s] right[s+1] after[s+1]
 """
 _SENTENCES_IN_A_ROW, _CHARACTERS_AT_A_TIME = 8, 1 << 16
 
@@ -83,7 +84,7 @@ class Splitter:
 
     @classmethod
     def from_state(cls, state: dict[str, Any] | None) -> Self | None:
-        return None if state is None else cls(**state | {"stage": Stage.from_state(state["stage"])})
+        return None if state is None else cls(Stage.from_state(state["stage"]), state["expansions"], state["spaced"])
 
     def _sentences(self, text: str, first: int, last: int, labels: Iterator[int]) -> Iterator[Dependencies]:
         tokens, cuts = list[Token](), list[int]()

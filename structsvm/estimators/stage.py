@@ -20,7 +20,7 @@ from structsvm.structures.multiclass import Multiclass
 from structsvm.weights.space import scored, split_weights
 
 _MOST_FEATURES = 1 << 20  # of one template
-_MANY_ITEMS = (20_000, 150_000)  # past each, a feature must be seen once more
+_FEW_ITEMS = 20_000  # with more, a feature must be seen twice
 FOLDS = 5
 
 
@@ -50,7 +50,7 @@ class Stage:
         cls, name: str, templates: Sequence[str], items: Items, labels: Sequence[Any], chain: bool, **params: Any
     ) -> Self:
         """`params` go to `StructuredSVM`. Without `chain`, an item whose label is None is left out."""
-        verbose, min_count = params.pop("verbose", False), 1 + int(np.searchsorted(_MANY_ITEMS, len(labels)))
+        verbose, min_count = params.pop("verbose", False), 1 + (len(labels) > _FEW_ITEMS)
         kept = [
             FeatureTable.learn(
                 [each], items.tokens.keys([each], items.places, items.places), min_count, _MOST_FEATURES
@@ -63,7 +63,7 @@ class Stage:
             stage.model.fit(*stage._sequences(items, labels))
         else:
             known = np.flatnonzero([label is not None for label in labels])
-            stage.model.fit(stage._rows(items)[known], [labels[j] for j in known])
+            stage.model.fit(stage._rows(items)[known], [labels[j] for j in known.tolist()])
         if verbose:
             note(f"{name}: {stage.model.history_[-1]['seconds']:.1f} s, gap {stage.model.gap_:.2%}")
         return stage

@@ -115,7 +115,7 @@ class Tagger(OnStructure):
 
     @property
     def labels_(self) -> list[Any]:
-        return sorted(set(self.structure_.tags_)) if isinstance(self.structure_, Segments) else self._fitted.labels_
+        return sorted(set(self._fitted.tags_)) if isinstance(self.structure_, Segments) else self._fitted.labels_
 
     @property
     def vocabulary_(self) -> frozenset[str] | None:

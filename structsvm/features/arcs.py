@@ -144,7 +144,7 @@ class ArcFeatures:
         self = cls(columns, templates, [tag for tag, _ in tags], n_bits, n_candidates, np.zeros(size, np.float32))
         pairs = self.pairs(sentences)[0]
         every, true = (
-            sum(np.bincount(column, minlength=size) for column in self._coarse(pairs, *ends).T)
+            np.sum([np.bincount(column, minlength=size) for column in self._coarse(pairs, *ends).T], axis=0)
             for ends in (pairs.arcs(), ((pairs.first[pairs.sentence_of] + heads)[heads >= 0], pairs.words[heads >= 0]))
         )
         rate = (1 + true.sum()) / (2 + every.sum())

@@ -87,7 +87,7 @@ class Pairs:
 
         Their indices lie end to end in one array, so that training need not copy them.
         """
-        jobs = []
+        jobs: list[Any] = []
         for templates, n_bits, heads, dependents, kept in requests:
             kept = np.ones(len(heads), bool) if kept is None else kept
             inside = all(not len(at) or 0 <= at.min() <= at.max() < len(self._classes) for at in (heads, dependents))
@@ -111,12 +111,12 @@ class Pairs:
         """Spell out one feature of a pair, for a template without `between`."""
         number, values = _describe(head, dependent, self._classes)[0], []
         direction = ("left", "right", "root")[min(number & 3, 2)]
-        of_pair = {"direction": direction, "distance": f"{direction} {_DISTANCES[number >> 2 & 15]}"}
+        of_pair: dict[str, Any] = {"direction": direction, "distance": f"{direction} {_DISTANCES[number >> 2 & 15]}"}
         of_pair |= {"like_head": number >> 6 & 3, "like_dependent": number >> 8 & 3}
         words = self.words[self.sentence_of == self.sentence_of[np.searchsorted(self.words, dependent)]]
         for term, (name, end, shift) in zip(template.split(), parse_template(template, list(self._attributes))):
             if end and (at := (head if end == "h" else dependent) + shift) in words:
-                values.append(f"{term}={self._attributes[name][np.searchsorted(self.words, at)]}")
+                values.append(f"{term}={self._attributes[name][int(np.searchsorted(self.words, at))]}")
             else:
                 values.append(f"{term}={of_pair.get(name, '<edge>')}")
         return " ".join(values)
@@ -181,7 +181,7 @@ def _write_rows(
                 indices[end] = 0
             end += 1
         elif len(indices) or n_between:
-            number, once, twice = _describe(np.int64(heads[pair]), np.int64(dependents[pair]), classes)
+            number, once, twice = _describe(heads[pair], dependents[pair], classes)
             at_head, at_dependent = keys[heads[pair]], keys[dependents[pair]]
             if not len(indices):
                 end += len(plan) - n_between

@@ -1,4 +1,4 @@
-"""The features of a dependency parser's other stages: each word's likely role before parsing, and its relation after."""
+"""The features of a dependency parser's other stages: each word's role before parsing, and its relation after."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -16,11 +16,12 @@ _ROLES = """
 """
 _RELATIONS = """
     lower side; suffix tag side; ending tag head_tag; rivals head_rivals side; role head_tag side; role head_role
-    tag head_tag distance; lower head_tag side; tag head_lower side; tag head_suffix side; lower head_lower; shape head_shape
+    tag head_tag distance; lower head_tag side; tag head_lower side; tag head_suffix side; lower head_lower
     first_lower tag head_tag; first_lower head_lower; first_tag tag head_tag side; last_tag tag head_tag; last_lower tag
     head_first_lower tag side; head_first_tag head_tag tag side; grand_tag head_tag tag; children tag side
-    head_children tag side; previous_tag tag head_tag side; next_tag tag head_tag side; previous_lower tag; next_lower tag
-    marker tag head_tag; auxiliary head_suffix tag side; children head_tag
+    head_children tag side; previous_tag tag head_tag side; next_tag tag head_tag side; previous_lower tag
+    marker tag head_tag; auxiliary head_suffix tag side; children head_tag; shape head_shape; next_lower tag
+    head_lower head_children tag; lower head_tag head_children
 """
 ROLE_TEMPLATES = [each.strip() for each in re.split("[;\n]", _ROLES.strip())]
 RELATION_TEMPLATES = [re.sub(r"(\w+)", r"\1[s]", each.strip()) for each in re.split("[;\n]", _RELATIONS.strip())]

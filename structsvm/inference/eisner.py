@@ -142,7 +142,7 @@ def _trace_back(n: int, root: int, splits: Array, stack: Ints, heads: Ints) -> N
     while size:
         size -= 1
         kind, a, b = stack[size, 0], stack[size, 1], stack[size, 2]
-        m, side = np.int64(splits[kind, a, b]), kind % 2
+        m, side = splits[kind, a, b], kind % 2
         if kind == _GAP:
             size = _push(stack, _push(stack, size, _CLOSED_RIGHT, a, m), _CLOSED_LEFT, b, m + 1)
         elif kind <= _CLOSED_LEFT:

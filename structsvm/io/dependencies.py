@@ -26,7 +26,7 @@ _RANGE = re.compile(r"([0-9]+)-([0-9]+)")
 
 @public()
 class Token(NamedTuple):
-    """The characters from `start` up to `end` of a text. A multiword token, such as Spanish "del", has several words."""
+    """The characters from `start` up to `end` of a text. A multiword token has several words."""
 
     form: str
     start: int
@@ -205,7 +205,7 @@ def sentence_of(
     forms, tags = (list(map(intern, columns.get(name, "_" * len(words)))) for name in ("form", "upos"))
     text, pieces, n_covered, n_seen = None, list[tuple[str, tuple[str, ...], bool]](), 0, 0
     for number, line in block:
-        if (row := words.get(number)) is not None:
+        if row := words.get(number, []):
             if (n_seen := n_seen + 1) > n_covered:
                 pieces.append((forms[n_covered], (forms[n_covered],), "SpaceAfter=No" not in row[-1]))
                 n_covered += 1

@@ -1,9 +1,9 @@
 """The scores of the CoNLL 2018 shared task on parsing from raw text (Zeman and others 2018)."""
 
-import os
 import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,7 +68,7 @@ def dependency_scores(gold: Iterable[Any], predicted: Iterable[Any]) -> Dependen
     """
     truth, guess = _Corpus(gold), _Corpus(predicted)
     if truth.text != guess.text:
-        at = len(os.path.commonprefix([truth.text, guess.text]))
+        at = len(list(takewhile(bool, map(str.__eq__, truth.text, guess.text))))
         raise ValueError(
             f"the texts differ: the gold one has {truth.text[at : at + 20]!r} for {guess.text[at : at + 20]!r}"
         )

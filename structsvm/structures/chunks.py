@@ -65,7 +65,7 @@ def scheme_of(tags: Iterable[Tag]) -> Rules:
 
 
 def spelling_of(labels: Iterable[str], types: Sequence[str]) -> list[str]:
-    """Return the tag of a token outside, then of each type alone, first, in the middle and last, as `labels` have it."""
+    """Return how `labels` tag a token outside, and then each type alone, first, in the middle and last."""
     spelled: dict[Any, str] = {parse_tag(label): label for label in sorted(labels)}
     tags = [Tag(letter, type) for letter in LETTERS[scheme_of(spelled)] for type in types]
     return [spelled.get(tag, "-".join(filter(None, tag))) for tag in (OUTSIDE, *tags)]

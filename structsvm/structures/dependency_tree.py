@@ -143,7 +143,10 @@ class DependencyTree(PartStructure):
         if not self.projective:
             return [(heads.tolist(), score) for heads, score in arborescence.k_best(_by_word(batch, scores), k)]
         found = ((np.sort(keys), score) for keys, score in hypergraph.k_best(self._graph(batch), scores, k))
-        return [(self.batch_outputs(batch, CellVectors.stack([(keys, keys)]))[0], score) for keys, score in found]
+        return [
+            (self.batch_outputs(batch, CellVectors.stack([(keys, np.ones(len(keys)))]))[0], score)
+            for keys, score in found
+        ]
 
     def decode_marginals(self, batch: Batch, scores: list[Floats]) -> list[Floats]:
         self.decode_batch(batch, scores)  # this refuses a sentence with no tree

@@ -36,7 +36,9 @@ def first_fault(heads: Sequence[Any]) -> tuple[int, str] | None:
     """Return the position and the cause of the first reason why no tree has these heads. None is any head."""
     root = None
     for position, head in enumerate(heads):
-        if head is not None and not ((type(head) is int or isinstance(head, Integral)) and 0 <= head <= len(heads)):
+        if head is not None and not (
+            (type(head) is int or isinstance(head, Integral)) and 0 <= int(head) <= len(heads)
+        ):
             return position, f"the head {head!r} is neither 0, for the root, nor a word's number from 1 to {len(heads)}"
         if head == 0 and root is not None:
             return position, f"words {root} and {position + 1} both have the head 0, but a tree has one root"

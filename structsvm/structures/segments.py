@@ -144,7 +144,7 @@ class Segments(DynamicProgram):
 
     def cell_losses(self, x: Any, y: Any) -> Sequence[Any]:
         costs = self._costs()
-        states = [c for block, _, c in sorted(self.cells(x, y)) if block == TOKENS and c < len(costs)]
+        states = [c for block, _, c in sorted(map(tuple, self.cells(x, y))) if block == TOKENS and c < len(costs)]
         return [costs[np.array(states, np.int64)], *[None] * (len(self.blocks()) - 1)]
 
     def batch_losses(self, batch: TrainingBatch) -> Tables:
@@ -194,7 +194,7 @@ class Segments(DynamicProgram):
     def from_saved_params(cls, params: dict[str, Any], supplied: Any) -> "Segments":
         if params["span_features"] and getattr(supplied, "span_features", None) is None:
             raise CodeNeededError("it has your span features: call load(path, structure=Segments(span_features=...))")
-        return cls(**params | {"span_features": supplied.span_features if params["span_features"] else None})
+        return cls(**params).set_params(span_features=supplied.span_features if params["span_features"] else None)
 
     def _costs(self) -> Floats:
         """Return the loss of each of a token's columns, for each true place and label."""
