@@ -8,7 +8,19 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import Bench, MissingDataError
 
-SUITES = ("ocr", "own", "tagging", "kernels", "graphs", "parsing", "threads", "scaling", "cluster", "startup")
+SUITES = (
+    "ocr",
+    "own",
+    "tagging",
+    "kernels",
+    "graphs",
+    "parsing",
+    "learning",
+    "threads",
+    "scaling",
+    "cluster",
+    "startup",
+)
 LONG_SUITES = ("dependencies", "release", "presets", "craft", "large_kernel")
 
 

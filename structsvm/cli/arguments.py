@@ -49,6 +49,10 @@ def _add_use(commands: Any) -> None:
     predict.add_argument("file", nargs="?", default="-", metavar="FILE", help="by default, standard input")
     predict.add_argument("--text", action="store_true", help="the file is raw text, to split into sentences and words")
     predict.add_argument("--json", action="store_true", help="print a line of JSON for each sentence, with offsets")
+    predict.add_argument("--confidence", action="store_true", help="print probabilities too")
+    predict.add_argument(
+        "--k-best", type=options.count, metavar="K", help="print the K best outputs, with probabilities"
+    )
     trees = predict.add_argument_group("for a parser")
     trees.add_argument("--tagged", action="store_true", help="tokens are word/TAG")
     trees.add_argument("--skip-bad", action="store_true", help="skip and report the sentences that cannot be read")

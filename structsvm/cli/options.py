@@ -65,7 +65,7 @@ def add_extra_features(group: Any) -> None:
 
 
 def flag(name: str) -> str:
-    return "-C" if name == "C" else "--" + name.replace("_", "-")
+    return {"C": "-C", "earlier": "--from"}.get(name, "--" + name.replace("_", "-"))
 
 
 def refuse(args: argparse.Namespace, unwanted: tuple[str, ...], reason: str) -> None:

@@ -37,6 +37,7 @@ def _add_tagger(kinds: Any) -> None:
         "--segments", action="store_true", default=None, help="for chunk tags: a semi-Markov model, not a chain"
     )
     parser.add_argument("--no-splitter", action="store_true", help=_NO_SPLITTER)
+    _add_objective(parser)
     _add_kernel(parser, "linear")
     _add_solver(parser, C=0.1)
 
@@ -51,6 +52,7 @@ def _add_classifier(kinds: Any) -> None:
     group.add_argument("--decoding", choices=_DECODINGS, metavar="NAME", help=", ".join(_DECODINGS))
     group.add_argument("--n-tasks", type=int, metavar="N", help="the length of a random code")
     group.add_argument("--joint", action="store_true", help="train the tasks together")
+    _add_objective(parser)
     _add_kernel(parser, "linear")
     _add_solver(parser, C=1)
 
@@ -84,6 +86,7 @@ def _add_dependency_parser(kinds: Any) -> None:
     parser.add_argument("--n-candidates", type=options.count, metavar="N", help="heads with features (default: 10)")
     parser.add_argument("--no-splitter", action="store_true", help=_NO_SPLITTER)
     parser.add_argument("--skip-bad", action="store_true", help="skip and count the sentences that are no trees")
+    parser.add_argument("--partial", action="store_true", help="a head or a relation may be _, for unknown")
     _add_solver(parser, C=0.04)
 
 
@@ -91,7 +94,7 @@ def _trainer(kinds: Any, name: str, summary: str, run: str) -> argparse.Argument
     parser = add_command(kinds, name, summary, f"tasks.{run}")
     parser.add_argument("files", nargs="+", metavar="FILE", help="plain or gzipped; - is standard input")
     parser.add_argument("-o", "--output", required=True, metavar="MODEL", help="where to save the model")
-    parser.add_argument("--dev", metavar="FILE", help="held-out examples, to score while training and to choose C")
+    parser.add_argument("--dev", metavar="FILE", help="held-out examples, to choose C and to calibrate")
     parser.add_argument("-q", "--quiet", action="store_true", help="show no progress")
     options.add_common(parser)
     return parser
@@ -104,6 +107,17 @@ def _add_features(parser: argparse.ArgumentParser, intercept: bool = True) -> An
     if intercept:
         group.add_argument("--no-intercept", action="store_true", help="add no constant feature")
     return group
+
+
+def _add_objective(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("what is learnt")
+    summary = "go on from this model and stay near it, without its old examples"
+    group.add_argument("--from", dest="earlier", metavar="MODEL", help=summary)
+    group.add_argument("--l1", type=float, help="a penalty that makes weights 0, for a small model")
+    summary = "'balanced', or the weight of a label's mistakes; repeatable"
+    group.add_argument("--class-weight", action="append", metavar="LABEL=WEIGHT", help=summary)
+    group.add_argument("--unknown", metavar="MARK", help="the label that says that a label is not known")
+    group.add_argument("--hidden-states", type=options.count, metavar="N", help="split each label into N states")
 
 
 def _add_kernel(parser: argparse.ArgumentParser, default: str) -> None:

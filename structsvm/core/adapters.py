@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from structsvm.arrays import Floats, Ints, len_of
-from structsvm.core.batches import Batch, Encoded, Outputs, TrainingBatch, Traits, map_batches
+from structsvm.core.batches import Batch, Encoded, Outputs, Tables, TrainingBatch, Traits, map_batches
 from structsvm.core.encoding import cells_of, for_each, inputs_of, packed_cells
+from structsvm.core.growth import Renumbering
 from structsvm.core.parameters import equal
-from structsvm.core.parts import PartStructure, check_decodes, is_bypassed, search_each
+from structsvm.core.parts import PartStructure, check_decodes, is_bypassed, search_each, takes_partial
 from structsvm.core.restrictions import Restrictions
 from structsvm.core.structure import (
     Structure,
@@ -57,7 +58,13 @@ def carried_weights(old: PartStructure, coef: Floats, new: PartStructure) -> Flo
     if before and now and before.columns is not None and now.columns is not None:
         return now.dense(*now.index(dict(zip(before.columns, coef.tolist()))))
     shapes = [[tuple(block[1:]) for block in each.sized_blocks()] for each in (old, new)]
-    return coef if shapes[0] == shapes[1] and equal(old.weights_meaning(), new.weights_meaning()) else None
+    if shapes[0] == shapes[1] and equal(old.weights_meaning(), new.weights_meaning()):
+        return coef
+    return None if (found := renumbering(old, new)) is None else found.weights(coef)
+
+
+def renumbering(old: PartStructure, new: PartStructure) -> Renumbering | None:
+    return None if joint_features(old) or joint_features(new) else Renumbering.between(unwrapped(old), unwrapped(new))
 
 
 class Adapter(PartStructure):
@@ -137,9 +144,20 @@ class OneByOne(Adapter):
             self.structure.candidates(X[0])  # says what is missing now, and not at the first prediction
         kind = PartStructure if is_bypassed(self.structure) else type(self.structure)
         encoded = kind.encode_batch(self.structure, X, Y, learn=learn, first=first)
-        if Y is not None:
+        if Y is not None and not takes_partial(self.structure):
             self._check_truth(X, Y)
         return encoded
+
+    def batch_completions(self, batch: TrainingBatch) -> Tables | None:
+        return (PartStructure if is_bypassed(self.structure) else type(self.structure)).batch_completions(
+            self.structure, batch
+        )
+
+    def complete_batch(self, batch: TrainingBatch, weights: Floats) -> CellVectors:
+        examples, scores = batch.examples.tolist(), batch.plus(batch.scores(weights), batch.completions or ())
+        with self._own() as structure:
+            outputs = for_each(structure.decode, examples, inputs_of(batch.X, examples), batch.each(scores))
+        return CellVectors.stack([self._vector(batch, *pair) for pair in zip(examples, outputs)])
 
     def masked(self, batch: Batch, restrictions: Restrictions | None = None) -> Batch:
         return self.structure.masked(batch, restrictions)

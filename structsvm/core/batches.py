@@ -57,7 +57,7 @@ class Traits(NamedTuple):
     certificate: str = "exact"  # names the set of outputs that the decoder searches
     rescales_slack: bool = False  # whether `search_batch` can maximise the slack-rescaled hinge
     has_marginals: bool = False  # whether `search_marginals` is exact
-    polytope: Simplices | CappedSimplex | None = None  # of the marginals, if a solver can step on it directly
+    polytope: Simplices | CappedSimplex | None = None  # of the marginals and `batch.truth`, to step on directly
     least_loss: float | None = None  # of a wrong output, if known
     # A constant added to every output's loss, and no part of the objective. It keeps the true output from ever
     # being the best, where that is no candidate.
@@ -191,6 +191,7 @@ class TrainingBatch(Batch):
     truth: CellVectors  # of the whole data set, as are the next two
     losses: Tables = ()
     truth_totals: Floats | None = None  # of `losses`
+    completions: Tables | None = None  # if some truth is partly known: minus infinity for the cells that it rules out
 
     def loss_of(self, cells: CellVectors) -> Floats:
         """Return each example's loss: the sum of the loss tables over its cells, less that over the truth's."""

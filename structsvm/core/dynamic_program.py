@@ -11,9 +11,9 @@ import numpy as np
 
 from structsvm.arrays import Floats, Ints, len_of, owners
 from structsvm.core.batches import Batch, CellTable, Tables, TrainingBatch, Traits
-from structsvm.core.encoding import cells_of, for_each, inputs_of, row_counts
+from structsvm.core.encoding import cells_of, for_each, inputs_of, row_counts, tables_of
 from structsvm.core.parameters import attributes_of, quick_digest
-from structsvm.core.parts import PartStructure
+from structsvm.core.parts import PartStructure, takes_partial
 from structsvm.core.polytopes import Simplices
 from structsvm.core.structure import StructureError, about_example
 from structsvm.inference import hypergraph
@@ -49,6 +49,9 @@ class DynamicProgram(PartStructure):
         raise self._missing("recurrence(size, scores)")
 
     def cell_losses(self, x: Any, y: Any) -> Sequence[Any] | None:
+        if takes_partial(self):
+            ruled_out = tables_of(self, "ruled_out_cells", shapes := self.part_shapes(x), x, y)[0]
+            return [None if ruled_out is None else np.isinf(ruled_out), *[None] * (len(shapes) - 1)]
         losses = np.ones((shapes := self.part_shapes(x))[0])
         for block, row, column, _ in cells_of(self, x, y, shapes):
             if block == 0:
@@ -56,6 +59,8 @@ class DynamicProgram(PartStructure):
         return [losses, *[None] * (len(shapes) - 1)]
 
     def batch_losses(self, batch: TrainingBatch) -> Tables | None:
+        if batch.completions is not None:
+            return [(table := batch.completions[0]) and table._replace(values=1.0 * np.isinf(table.values))]
         blocks, rows, columns = unpack(batch.truth.keys)
         rows, columns = (rows + batch.starts(0)[owners(batch.truth.starts)])[blocks == 0], columns[blocks == 0]
         # Rows with the same single true column share their losses, as do those with none.
@@ -73,7 +78,7 @@ class DynamicProgram(PartStructure):
         graphs = (self._graph(batch, key) for key in range(len(keys)))
         checksums, flat = map(np.array, zip(*((graph.checksum(), _is_flat(graph)) for graph in graphs)))
         labels = unpack(batch.truth.keys)[2]
-        if flat.all() and len(labels) == len(batch) and (batch.truth.coefs == 1).all():
+        if flat.all() and batch.completions is None and len(labels) == len(batch) and (batch.truth.coefs == 1).all():
             traits = traits._replace(polytope=Simplices.flat(labels, 1.0 - np.eye(batch.blocks[0].n_columns)))
         return traits._replace(signature=[checksums[self._keys(batch)[1]]])
 
@@ -99,6 +104,9 @@ class DynamicProgram(PartStructure):
 
     def decode_max_marginals(self, batch: Batch, scores: list[Floats]) -> list[Floats]:
         return hypergraph.max_marginals(self._only_graph(batch), scores)
+
+    def decode_log_partition(self, batch: Batch, scores: list[Floats]) -> float:
+        return hypergraph.marginals(self._only_graph(batch), scores)[1]
 
     def n_derivations(self, x: Any) -> float:
         """Return the number of the recurrence's derivations for an input that have no forbidden cell."""

@@ -144,16 +144,16 @@ def cells_of(structure: Any, x: Any, y: Any, shapes: Sequence[tuple[int, ...]]) 
 
 
 def checked_table(table: Any, shape: tuple[int, ...], method: str, block: Block) -> Floats:
-    """Return one of the tables of `cell_losses`, or one of `forbidden_cells` as 0 and minus infinity."""
+    """Return one of the tables of `cell_losses`, or a mask as 0 and minus infinity."""
     try:
         values = np.asarray(table, np.float64)
         values = values if values.shape == shape else np.broadcast_to(values, shape)
     except (TypeError, ValueError):
         got = getattr(table, "shape", type(table).__name__)
         raise StructureError(f"{method} must give block {block.name!r} a table of shape {shape}, got {got}") from None
-    if method == "forbidden_cells":
+    if method != "cell_losses":
         if not ((values == 0) | (values == 1) | (values == -np.inf)).all():
-            raise StructureError(f"forbidden_cells must give block {block.name!r} True where a cell is forbidden")
+            raise StructureError(f"{method} must give block {block.name!r} True where a cell is forbidden")
         return np.where(values != 0, -np.inf, 0.0)
     if not np.isfinite(values).all():
         raise StructureError(f"cell_losses gave block {block.name!r} a NaN or infinite loss")

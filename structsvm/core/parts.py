@@ -7,11 +7,12 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import logsumexp, softmax
 
 from structsvm.arrays import Floats, len_of
 from structsvm.core import encoding
 from structsvm.core.batches import Batch, CellTable, Encoded, Outputs, Tables, TrainingBatch, Traits, map_batches
+from structsvm.core.confidence import Tempered, ratio
 from structsvm.core.encoding import cells_of, for_each, inputs_of, packed_cells, row_counts, tables_of
 from structsvm.core.parameters import attributes_of
 from structsvm.core.restrictions import Restrictions, numbers_below
@@ -88,13 +89,20 @@ class PartStructure(Structure):
         """Return a (rows, columns) table or None for each block. No output may have a cell where it is True."""
         return None
 
+    def ruled_out_cells(self, x: Any, y: Any) -> Sequence[Any] | None:
+        """Write this if a true output may be only partly known. Return tables, as `forbidden_cells` does.
+
+        They are True for the cells that contradict `y`. Training completes `y` itself, and never asks for its `cells`.
+        """
+        return None
+
     # One example at a time.
 
     def loss_on(self, x: Any, y: Any, y_hat: Any) -> float:
         if type(self).cell_losses is PartStructure.cell_losses or depth(self, "loss") <= depth(self, "cell_losses"):
             return self.loss(y, y_hat)
         losses = self._plus([np.zeros(shape) for shape in self.part_shapes(x)], "cell_losses", x, y)
-        loss = self._total(x, y_hat, losses) - self._total(x, y, losses)
+        loss = self._total(x, y_hat, losses) - (0.0 if takes_partial(self) else self._total(x, y, losses))
         return 0.0 if -1e-9 < loss < 0 else loss
 
     def decode(self, x: Any, scores: list[Floats]) -> Any:
@@ -164,6 +172,8 @@ class PartStructure(Structure):
 
     def part_scores(self, x: Any, w: Floats) -> list[Floats]:
         """Return the score of every cell of `x`: one (rows, columns) array per block."""
+        if isinstance(w, Tempered):
+            return [table / w.temperature for table in self.part_scores(x, w.weights)]
         tables = split_weights(self.sized_blocks(), np.asarray(w) if isinstance(w, list | tuple) else w)
         scores = [matrix @ table for matrix, table in zip(self.part_matrices(x), tables)]
         return self._plus(scores, "forbidden_cells", x)
@@ -196,7 +206,7 @@ class PartStructure(Structure):
         rows, numbers = encoding.stacked_features(self, X, learn, first), range(first, first + len_of(X))
         if Y is None:
             return Encoded(rows)
-        listed = for_each(lambda x, y: list(self.cells(x, y)), numbers, inputs_of(X), Y)
+        listed = for_each(lambda x, y: [] if takes_partial(self) else list(self.cells(x, y)), numbers, inputs_of(X), Y)
         return Encoded(rows, packed_cells(listed, Y, row_counts(rows), [b.n_columns for b in self.blocks()], numbers))
 
     def batch_losses(self, batch: TrainingBatch) -> Tables | None:
@@ -206,6 +216,18 @@ class PartStructure(Structure):
     def batch_forbidden(self, batch: Batch) -> Tables | None:
         """Return the cells that a whole data set rules out, as 0 and minus infinity, besides `forbidden_cells`."""
         return None
+
+    def batch_completions(self, batch: TrainingBatch) -> Tables | None:
+        """Return `ruled_out_cells` for a whole training set, as 0 and minus infinity; None if every truth is whole."""
+        return encoding.stacked_tables(self, "ruled_out_cells", batch, batch.Y) if takes_partial(self) else None
+
+    def batch_guesses(self, batch: TrainingBatch) -> Tables | None:
+        """Return scores by which to complete the truths at first. With None, the known parts teach that."""
+        return None
+
+    def complete_batch(self, batch: TrainingBatch, weights: Floats) -> CellVectors:
+        """Return the cells of each example's best output among those that agree with its truth."""
+        return self.decode_batch(batch, batch.plus(batch.scores(weights), batch.completions or ()))
 
     def batch_restrictions(self, batch: Batch, restrictions: Restrictions) -> list[Tables]:
         """Return the masks that a prediction's `known`, `allowed` and `forbidden` stand for.
@@ -281,6 +303,27 @@ class PartStructure(Structure):
                 tables[block][row, column] = max(tables[block][row, column], value)
         return tables
 
+    def decode_log_partition(self, batch: Batch, scores: list[Floats]) -> float:
+        """Return the logarithm of the sum of `exp(score(y))` over all outputs."""
+        return float(logsumexp([-np.inf, *self._feasible(batch.X[batch.examples[0]], scores, "probabilities")[2]]))
+
+    def output_probability(self, batch: Batch, scores: list[Floats], y: Any) -> float:
+        score = self._total(batch.X[batch.examples[0]], y, scores)
+        return 0.0 if score is None else ratio(score, self.decode_log_partition(batch, scores))
+
+    def part_probabilities(self, batch: Batch, scores: list[Floats], parts: list[Any]) -> Floats:
+        """Return the probability of each of some `output_parts`."""
+        return self.decode_marginals(batch, scores)[0][tuple(np.transpose(parts))]
+
+    def output_parts(self, x: Any, y: Any) -> list[Any]:
+        """Return the pieces of an output that get a probability: by default, each (row, column) in block 0."""
+        return list(dict.fromkeys((int(cell[1]), int(cell[2])) for cell in self.cells(x, y) if cell[0] == 0))
+
+    def judged_parts(self, x: Any, y: Any, y_hat: Any) -> dict[Any, bool]:
+        """Say of each part of a prediction whether the truth has it."""
+        true = set(self.output_parts(x, y))
+        return {part: part in true for part in self.output_parts(x, y_hat)}
+
     def search_marginals(
         self, batch: TrainingBatch, scores: list[Floats], loss_scale: float
     ) -> tuple[list[Floats], float]:
@@ -330,6 +373,29 @@ class PartStructure(Structure):
 
     def restore_learned(self, state: dict[str, Any]) -> None:
         self.feature_encoders_ = {block: FeatureEncoder.from_state(each) for block, each in state["feature_encoders"]}
+
+    def learn_more(self, X: Sequence[Any], Y: Sequence[Any]) -> None:
+        """For `partial_fit`, add the features and labels of more examples to those that are known."""
+        encoders = getattr(self, "feature_encoders_", {})
+        for block, examples in enumerate(encoding.features_by_block(self, X) if encoders else ()):
+            if block in encoders:
+                encoders[block] = encoders[block].grown(examples, encoding.learnt_features(self.blocks())[block])
+
+    def weight_names(self) -> list[tuple[Any, Any]]:
+        """Return the names of each block's features and of its columns, by which weights follow a change of either.
+
+        None stands for an axis whose numbers keep their meaning.
+        """
+        encoders = getattr(self, "feature_encoders_", {})
+        return [(encoders[b].all_names if b in encoders else None, None) for b in range(len(self.blocks()))]
+
+    def n_nodes(self, n_rows: int) -> int:
+        """Return how many loss weights an example takes, given its rows in block 0."""
+        return n_rows
+
+    def node_labels(self, X: Sequence[Any], Y: Sequence[Any]) -> Sequence[Sequence[Any]]:
+        """For `class_weight`, return the true label of each example's nodes, with None for an unknown one."""
+        raise self._missing("node_labels(X, Y), which class_weight needs")
 
     def summarise_partition(self, X: Sequence[Any], Y: Sequence[Any]) -> Any:
         """On a cluster, return what `initialize` would learn from one partition, in a form that merges.
@@ -410,6 +476,10 @@ def search_each(structure: PartStructure, batch: TrainingBatch, weights: Floats,
     (outputs, listed, losses), widths = zip(*found), [block.n_columns for block in batch.blocks]
     n_rows = batch.note("row counts", lambda: row_counts(batch.rows))[batch.examples]
     return Outputs(packed_cells(listed, outputs, n_rows, widths, examples), np.array(losses)), outputs
+
+
+def takes_partial(structure: Any) -> bool:
+    return overrides(structure, PartStructure, "ruled_out_cells")
 
 
 def is_bypassed(structure: PartStructure) -> bool:

@@ -11,19 +11,22 @@ from scipy import sparse
 
 from structsvm.arrays import Array, Floats, Ints
 from structsvm.core.adapters import Adapter, WholeVectors, joint_features, unwrapped
-from structsvm.core.batches import Outputs, TrainingBatch
+from structsvm.core.batches import CellTable, Outputs, TrainingBatch
 from structsvm.core.encoding import for_each, inputs_of, stacked_tables, tables_of
 from structsvm.core.parameters import attributes_of, digest, quick_digest
 from structsvm.core.parts import PartStructure
-from structsvm.core.polytopes import CappedSimplex
+from structsvm.core.polytopes import CappedSimplex, Simplices
 from structsvm.core.stretches import stretches
 from structsvm.core.structure import StructureError, checked_loss, depth, overrides
+from structsvm.errors import ExampleError
 from structsvm.features.numeric import check_indices
 from structsvm.weights.cells import CellVectors
+from structsvm.weights.penalty import Penalty
 from structsvm.weights.space import OpenSpace, Rows, Space, n_weights
 from structsvm.weights.sparse_space import SparseSpace, large_blocks
 
 _TABLES = ("cell_losses", "forbidden_cells", "batch_losses", "batch_forbidden")
+LAST_FIT = "for the last convex fit"
 _CHECKED_LOSSES = 8  # examples on which a structure's `loss` is compared with its tables
 
 
@@ -43,7 +46,7 @@ class Problem:
     """The features and true outputs of a data set, and the decoder over them. It has the attributes of `Traits`.
 
     `structure` comes from `adapted`. With `learn`, it is initialised from the data. `with_kernel` may replace the
-    space by another over the same rows.
+    space by another over the same rows. `loss_weights` has a weight for each node of each example.
     """
 
     def __init__(
@@ -54,20 +57,36 @@ class Problem:
         *,
         learn: bool = False,
         with_kernel: Callable[[Space], Space] = lambda space: space,
+        loss_weights: Sequence[Floats] | None = None,
     ) -> None:
-        self.structure, self.exact = structure, bool(structure.exact)
+        self.structure, self.penalty = structure, Penalty()
         self._whole = whole = _training_set(structure, X, Y, learn, with_kernel)
-        self.space, self.truth = whole.space, whole.truth
+        self.space, self.truth, self.exact = whole.space, whole.truth, bool(structure.exact)
+        structure.masked(whole)
+        whole.completions = structure.batch_completions(whole)
+        #: Whether some truth is only partly known, and whether the structure has guessed the rest.
+        self.latent, self.guessed = whole.completions is not None, False
+        if self.latent:
+            whole.completions = whole.checked_tables(whole.completions, "batch_completions")
+            self.guessed = (guesses := structure.batch_guesses(whole)) is not None
+            whole.masks.append(whole.checked_tables(guesses, "batch_guesses"))
+            whole.truth = self.truth = self._completed(self.space.zeros())
+            whole.masks.pop()
         own_tables = depth(structure, "cell_losses") < depth(structure, "batch_losses")
         losses = stacked_tables(structure, "cell_losses", whole, Y) if own_tables else structure.batch_losses(whole)
         whole.losses = whole.checked_tables(losses, "batch_losses")
+        row_weights = None if loss_weights is None else self._weigh_losses(loss_weights)
         whole.truth_totals = whole.totals(whole.truth, whole.losses)
-        for tables in structure.masked(whole).masks:
+        for tables in whole.masks:
             for example in np.flatnonzero(whole.totals(whole.truth, tables)):
                 raise StructureError(f"example {example}: the true output has a forbidden cell")
 
         traits = structure.batch_traits(whole)
         new_tables = depth(structure, *_TABLES) < depth(structure, "batch_traits")
+        if self.latent:
+            traits = traits._replace(rescales_slack=False, certificate=f"{traits.certificate}, {LAST_FIT}")
+        if row_weights is not None:
+            traits = traits._replace(polytope=_weighted(traits.polytope, row_weights), least_loss=None)
         if new_tables and not isinstance(traits.polytope, CappedSimplex):  # a base class stated these for its own
             traits = traits._replace(polytope=None, least_loss=None)
         if traits.polytope is not None and not traits.polytope.fit(self.space):
@@ -82,6 +101,8 @@ class Problem:
         new_decoder = depth(structure, "decode_batch") < depth(structure, "batch_traits")
         self.markov_order = None if self._own_search or new_decoder else order
         self._most_rows = int(np.diff(self.space.pool.first_row, axis=0).max(initial=0))
+        if self.latent or row_weights is not None:
+            return
         if not self._own_search:
             self._check_loss_is_its_tables()
         if isinstance(self._inner, PartStructure) and depth(self._inner, "cell_losses") < depth(
@@ -89,9 +110,38 @@ class Problem:
         ):
             for_each(self._check_least_loss, range(_CHECKED_LOSSES), inputs_of(X), Y[:_CHECKED_LOSSES])
 
+    def penalise(self, penalty: Penalty) -> None:
+        """Only working sets can take another penalty, so there is then no polytope to step on."""
+        self.penalty, self.marginal_shape = penalty, self.marginal_shape if penalty.is_plain else None
+
+    def complete(self, weights: Floats) -> Ints:
+        """Give each example the best completion of its truth, if that is better. Return those that changed."""
+        every, found = self._whole.examples, self._completed(weights := self.space.readable(weights))
+        gains = self.space.score(weights, every, found.minus(self.truth, every))
+        both = CellVectors.joined([self.truth, found])
+        self.take_truth(both.take(every + len(every) * (gains > 1e-9)))
+        return np.flatnonzero(gains > 1e-9)
+
+    def take_truth(self, truth: CellVectors) -> None:
+        self.truth = self._whole.truth = truth
+        self._whole.truth_totals = self._whole.totals(truth, self._whole.losses)
+        if isinstance(self.marginal_shape, Simplices):
+            now: Any = self.structure.batch_traits(self._whole).polytope
+            self.marginal_shape = self.marginal_shape._replace(truth=now.truth)
+
+    def losses_of(self, examples: Ints, vectors: CellVectors) -> Floats:
+        """Return the loss of each difference from a truth; minus infinity if it has a forbidden cell."""
+        batch = self._batch(examples)
+        return np.sum([batch.totals(vectors, tables) for tables in (batch.losses, *batch.masks)], axis=0)
+
     def list_large_blocks(self) -> None:
         """Hold only the touched weights of any large table. This is for a solver that keeps working sets."""
-        if self.marginal_shape is None and self.exact and (listed := large_blocks(self.space)):
+        if (
+            self.marginal_shape is None
+            and self.exact
+            and self.penalty.is_plain
+            and (listed := large_blocks(self.space))
+        ):
             self.space = self._whole.space = SparseSpace.for_training(self.space, listed)
 
     def search(self, examples: Ints, weights: Floats, rescaling: str) -> Outputs:
@@ -109,9 +159,12 @@ class Problem:
             bounds = np.full(len(examples), np.nan) if bounds is None and not self.exact else bounds
         return Outputs(cells, losses + self.offset, bounds)
 
-    def separate(self, examples: Ints, weights: Floats, rescaling: str) -> Constraints:
-        """Return the most violated constraint of each example."""
+    def separate(self, examples: Ints, weights: Floats, rescaling: str, completing: bool = False) -> Constraints:
+        """Return the most violated constraint of each example. With `completing`, against its best completion."""
         cells, losses, bounds = self.search(examples, self.space.readable(weights), rescaling)
+        if completing:
+            truth = self.structure.complete_batch(self._batch(examples), self.space.readable(weights))
+            return Constraints(examples, cells.minus(truth, np.arange(len(examples))), losses)
         vectors = cells.minus(self.truth, examples)
         if rescaling == "slack":
             vectors = vectors.scaled(losses)
@@ -182,6 +235,35 @@ class Problem:
         if features is None or features.index(dict.fromkeys(names, 1.0))[0].tolist() != list(range(len(names))):
             raise ValueError("its joint features have other names")
 
+    def _completed(self, weights: Floats) -> CellVectors:
+        batches = map(self._batch, np.array_split(self._whole.examples, math.ceil(len(self._whole) / 64)))
+        return CellVectors.joined(
+            [each.checked_cells(self.structure.complete_batch(each, weights), "the decoder") for each in batches]
+        )
+
+    def _weigh_losses(self, weights: Sequence[Floats]) -> Floats:
+        """Scale the losses of block 0, in which each node has an equal run of rows. Return each row's weight."""
+        whole, (table, *others) = self._whole, self._whole.losses
+        if table is None or any(each is not None for each in others):
+            name = type(unwrapped(self.structure)).__name__
+            raise ValueError(
+                f"{name} cannot weigh single nodes: that needs a batch decoder, and a loss on block 0 alone"
+            )
+        for example, (n_rows, own) in enumerate(zip(np.diff(whole.starts(0)).tolist(), weights)):
+            if len(own) != self.structure.n_nodes(n_rows):
+                raise ExampleError(
+                    example, None, f" has {self.structure.n_nodes(n_rows)} nodes, but {len(own)} loss weights"
+                )
+        sizes = np.array(list(map(len, weights)))
+        scales = np.concatenate(list(weights)).repeat((np.diff(whole.starts(0)) // np.maximum(sizes, 1)).repeat(sizes))
+        which = np.zeros(len(scales), np.int64) if table.which is None else table.which
+        distinct, index = np.unique(which + 1j * scales, return_inverse=True)
+        whole.losses = [
+            CellTable(table.values[distinct.real.astype(np.int64)] * distinct.imag[:, None], index),
+            *others,
+        ]
+        return scales
+
     def _batch(self, examples: Ints) -> TrainingBatch:
         return dataclasses.replace(self._whole, examples=examples)
 
@@ -237,3 +319,11 @@ def _checksum(arrays: Iterable[Array]) -> int:
     for array in arrays:
         checksum = zlib.crc32(np.ascontiguousarray(array).data, checksum)
     return checksum
+
+
+def _weighted(polytope: Any, row_weights: Floats) -> Any:
+    if not isinstance(polytope, Simplices) or not len(polytope.ends):  # a flat one bounds its slacks without the tables
+        return None
+    return polytope._replace(
+        loss_weights=polytope.loss_weights * row_weights[polytope.rows[: len(polytope.loss_weights)]]
+    )

@@ -11,7 +11,7 @@ from typing import Any, cast
 from structsvm.arrays import Floats
 from structsvm.core.adapters import WholeVectors, adapted, joint_features
 from structsvm.core.encoding import learnt_features
-from structsvm.core.parameters import attributes_of, digest
+from structsvm.core.parameters import attributes_of, digest, equal
 from structsvm.core.parts import PartStructure
 from structsvm.core.structure import Structure, StructureError, depth, overrides
 from structsvm.distributed.cluster import Cluster
@@ -43,6 +43,11 @@ def check_distributable(model: StructureEstimator) -> None:
         raise ValueError(f"on a cluster, solver must be 'marginal_dual' or 'cutting_plane'; got {model.solver!r}")
     if settings.rescaling == "slack" and model.solver != "cutting_plane":
         raise ValueError("on a cluster, rescaling='slack' needs solver='cutting_plane'")
+    structure = getattr(model, "structure", model)
+    plain: dict[str, Any] = {"l1": 0, "signs": None, "class_weight": None, "unknown": None, "hidden_states": 1}
+    for name, default in (plain | {"associative": False, "encoder": None}).items():
+        if not equal(getattr(model if hasattr(model, name) else structure, name, default), default):
+            raise ValueError(f"{name} cannot be used on a cluster: train on one machine")
 
 
 def train(model: StructureEstimator, structure: Structure, cluster: Cluster, examples: list[Any]) -> None:

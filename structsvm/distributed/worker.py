@@ -102,6 +102,8 @@ class PartitionHandle:
         if (self.fit, first) not in _LIVE:
             with numbered_from(first):
                 problem = Problem(own := adapted(copy.deepcopy(self.structure)), X, Y)
+            if problem.latent or any(block.sign for block in problem.space.blocks):
+                raise ValueError("partial labels and signed weights cannot be used on a cluster: train on one machine")
             settings = dataclasses.replace(self.settings, seed=self.settings.seed + first, max_time=np.inf)
             partition = Partition(problem, self.C * weights, settings)
             _LIVE[self.fit, first] = problem, joint_features(own), partition, threading.Lock()

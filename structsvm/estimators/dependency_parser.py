@@ -11,11 +11,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from structsvm.arrays import offsets
 from structsvm.core.batches import map_batches
+from structsvm.core.confidence import Confidence
 from structsvm.core.examples import as_examples, paired_examples, sample_weights
 from structsvm.core.restrictions import Restrictions
 from structsvm.errors import ExampleError
 from structsvm.estimators import parameters
-from structsvm.estimators.base import Solving, StructureEstimator
+from structsvm.estimators.base import Solving
+from structsvm.estimators.confidence import Confident
 from structsvm.estimators.dependency_stages import COLUMNS, Stages, Tokens
 from structsvm.estimators.progress import note
 from structsvm.estimators.splitting import Splitter, split_text
@@ -36,7 +38,7 @@ _MOST_CROSSING = 0.03  # of heads: if a projective model would lose more, that o
 _BATCH, _N_NAMED, _SAMPLE = 256, 200, 2000
 
 
-class _WithStages(StructureEstimator):
+class _WithStages(Confident):
     """The parser's fitted state besides its weights."""
 
     _stages: Stages
@@ -159,15 +161,42 @@ class DependencyParser(Solving, _WithStages):
         return self.predict(split_text(text, self._splitter), **options)
 
     def k_best(
-        self, sentence: Any, k: int, *, keep_tags: bool = False, **restrictions: Any
+        self, sentence: Any, k: int, *, keep_tags: bool = False, probabilities: bool = False, **restrictions: Any
     ) -> list[tuple[Dependencies, float]]:
-        """Return up to `k` trees of one sentence with their scores, best first. They all have the same tags."""
+        """Return up to `k` trees of one sentence with their scores or `probabilities`, best first.
+
+        They all have the same tags. With `probabilities`, each also has the `confidence` of its heads.
+        """
         parameters.check("k_best", k=k)
         check_is_fitted(self)
         some, paired = _sentences([sentence], keep_tags)
         tokens, attributes = self._stages.before(some, keep_tags or paired)
-        found = self._fitted.k_best(_with_columns(tokens, some, self._fitted.columns)[0], self._coef, k, **restrictions)
-        return [(_parsed(some[0], tokens[0], y, self._stages.after(attributes, [y])[0]), score) for y, score in found]
+        found = self._fitted.k_best(
+            x := _with_columns(tokens, some, self._fitted.columns)[0], self._coef, k, **restrictions
+        )
+        trees = [_parsed(some[0], tokens[0], y, self._stages.after(attributes, [y])[0]) for y, _ in found]
+        for tree in trees if probabilities else ():
+            tree.confidence = self._part_probabilities(x, tree.heads, **restrictions).tolist()
+        found = self._with_probabilities(x, found, **restrictions) if probabilities else found
+        return [(tree, value) for tree, (_, value) in zip(trees, found)]
+
+    def calibrate(self, X: Any, y: Any = None) -> Self:
+        """Fit the temperature of all probabilities on held-out trees. Predictions stay as they are."""
+        parsed = self.predict(trees := _treebank(X, y))
+        return self._calibrate(self._tokens(trees, False), *([each.heads for each in some] for some in (trees, parsed)))
+
+    def predict_confidence(self, X: Any, *, keep_tags: bool = False, **restrictions: Any) -> list[Confidence]:
+        """Return each best tree with the probability of all its heads. The tree's `confidence` has that of each."""
+        parsed = self.predict(X := as_examples(X, "X"), keep_tags=keep_tags, **restrictions)
+        found = self._confidences(self._tokens(X, keep_tags), [each.heads for each in parsed], **restrictions)
+        return [
+            each._replace(output=dataclasses.replace(tree, confidence=list(each.parts.values())))
+            for tree, each in zip(parsed, found)
+        ]
+
+    def _tokens(self, X: Any, keep_tags: bool) -> list[Tokens]:
+        sentences, paired = _sentences(X, keep_tags)
+        return _with_columns(self._stages.before(sentences, keep_tags or paired)[0], sentences, self._fitted.columns)
 
     def evaluate(self, X: Any, y: Any = None, *, keep_tags: bool = False, from_text: bool = False) -> DependencyScores:
         """Return the scores of the CoNLL 2018 shared task. `from_text` starts from the trees' raw text."""

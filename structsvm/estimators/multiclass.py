@@ -4,12 +4,17 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
+from scipy.special import softmax
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 
 from structsvm.arrays import Array, Floats
+from structsvm.core.encoding import inputs_of
 from structsvm.core.restrictions import Restrictions
 from structsvm.estimators.base import Solving
+from structsvm.estimators.confidence import Confident
 from structsvm.estimators.flat import FlatClassifier
+from structsvm.estimators.shaping import Shaping
 from structsvm.pickling import public
 from structsvm.structures.labels import LabelSet
 from structsvm.structures.multiclass import Multiclass
@@ -17,11 +22,11 @@ from structsvm.structures.multiclass import Multiclass
 
 @public()
 @dataclass(eq=False, repr=False)
-class MulticlassSVM(Solving, FlatClassifier):
+class MulticlassSVM(Shaping, Solving, FlatClassifier, Confident):
     """The multiclass SVM of Crammer and Singer, with a certificate.
 
-    `labels`, `cost_matrix` and `fit_intercept` are those of `Multiclass`. The other parameters, and the
-    attributes of the certificate, are those of `StructuredSVM`. The kernel may also be "precomputed".
+    `labels`, `cost_matrix`, `hidden_states` and `fit_intercept` are those of `Multiclass`. The other parameters,
+    and the attributes of the certificate, are those of `StructuredSVM`. The kernel may be "precomputed".
 
     Attributes
     ----------
@@ -36,6 +41,7 @@ class MulticlassSVM(Solving, FlatClassifier):
     fit_intercept: bool = True
     labels: Any = None
     cost_matrix: Any = None
+    hidden_states: int = 1
     rescaling: str = "margin"
 
     _structure_type = Multiclass
@@ -47,6 +53,30 @@ class MulticlassSVM(Solving, FlatClassifier):
             check_classification_targets(y)
             self._fit(self._structure(), X, y, sample_weight)
         return self
+
+    @available_if(lambda self: isinstance(self.kernel, str) and self.kernel == "linear")
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from more examples, as `StructuredSVM.partial_fit` does. New classes need not be declared."""
+        with self._all_or_nothing():
+            more = self.__sklearn_is_fitted__()
+            X, y = self._test_data(X, y) if more else self._training_data(X, y)
+            check_classification_targets(y)
+            structure = self._structure()
+            if classes is not None and self.labels is None and not more:
+                structure.labels = np.unique(classes)
+            self._fit(structure, X, y, sample_weight, more=more)
+        return self
+
+    def calibrate(self, X: Any, y: Any) -> Self:
+        """Fit the temperature of `predict_proba` on held-out examples."""
+        predicted, (X, y) = self.predict(X), self._test_data(X, y)
+        return self._calibrate(list(inputs_of(X)), y, predicted)
+
+    @available_if(lambda self: self._temperature is not None)
+    def predict_proba(self, X: Any) -> Floats:
+        """Return the (examples, classes) probabilities. This needs `calibrate`."""
+        scores = self._fitted.column_scores(self._test_data(X), self._coef, self._n_threads())
+        return softmax(scores / self._temperature, axis=1).reshape(len(scores), len(self.classes_), -1).sum(axis=2)
 
     def predict(self, X: Any) -> Array:
         X = self._test_data(X)
@@ -60,13 +90,22 @@ class MulticlassSVM(Solving, FlatClassifier):
     def _structure(self) -> Multiclass:
         """scikit-learn's metrics take the columns of scores to be in sorted order."""
         if self.labels is None:
-            return Multiclass(None, self.cost_matrix, self.fit_intercept)
+            return Multiclass(None, self.cost_matrix, self.fit_intercept, hidden_states=self.hidden_states)
         declared = LabelSet(list(self.labels))
         order = np.argsort(declared.array)
         return Multiclass(
-            declared.array[order], declared.costs(self.cost_matrix)[np.ix_(order, order)], self.fit_intercept
+            declared.array[order],
+            declared.costs(self.cost_matrix)[np.ix_(order, order)],
+            self.fit_intercept,
+            hidden_states=self.hidden_states,
         )
 
+    def _class_scores(self, X: Any) -> Floats:
+        X = self._test_data(X)
+        return self._fitted.label_scores(X, self._coef, self._n_threads())
+
     def _weight_rows(self) -> Floats:
+        if self.hidden_states > 1:
+            raise AttributeError("coef_ has a row for each class, and with hidden_states a class has several")
         weights = super()._weight_rows()
         return np.diff(weights, axis=0) if len(weights) == 2 else weights

@@ -22,6 +22,7 @@ _ALLOWED: dict[str, list[Any]] = {
     "coef0": [Interval(Real, -math.inf, math.inf, closed="neither")],
     "gamma": [_POSITIVE, StrOptions({"scale", "auto"})],
     "kernel": [StrOptions({"linear", "poly", "rbf", "precomputed"}), callable],
+    "l1": [Interval(Real, 0, math.inf, closed="left")],
     "max_time": [_UP_TO_INFINITY, None],
     "n_jobs": [Interval(Integral, 1, None, closed="left"), Interval(Integral, None, -1, closed="right"), None],
     "random_state": ["random_state", np.random.Generator],

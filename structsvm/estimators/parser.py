@@ -1,5 +1,6 @@
 """`MaxMarginParser`: from a treebank to a parser of raw sentences."""
 
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple, Self
@@ -8,20 +9,24 @@ from nltk import Tree
 from sklearn.utils.validation import check_is_fitted
 
 from structsvm.core.batches import map_batches
+from structsvm.core.confidence import Confidence
 from structsvm.core.examples import as_examples, paired_examples, sample_weights
 from structsvm.core.restrictions import Restrictions
 from structsvm.core.structure import CodeNeededError
 from structsvm.estimators import parameters
-from structsvm.estimators.base import Solving, StructureEstimator
+from structsvm.estimators.base import Solving
+from structsvm.estimators.confidence import Confident
 from structsvm.estimators.jackknife import restored_tagger, tagger_state, train_tagger, with_likely_tags
 from structsvm.estimators.splitting import split_text
 from structsvm.estimators.tagging import Tagger
 from structsvm.io.collector import collector_paused
 from structsvm.io.raw_text import penn_words, warn_if_untokenised
 from structsvm.metrics.brackets import BracketScores
+from structsvm.parsing.brackets import is_partial
 from structsvm.parsing.cnf import MAX_WORDS, Bracket
 from structsvm.parsing.evaluation import bracket_scores
-from structsvm.parsing.sentences import Sentence, as_sentences, sentences_of
+from structsvm.parsing.search import FallbackWarning
+from structsvm.parsing.sentences import Sentence, as_sentence, as_sentences, cleaned, each_tree, sentences_of
 from structsvm.parsing.structure import FUNCTIONS, Parse
 from structsvm.pickling import public
 
@@ -37,7 +42,7 @@ class ParsedText(NamedTuple):
     tree: Tree
 
 
-class _WithTagger(StructureEstimator):
+class _WithTagger(Confident):
     """The parser's fitted state besides its weights."""
 
     _not_saved = ("callback", "grammar", *FUNCTIONS)
@@ -88,7 +93,8 @@ class MaxMarginParser(Solving, _WithTagger):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Train on trees: `fit(trees)`, or `fit(sentences, trees)`. Traces and function tags are removed.
 
-        The tagger learns from the trees, so any tags in `sentences` are not used.
+        The tagger learns from the trees, so any tags in `sentences` are not used. In place of a tree, a sentence
+        may have a list of its known brackets, as for `Parse`.
         """
         with collector_paused():
             structure, (sentences, trees) = self._structure(), _treebank(X, y)
@@ -101,9 +107,13 @@ class MaxMarginParser(Solving, _WithTagger):
         with self._all_or_nothing(), collector_paused():
             if self.features != "default":
                 self._tagger = self._jackknifed = self._true_tags = None
-            elif (tagged := sentences_of(trees)) != self._true_tags or not self.warm_start:
-                self._true_tags = tagged
-                self._tagger, self._jackknifed = train_tagger(tagged, settings.seed, settings.n_jobs, self.verbose)
+            elif (tagged := _with_true_tags(sentences, trees)) != self._true_tags or not self.warm_start:
+                self._true_tags, whole = tagged, [each for each in tagged if each.tags]
+                if not whole:
+                    raise ValueError("the tagger needs some whole trees: give a few, or use features='lexical'")
+                self._tagger, held_out = train_tagger(whole, settings.seed, settings.n_jobs, self.verbose)
+                rest, guessed = iter(held_out), iter(self._tagged([each for each in tagged if not each.tags]))
+                self._jackknifed = [next(rest if each.tags else guessed) for each in tagged]
             self._fit(structure, self._jackknifed or [Sentence(each.words) for each in sentences], trees, sample_weight)
         return self
 
@@ -137,14 +147,34 @@ class MaxMarginParser(Solving, _WithTagger):
         return [ParsedText(each.words, each.offsets, tree) for each, tree in zip(sentences, trees)]
 
     def k_best(
-        self, sentence: Sequence[Any], k: int, required: Iterable[Bracket] = (), forbidden: Iterable[Bracket] = ()
+        self,
+        sentence: Sequence[Any],
+        k: int,
+        required: Iterable[Bracket] = (),
+        forbidden: Iterable[Bracket] = (),
+        *,
+        probabilities: bool = False,
     ) -> list[tuple[Tree, float]]:
-        """Return up to `k` trees with their scores, best first; none if the brackets cannot be met.
+        """Return up to `k` trees with their scores or `probabilities`, best first; none if the brackets cannot be met.
 
         A bracket is `(start, end)` or `(label, start, end)`, with `end` one past its last word.
         """
         parameters.check("k_best", k=k)
-        return self.structure_.k_best(self._tagged([sentence])[0], self._coef, k, required, forbidden)
+        brackets = {"required": list(required), "forbidden": list(forbidden)}
+        ranked = self.structure_.k_best(x := self._tagged([sentence])[0], self._coef, k, **brackets)
+        return self._with_probabilities(x, ranked, **brackets) if probabilities else ranked
+
+    def calibrate(self, X: Any, y: Any = None) -> Self:
+        """Fit the temperature of all probabilities on held-out trees. Predictions stay as they are."""
+        check_is_fitted(self)
+        sentences, trees = _treebank(X, y)
+        with warnings.catch_warnings(action="ignore", category=FallbackWarning):
+            return self._calibrate(tagged := self._tagged(sentences), trees, self.predict(tagged))
+
+    def predict_confidence(self, X: Any) -> list[Confidence]:
+        """Return each best tree, with its probability and that of each `(label, start, end)` in it."""
+        check_is_fitted(self)
+        return self._confidences(tagged := self._tagged(as_examples(X, "X")), self.predict(tagged))
 
     def evaluate(
         self, X: Any, y: Any = None, *, count_failures: bool = False, gold_punctuation: bool = False
@@ -198,6 +228,13 @@ class MaxMarginParser(Solving, _WithTagger):
         self._tagger = None if state["tagger"] is None else restored_tagger(state["tagger"])
         if (self._tagger is None) == (fitted.features == "tagged"):
             raise ValueError(f"its tagger does not go with {fitted.features!r} features")
+
+
+def _with_true_tags(sentences: list[Sentence], Y: Sequence[Any]) -> list[Sentence]:
+    return each_tree(
+        lambda pair: Sentence(pair[0].words) if is_partial(pair[1]) else as_sentence(cleaned(pair[1]).pos()),
+        zip(sentences, Y),
+    )
 
 
 def _treebank(X: Any, y: Any) -> tuple[list[Sentence], list[Tree]]:

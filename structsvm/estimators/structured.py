@@ -5,24 +5,32 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.utils import ClassifierTags
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from structsvm.arrays import len_of
+from structsvm.core.confidence import Confidence
 from structsvm.core.examples import as_examples, check_columns, column_names, paired_examples, sample_weights
 from structsvm.core.restrictions import Restrictions
 from structsvm.core.structure import Structure
 from structsvm.estimators import parameters
-from structsvm.estimators.base import Solving, StructureEstimator
+from structsvm.estimators.base import Solving
+from structsvm.estimators.confidence import Confident
 from structsvm.estimators.kernel_choice import WithKernel
+from structsvm.estimators.shaping import Shaping
 from structsvm.pickling import public
+from structsvm.structures.multi_label import MultiLabel
 from structsvm.structures.multiclass import Multiclass
 
 
-class OnStructure(WithKernel, Solving, StructureEstimator):
+class OnStructure(Shaping, WithKernel, Solving, Confident):
     """The methods of an estimator whose inputs and outputs are those of one structure."""
 
-    def fit(self, X: Any, Y: Any = None, sample_weight: Any = None, *, y: Any = None) -> Self:
-        """Train on one input and one output per example. `y` is another name for `Y`."""
+    def fit(self, X: Any, Y: Any = None, sample_weight: Any = None, *, y: Any = None, loss_weight: Any = None) -> Self:
+        """Train on one input and one output per example. `y` is another name for `Y`.
+
+        `loss_weight` has, for each example, a weight for the loss of each of its tokens or nodes.
+        """
         if isinstance(self.kernel, str) and self.kernel == "precomputed":
             raise ValueError("kernel='precomputed' is for the estimators on one matrix, such as MulticlassSVM")
         with self._all_or_nothing():
@@ -30,8 +38,34 @@ class OnStructure(WithKernel, Solving, StructureEstimator):
             if (names := column_names(X)) is not None:
                 check_columns(X, names)
                 self.feature_names_in_ = np.array(names, object)
-            self._fit(self._structure(), *self._training_set(*paired_examples(X, _either(Y, y))), sample_weight)
+            self._fit(
+                self._structure(), *self._training_set(*paired_examples(X, _either(Y, y))), sample_weight, loss_weight
+            )
         return self
+
+    def partial_fit(
+        self, X: Any, Y: Any = None, sample_weight: Any = None, *, y: Any = None, loss_weight: Any = None
+    ) -> Self:
+        """Learn from more examples, which may have new features and labels, without the old ones.
+
+        The penalty is on the distance from the present weights, and the certificate is for that problem.
+        """
+        if not self.__sklearn_is_fitted__():
+            return self.fit(X, Y, sample_weight, y=y, loss_weight=loss_weight)
+        with self._all_or_nothing():
+            X, Y = self._more_training(*paired_examples(self._checked(X), _either(Y, y)))
+            self._fit(self._fitted, X, Y, sample_weight, loss_weight, more=True)
+        return self
+
+    def calibrate(self, X: Any, Y: Any = None, *, y: Any = None) -> Self:
+        """Fit the temperature of all probabilities on held-out examples. Predictions stay as they are."""
+        X, Y = paired_examples(self._checked(X), _either(Y, y))
+        return self._calibrate(self._inputs(X), Y, self.predict(X))
+
+    def predict_confidence(self, X: Any, **restrictions: Any) -> list[Confidence]:
+        """Return each best output, with its probability and those of its parts. It takes the options of `predict`."""
+        predicted = self.predict(X := self._checked(X), **restrictions)
+        return self._confidences(self._inputs(X), predicted, **restrictions)
 
     @property
     def coef_(self) -> Any:
@@ -56,20 +90,21 @@ class OnStructure(WithKernel, Solving, StructureEstimator):
         found = own.predict_all(X, self._coef, self._n_threads(), Restrictions(forbidden=forbidden, **given))
         return Predictions(found) if isinstance(found, list) else found
 
-    def k_best(self, x: Any, k: int, **restrictions: Any) -> list[tuple[Any, float]]:
-        """For one input, return up to `k` outputs with their scores, best first.
+    def k_best(self, x: Any, k: int, *, probabilities: bool = False, **restrictions: Any) -> list[tuple[Any, float]]:
+        """For one input, return up to `k` outputs with their scores or their `probabilities`, best first.
 
         This and the next two methods take the restrictions of `predict`, for the one input.
         """
         parameters.check("k_best", k=k)
-        return self._ask("k_best", x, int(k), **restrictions)
+        ranked = self._ask("k_best", x, int(k), **restrictions)
+        return self._with_probabilities(self._inputs([x])[0], ranked, **restrictions) if probabilities else ranked
 
     def max_marginals(self, x: Any, **restrictions: Any) -> Any:
         """For one input, return the score of the best output that has each label at each node, or each cell."""
         return self._ask("max_marginals", x, **restrictions)
 
     def predict_marginals(self, x: Any, **restrictions: Any) -> Any:
-        """For one input, return the marginals under `p(y) ~ exp(score)`.
+        """For one input, return the marginals under `p(y) ~ exp(score / temperature_)`, or 1 before `calibrate`.
 
         A chain or a network has those of its `nodes` and `edges`, and your own structure a table per block.
         """
@@ -81,17 +116,20 @@ class OnStructure(WithKernel, Solving, StructureEstimator):
         predicted = self.predict(X)
         return self._fitted.prediction_score(X, Y, predicted, sample_weights(sample_weight, len(Y)))
 
-    def objective(self, X: Any, Y: Any = None, sample_weight: Any = None, *, y: Any = None) -> float:
+    def objective(
+        self, X: Any, Y: Any = None, sample_weight: Any = None, *, y: Any = None, loss_weight: Any = None
+    ) -> float:
         """Return the primal objective of the weights on a data set."""
         X, Y = paired_examples(self._checked(X), _either(Y, y))
-        return self._objective(self._inputs(X), Y, sample_weight)
+        return self._objective(self._inputs(X), Y, sample_weight, loss_weight)
 
     def _ask(self, method: str, x: Any, *arguments: Any, **restrictions: Any) -> Any:
         if not hasattr(self.structure_, method):
             raise ValueError(f"{type(self._fitted).__name__} has no {method}: write it as a PartStructure")
         (x,) = self._inputs(self._checked([x]))
         if self._joint_features is None:
-            return getattr(self._fitted, method)(x, self._coef, *arguments, **restrictions)
+            weights = self._tempered() if method == "marginals" else self._coef
+            return getattr(self._fitted, method)(x, weights, *arguments, **restrictions)
         Restrictions(**restrictions).refuse(self._fitted, *restrictions)
         return getattr(self._fitted, method)(x, self.coef_, *arguments)
 
@@ -108,6 +146,9 @@ class OnStructure(WithKernel, Solving, StructureEstimator):
         return X
 
     def _training_set(self, X: Any, Y: Any) -> tuple[Any, Any]:
+        return X, Y
+
+    def _more_training(self, X: Any, Y: Any) -> tuple[Any, Any]:
         return X, Y
 
     def _checked(self, X: Any) -> Any:
@@ -131,6 +172,10 @@ class Predictions(list[Any]):
         return list, (list(self),)
 
 
+def _is_flat(model: Any) -> bool:
+    return isinstance(model.structure, Multiclass | MultiLabel)
+
+
 def _either(Y: Any, y: Any) -> Any:
     if (Y is None) == (y is None):
         raise TypeError("give the outputs once, as Y or as y")
@@ -150,6 +195,12 @@ class StructuredSVM(OnStructure):
         A built-in structure such as `Chain()`, or your own.
     C : float
         The weight of the slack, which is summed over examples, not averaged. `inf` is the hard margin.
+    l1 : float
+        Adds `l1 |w|_1` to the objective, which makes weights exactly 0. Named features that keep none are dropped.
+    signs : array, optional
+        For each weight in the order of `coef_`: 1 keeps it at 0 or above, -1 at 0 or below, and 0 leaves it free.
+    class_weight : dict or "balanced", optional
+        Multiplies the loss of each token or node by the weight of its true label; for `Multiclass`, each example's C.
     kernel : {"linear", "poly", "rbf"} or callable
         On the features of nodes; other weights stay linear. "poly" is `(gamma a . b + coef0)^degree`, "rbf" is
         `exp(-gamma |a - b|^2)`, and a function takes two matrices and returns the kernel between their rows.
@@ -204,14 +255,30 @@ class StructuredSVM(OnStructure):
 
     @property
     def classes_(self) -> Any:
-        """With `Multiclass`, the labels."""
-        if not isinstance(self.structure, Multiclass):
-            raise AttributeError("classes_ needs the Multiclass structure")
-        return self.structure_.label_set_.array
+        """With `Multiclass`, the labels; with `MultiLabel`, their numbers."""
+        if not _is_flat(self):
+            raise AttributeError("classes_ needs the Multiclass or the MultiLabel structure")
+        return (
+            np.arange(self.structure_.n_labels_)
+            if isinstance(self.structure, MultiLabel)
+            else self.structure_.label_set_.array
+        )
+
+    @available_if(_is_flat)
+    def decision_function(self, X: Any) -> Any:
+        """Return the (examples, classes) scores, as scikit-learn's metrics take them.
+
+        With two classes, it is the second's less the first's. For `MultiLabel`, it is the best score with each label
+        less the best without it.
+        """
+        scores = self.structure_.label_scores(self._checked(X), self._coef, self._n_threads())
+        return (
+            scores[:, 1] - scores[:, 0] if isinstance(self.structure, Multiclass) and scores.shape[1] == 2 else scores
+        )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        if isinstance(self.structure, Multiclass):  # so that folds are stratified
+        if _is_flat(self):  # so that folds are stratified, and scorers take the decision function
             tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
         return tags
 

@@ -10,9 +10,17 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
+from structsvm.arrays import Floats
+from structsvm.core.adapters import carried_weights
+from structsvm.core.batches import Batch
+from structsvm.core.confidence import Case, ratio
 from structsvm.core.examples import as_examples, paired_examples
+from structsvm.core.parts import PartStructure
+from structsvm.core.problem import Problem
 from structsvm.core.structure import CodeNeededError
 from structsvm.estimators import parameters
+from structsvm.estimators.confidence import own_restrictions
+from structsvm.estimators.shaping import stiffness_by_frequency
 from structsvm.estimators.splitting import Splitter, split_text
 from structsvm.estimators.structured import OnStructure, StructuredSVM
 from structsvm.features.tokens import PRESETS, Featuriser, Vocabulary, survey
@@ -24,7 +32,7 @@ from structsvm.persistence.input_spec import BUILT_IN, KEY, OWN, TAGGER, TREEBAN
 from structsvm.persistence.loading import CERTIFICATE
 from structsvm.pickling import public
 from structsvm.structures.chain import Chain
-from structsvm.structures.chunks import SCHEMES, parse_tag, repaired, spans
+from structsvm.structures.chunks import SCHEMES, marking, parse_tag, repaired, spans
 from structsvm.structures.segments import Segments
 
 Function = Callable[[list[Any]], Any]
@@ -77,7 +85,7 @@ class Tagger(OnStructure):
         For chunk tags: use `Segments`, a semi-Markov model, in place of the chain.
     many_labels : bool
         Train even if there are nearly as many labels as words, which usually means that columns were swapped.
-    labels, cost_matrix, fit_intercept, transition_features, min_count, n_buckets
+    labels, cost_matrix, fit_intercept, transition_features, min_count, n_buckets, unknown, hidden_states
         As for `Chain`.
 
     The other parameters, and the attributes of the certificate, are those of `StructuredSVM`.
@@ -96,6 +104,8 @@ class Tagger(OnStructure):
     transition_features: Any = None
     min_count: int = 1
     n_buckets: int | None = None
+    unknown: Any = None
+    hidden_states: int = 1
 
     _not_saved = ("callback", "features", "extra_features")
     _spec = cast(dict[str, Any], None)  # an `InputSpec`, as plain data
@@ -126,13 +136,40 @@ class Tagger(OnStructure):
         in_names = self.features in ("default", "treebank") and names is not None and self.min_count == 1
         return frozenset(name[5:] for name in names if name.startswith("word=")) if in_names else None
 
-    def entities(self, X: Any, **restrictions: Any) -> list[list[Entity]]:
-        """Return the chunks that the predicted labels mark in each sentence. It takes the options of `predict`."""
-        found = []
-        for sentence, labels in zip(X := as_examples(X, "X"), self.predict(X, **restrictions)):
+    def entities(self, X: Any, *, confidence: bool = False, **restrictions: Any) -> list[list[Any]]:
+        """Return each `Entity` that the predicted labels mark in each sentence. It takes the options of `predict`.
+
+        With `confidence`, each comes in a pair with its probability.
+        """
+        found: list[list[Any]] = []
+        for index, (sentence, labels) in enumerate(zip(X := as_examples(X, "X"), self.predict(X, **restrictions))):
             words = [token if isinstance(token, str) else str(token[0]) for token in sentence]
             found.append([Entity(*span, " ".join(words[span.start : span.end])) for span in spans(labels)])
+            if confidence and found[-1]:
+                found[-1] = list(
+                    zip(
+                        found[-1], self._entity_probabilities(sentence, labels, **own_restrictions(restrictions, index))
+                    )
+                )
         return found
+
+    def _entity_probabilities(self, sentence: Any, labels: Any, **restrictions: Any) -> list[float]:
+        return self._of_chunks(*self._tempered_scores(self._inputs([sentence])[0], **restrictions), labels).tolist()
+
+    def _of_chunks(self, batch: Batch, scores: list[Floats], labels: Any) -> Floats:
+        structure, every = self._fitted, self.labels_
+        given = (
+            structure.batch_of_one(batch.X[0], scores, allowed=marking(labels, span, every)) for span in spans(labels)
+        )
+        whole = structure.decode_log_partition(batch, scores)
+        return np.array([ratio(structure.decode_log_partition(*each), whole) for each in given])
+
+    def _case(self, batch: Batch, scores: list[Floats], y: Any, y_hat: Any) -> Case:
+        """Where labels mark chunks, it is those whose probabilities are made honest."""
+        if not all(map(parse_tag, [*self.labels_, *y])) or len(y) != len(y_hat):
+            return super()._case(batch, scores, y, y_hat)
+        right = np.array(list(map(set(spans(y)).__contains__, spans(y_hat))), bool)
+        return right, lambda temperature: self._of_chunks(batch, [table / temperature for table in scores], y_hat)
 
     def evaluate(self, X: Any, Y: Any, *, strict: bool = False) -> TaggingScores:
         """Return the accuracy, the confusions and, for chunk tags, the precision, recall and F1."""
@@ -165,8 +202,8 @@ class Tagger(OnStructure):
     def _structure(self) -> Any:
         parameters.check(self, "segments")
         if self.segments:
-            for name in ("forbidden", "labels", "cost_matrix", "transition_features"):
-                if getattr(self, name) is not None:
+            for name in ("forbidden", "labels", "cost_matrix", "transition_features", "unknown", "hidden_states"):
+                if getattr(self, name) is not None and (name != "hidden_states" or self.hidden_states != 1):
                     raise ValueError(f"{name} is for a chain, and does not go with segments")
             return Segments(fit_intercept=self.fit_intercept, min_count=self.min_count, n_buckets=self.n_buckets)
         return Chain(**{name: getattr(self, name) for name in _OF_CHAIN})
@@ -188,6 +225,22 @@ class Tagger(OnStructure):
         self._learn([facts])
         return self._inputs(X), Y
 
+    def _more_training(self, X: Any, Y: Any) -> tuple[Any, Any]:
+        Y, (seen, _, n_repaired) = self._survey(X, Y)
+        self._warn_of_repairs(n_repaired)
+        if self._spec["vocabulary"] is not None:
+            self._spec = self._spec | {"vocabulary": sorted(seen.words.union(self._spec["vocabulary"]))}
+        return self._inputs(X), Y
+
+    def _stiffness_in(self, own: PartStructure, problem: Problem) -> Floats | None:
+        is_old: Any = carried_weights(self._adapted(), np.ones(len(self._coef)), own)
+        return stiffness_by_frequency(problem, is_old != 0)
+
+    def _warn_of_repairs(self, n_repaired: int) -> None:
+        if n_repaired:
+            cause = f"{n_repaired:,} of the training labels broke the scheme {self.forbidden}"
+            warnings.warn(f"{cause}, and were repaired so that they mark the same chunks", stacklevel=6)
+
     def _survey(self, X: Any, Y: Any) -> tuple[Any, tuple[Vocabulary, set[Any], int]]:
         """Return the labels to train on, and what `_learn` needs to know of a training set or a partition of one."""
         rules = SCHEMES.get(self.forbidden.upper()) if isinstance(self.forbidden, str) else None
@@ -207,9 +260,7 @@ class Tagger(OnStructure):
                 f"there are {n_labels:,} labels for {seen.n_distinct:,} distinct tokens, so the label's column or the "
                 "format is probably wrong; if they are right, give --many-labels or many_labels=True"
             )
-        if n_repaired := sum(repairs):
-            cause = f"{n_repaired:,} of the training labels broke the scheme {self.forbidden}"
-            warnings.warn(f"{cause}, and were repaired so that they mark the same chunks", stacklevel=5)
+        self._warn_of_repairs(sum(repairs))
         spec = InputSpec(TAGGER, plain_words=seen.plain, vocabulary=sorted(seen.words) or None, probe=seen.first)
         if self.features != "given":
             spec.format, spec.layout = "conll", {"n_inputs": seen.n_columns, "numbered": False}
@@ -247,7 +298,12 @@ class Tagger(OnStructure):
         params["segments"] = isinstance(model.structure, Segments)
         shared = {name: params[name] for name in cls._get_param_names() if name in params}
         tagger = cls(features or built_in, extra_features=extra_features, **shared)
-        tagger.__dict__.update({name: getattr(model, name) for name in ("_fitted", "_coef", *CERTIFICATE)})
+        tagger.__dict__.update(
+            {
+                name: getattr(model, name)
+                for name in ("_fitted", "_coef", "_temperature", "_class_weights", *CERTIFICATE)
+            }
+        )
         tagger._spec = vars(spec)
         if len(tagger._featuriser().extra) != spec.n_extra:
             raise CodeNeededError(f"pass the functions that it had as extra_features, which number {spec.n_extra}")

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -102,6 +103,22 @@ class FeatureEncoder:
     @property
     def names(self) -> list[str] | None:
         return None if self.vocabulary is None else self.vocabulary.names
+
+    @property
+    def all_names(self) -> list[Any] | None:
+        """The names, and None for the constant feature."""
+        return None if self.names is None else self.names + [None] * self.intercept
+
+    def grown(self, examples: Sequence[Any], options: Features) -> "FeatureEncoder":
+        """Return an encoder that also knows the named features of more examples."""
+        if self.names is None or not _are_named(_without_pandas(examples)):
+            return self
+        new, rows = FeatureEncoder.learn(examples, Features())
+        frequent = np.bincount(rows.matrix.indices, minlength=new.n_inputs) >= options.min_count
+        return self.with_names(list(dict.fromkeys([*self.names, *compress(new.names or (), frequent)])))
+
+    def with_names(self, names: list[str]) -> "FeatureEncoder":
+        return FeatureEncoder(self.intercept, len(names), Vocabulary(names))
 
     def encode(self, examples: Sequence[Any], first_example: int = 0) -> Rows:
         named, examples = self.vocabulary is not None, _without_pandas(examples)

@@ -58,21 +58,32 @@ def marginals(arcs: Floats) -> Floats:
     Inverting the Laplacian loses every digit when a cycle outscores the trees. So its determinant is taken by
     eliminating one word at a time, in logarithms and with no subtraction, and is then differentiated backwards.
     """
-    table, steps = arcs.copy(), []
-    with np.errstate(invalid="ignore", divide="ignore"):
-        while len(table) > 1:
-            np.fill_diagonal(table[:, 1:], -np.inf)
-            word = int(table[:, 1:].max(axis=1).argmax())
-            onward = np.delete(table[word], word + 1) - logsumexp(table[word, 1:])
-            via = np.delete(table[:, word + 1], word)[:, None] + onward
-            table = np.logaddexp(np.delete(np.delete(table, word, 0), word + 1, 1), via)
-            steps.append((word, np.r_[0.0, np.exp(onward[1:])], np.nan_to_num(np.exp(via - table))))
-    counts = np.eye(len(table), len(table) + 1)
+    steps, size = _eliminated(arcs)[0], min(len(arcs), 1)
+    counts = np.eye(size, size + 1)
     for word, onward, share in reversed(steps):
         through = counts * share
         counts = np.insert(counts - through, word, through.sum(axis=0) + onward * (1 - through.sum()), 0)
         counts = np.insert(counts, word + 1, np.insert(through.sum(axis=1), word, 0.0), 1)
     return np.clip(counts, 0.0, 1.0)
+
+
+def log_partition(arcs: Floats) -> float:
+    return _eliminated(arcs)[1]
+
+
+def _eliminated(arcs: Floats) -> tuple[list[tuple[int, Floats, Floats]], float]:
+    """Return what each step needs to be differentiated, and the logarithm of the determinant."""
+    table, steps, total = arcs.copy(), [], 0.0
+    with np.errstate(invalid="ignore", divide="ignore"):
+        while len(table) > 1:
+            np.fill_diagonal(table[:, 1:], -np.inf)
+            word = int(table[:, 1:].max(axis=1).argmax())
+            pivot = logsumexp(table[word, 1:])
+            onward, total = np.delete(table[word], word + 1) - pivot, total + pivot
+            via = np.delete(table[:, word + 1], word)[:, None] + onward
+            table = np.logaddexp(np.delete(np.delete(table, word, 0), word + 1, 1), via)
+            steps.append((word, np.r_[0.0, np.exp(onward[1:])], np.nan_to_num(np.exp(via - table))))
+    return steps, float(total + table[:, 0].sum())
 
 
 def _with_arc(arcs: Floats, word: int, head: int) -> Floats:

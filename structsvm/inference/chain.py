@@ -70,13 +70,27 @@ def sum_product(nodes: Floats, transitions: Floats) -> tuple[Floats, Floats, flo
     nodes, transitions = _checked(nodes, transitions)
     if not len(nodes):
         return nodes, np.empty((0, *transitions.shape[1:])), 0.0
-    forward = _incoming(nodes, transitions)
-    backward = _incoming(nodes[::-1].copy(), _reversed(transitions))[::-1]
-    log_partition = float(np.logaddexp.reduce(forward[-1] + nodes[-1]))
-    if log_partition == -np.inf:
-        raise ValueError("no labelling is feasible")
+    forward, backward, total = _both_ways(nodes, transitions)
     edges = (forward + nodes)[:-1, :, None] + transitions[len(transitions) > 1 :] + (backward + nodes)[1:, None, :]
-    return np.exp(forward + nodes + backward - log_partition), np.exp(edges - log_partition), log_partition
+    return np.exp(forward + nodes + backward - total), np.exp(edges - total), total
+
+
+def node_marginals(nodes: Floats, transitions: Floats) -> Floats:
+    """Return the first result of `sum_product`, for a chain that is not empty."""
+    forward, backward, total = _both_ways(*_checked(nodes, transitions))
+    return np.exp(forward + nodes + backward - total)
+
+
+def log_partition(nodes: Floats, transitions: Floats) -> float:
+    nodes, transitions = _checked(nodes, transitions)
+    return float(np.logaddexp.reduce(_incoming(nodes, transitions)[-1] + nodes[-1])) if len(nodes) else 0.0
+
+
+def _both_ways(nodes: Floats, transitions: Floats) -> tuple[Floats, Floats, float]:
+    forward = _incoming(nodes, transitions)
+    if (total := float(np.logaddexp.reduce(forward[-1] + nodes[-1]))) == -np.inf:
+        raise ValueError("no labelling is feasible")
+    return forward, _incoming(nodes[::-1].copy(), _reversed(transitions))[::-1], total
 
 
 def _sizes(starts: Ints, n_tokens: int) -> Ints:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import entr, softmax
 
 from structsvm.arrays import Array, Floats, Ints, gather
 from structsvm.inference import polytope
@@ -34,7 +34,7 @@ def best_labels(network: Network, method: str, examples: Ints) -> Labelled:
         labels = np.full(len(network.nodes), -1)
         choose_labels(network, _beliefs(network, summing=False), np.arange(topology.n_graphs), labels)
         return Labelled(labels, np.where(topology.has_cycle, np.inf, network.scores(labels)), topology.has_cycle)
-    found, state = _trws(network)
+    found, state = trws(network)
     wanted = found.unproved & (method != "trws")
     if method == "auto" and wanted.any():
         n_labels = network.nodes.shape[1]
@@ -71,6 +71,13 @@ def sum_product(network: Network) -> tuple[Floats, Floats]:
     apart = state.beliefs[network.topology.ends] - state.messages
     edges = network.tables[network.table_of] + apart[:, 0, :, None] + apart[:, 1, None, :]
     return softmax(state.beliefs, axis=1), softmax(edges, axis=(1, 2))
+
+
+def log_partition(network: Network) -> float:
+    """Return Bethe's estimate for one graph, which is exact on a forest."""
+    nodes, edges = sum_product(network)
+    entropy = entr(edges).sum() - (np.diff(network.topology.half_starts) - 1) @ entr(nodes).sum(axis=1)
+    return float(np.vdot(nodes, network.nodes) + np.vdot(edges, network.tables[network.table_of]) + entropy)
 
 
 def max_marginals(network: Network, method: str) -> Floats:
@@ -115,15 +122,15 @@ def _too_large(topology: Topology, n_labels: int) -> Array:
     return topology.has_cycle & (too_many_pairs | (topology.core_sizes() > polytope.MAX_EXACT_NODES))
 
 
-def _trws(network: Network) -> tuple[Labelled, Messages]:
+def trws(network: Network, messages: Floats | None = None, n_rounds: int = _ROUNDS) -> tuple[Labelled, Messages]:
     """Sweep each graph until a labelling meets its bound, or the bound stops falling."""
-    topology, state = network.topology, Messages.start(network)
+    topology, state = network.topology, Messages.start(network, messages)
     active, bounds = np.arange(topology.n_graphs), np.full(topology.n_graphs, np.inf)
     labels, latest, scores = *np.zeros((2, len(network.nodes)), np.int64), -bounds
     largest_in_table = np.abs(network.tables).max(axis=(1, 2))
     rounding = _CLOSED * topology.totals(np.abs(network.nodes).max(axis=1), largest_in_table[network.table_of])
     absorb_leaves(network, state)
-    for _ in range(_ROUNDS):
+    for _ in range(n_rounds):
         for _ in range(_SWEEPS):
             trws_sweep(network, state, active)
         before, latest[gather(topology.node_starts, active)[0]] = bounds.copy(), -1

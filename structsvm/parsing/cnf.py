@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from structsvm.arrays import Floats, Ints, offsets
+from structsvm.arrays import Array, Floats, Ints, offsets
 from structsvm.inference.cky import END, RULE, START, Chart, Rules, span_row
 
 if TYPE_CHECKING:
@@ -62,6 +62,20 @@ class CNF(ABC):
     def state(self) -> dict[str, Any]:
         """Return the grammar as plain data, for a model file."""
 
+    def may_have(self, label: str | None) -> Array:
+        """Say of each symbol whether some rule of it makes a node with this label, or with None any node."""
+        return np.bincount(np.r_[self.binary[:, 0], self.lexical_symbols], self._makes(label), len(self.symbols)) > 0
+
+    def _makes(self, label: str | None) -> Array:
+        """Say that of each binary rule, and then of each lexical one."""
+        if label not in (known := vars(self).setdefault("_made", {})):
+            chains = (
+                *map(self.binary_labels, range(len(self.binary))),
+                *map(self.lexical_labels, range(len(self.lexical_symbols))),
+            )
+            known[label] = np.array([_has(labels, label) for labels in chains], bool)
+        return known[label]
+
     def full_chart(self, rules: Rules, words: Sequence[str]) -> tuple[Chart, Ints]:
         """Return a sentence's chart under the grammar's own weights, and each item's lexical rule."""
         check_length(len(words))
@@ -86,7 +100,7 @@ class CNF(ABC):
         chart = chart._replace(scores=chart.scores.copy(), mask_of=chart.mask_of.copy())
         masks, n_words = list(chart.masks), chart.n_words
         for wanted, bracket in [(True, b) for b in required] + [(False, b) for b in forbidden]:
-            label, start, end = _checked_bracket(bracket, n_words)
+            label, start, end = checked_bracket(bracket, n_words)
             row = span_row(start, end)
             items = slice(chart.starts[row], chart.starts[row + 1])
             if end - start == n_words and (label is None or (self.fixed_root and label == self.start)):
@@ -95,8 +109,7 @@ class CNF(ABC):
                 fits = [_has(self.lexical_labels(rule), label) == wanted for rule in lexical[items]]
                 chart.scores[items] += np.where(fits, 0.0, -np.inf)
             else:
-                fits = [_has(self.binary_labels(rule), label) == wanted for rule in range(len(self.binary))]
-                masks.append(masks[chart.mask_of[row]] & rules.mask(np.array(fits, bool)))
+                masks.append(masks[chart.mask_of[row]] & rules.mask(self._makes(label)[: len(self.binary)] == wanted))
                 chart.mask_of[row] = len(masks) - 1
             if wanted:  # a binary tree has a span exactly when none of its spans crosses it
                 inner, before, after = np.arange(start + 1, end)[:, None], np.arange(start), np.arange(end, n_words) + 1
@@ -121,7 +134,7 @@ def _has(labels: tuple[str, ...], label: str | None) -> bool:
     return bool(labels) if label is None else label in labels
 
 
-def _checked_bracket(bracket: Any, n_words: int) -> tuple[str | None, int, int]:
+def checked_bracket(bracket: Any, n_words: int) -> tuple[str | None, int, int]:
     if isinstance(bracket, tuple | list) and len(bracket) in (2, 3):
         label, (start, end) = bracket[0] if len(bracket) == 3 else None, bracket[-2:]
         whole = isinstance(start, int | np.integer) and isinstance(end, int | np.integer)

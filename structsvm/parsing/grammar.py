@@ -3,7 +3,7 @@
 import math
 import os
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
@@ -15,8 +15,9 @@ from nltk import CFG, Nonterminal, Tree
 from structsvm.arrays import Ints
 from structsvm.bundled import bundled
 from structsvm.inference import forest
-from structsvm.inference.cky import Chart, Rules, best_derivation, span_row
+from structsvm.inference.cky import Chart, Rules, best_derivation
 from structsvm.io.cleaning import clean_tree
+from structsvm.parsing.brackets import bracket_marginals
 from structsvm.parsing.cnf import CNF, MAX_WORDS, Bracket, with_lexical_rules
 from structsvm.parsing.converted import ConvertedCNF
 from structsvm.parsing.counting import DerivationCounter
@@ -141,28 +142,13 @@ class Grammar:
 
     def span_marginals(self, words: Iterable[str]) -> dict[tuple[str, int, int], float]:
         """Return, for each `(label, start, end)` in some parse, the probability that the parse has it."""
-        cnf, words = self._cnf, self._with_finite_parses(words)
-        chart, lexical = self._chart(words, [], [])
-        chains: dict[tuple[str, ...], int] = {}
-        groups = [chains.setdefault(cnf.binary_labels(rule), len(chains)) for rule in range(len(cnf.binary))]
-        if (marginals := forest.span_marginals(self._rules, chart, np.array(groups, np.int64))) is None:
+        words = self._with_finite_parses(words)
+        if (found := bracket_marginals(self._cnf, self._rules, *self._chart(words, [], []))) is None:
             raise self._no_parse(words, False)
-        (items, by_group), labels_of = marginals, list(chains)
-        found: defaultdict[tuple[str, int, int], float] = defaultdict(float)
-        for start in range(len(words)):
-            for end in range(len(words), start, -1):
-                row = span_row(start, end)
-                shares = [(labels_of[group], by_group[row, group]) for group in np.flatnonzero(by_group[row])]
-                if end - start == 1:
-                    leaves = range(chart.starts[row], chart.starts[row + 1])
-                    shares = [(cnf.lexical_labels(lexical[item]), items[item]) for item in leaves if items[item]]
-                for labels, share in shares:
-                    for label in dict.fromkeys(labels):
-                        found[label, start, end] += float(share)
-        if isinstance(cnf, InducedCNF) and cnf.wrapper is not None:  # every parse gets this outer bracket
+        if isinstance(self._cnf, InducedCNF) and self._cnf.wrapper is not None:  # every parse gets this outer bracket
             for label in ROOT_LABELS:
                 found.pop((label, 0, len(words)), None)
-            found[cnf.wrapper, 0, len(words)] = 1.0
+            found[self._cnf.wrapper, 0, len(words)] = 1.0
         return {span: min(probability, 1.0) for span, probability in found.items()}
 
     def to_cnf(self) -> "Grammar":

@@ -5,18 +5,20 @@ Anchored rules are too many to fill a table with, so it overrides the search and
 
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from nltk import Tree
 
 from structsvm.arrays import Floats, Ints
-from structsvm.core.batches import Batch, Outputs, TrainingBatch, Traits, map_batches
+from structsvm.core.batches import Batch, Outputs, Tables, TrainingBatch, Traits, map_batches
+from structsvm.core.confidence import ratio
 from structsvm.core.parts import PartStructure
 from structsvm.core.restrictions import Restrictions
 from structsvm.features.word_shapes import penn_spelling
 from structsvm.inference.cky import Chart, best_derivation
-from structsvm.inference.forest import inside_outside
+from structsvm.inference.forest import ChartMarginals, inside_outside, log_partition
+from structsvm.parsing.brackets import BracketLoss, bracket_marginals, brackets_of, is_partial, judged, only
 from structsvm.parsing.candidates import CandidateFilter, Candidates
 from structsvm.parsing.cnf import CNF, with_lexical_rules
 from structsvm.parsing.decoder import best_derivations, can_batch
@@ -64,7 +66,8 @@ class ChartSearch(PartStructure):
     def search_batch(self, batch: TrainingBatch, weights: Floats, rescaling: str) -> Outputs:
         candidates, truths, losses = (batch.notes[name] for name in ("candidates", "derivations", "losses"))
         plain_loss = self.span_loss is None and self._scoring.columns.chain_of_class is None
-        short = [i for i in batch.examples.tolist() if plain_loss and can_batch(self._scoring, candidates[i])]
+        whole = [i for i in batch.examples.tolist() if plain_loss and isinstance(losses[i], Loss)]
+        short = [i for i in whole if can_batch(self._scoring, candidates[i])]
         given = np.array(short, np.int64), [candidates[i] for i in short], [truths[i] for i in short]
         found, derivations = dict(zip(short, best_derivations(self._scoring, batch.space, weights, *given))), []
         for i in batch.examples.tolist():
@@ -90,11 +93,66 @@ class ChartSearch(PartStructure):
         loss = found.items @ losses.scores + np.vdot(found.anchored[:, AT_SPLIT], losses.at_split.T)
         return self._scoring.expected_cells(chart, lexical, found), float(loss)
 
+    def batch_completions(self, batch: TrainingBatch) -> Tables | None:
+        return [] if any(isinstance(loss, BracketLoss) for loss in batch.notes["losses"]) else None
+
+    def complete_batch(self, batch: TrainingBatch, weights: Floats) -> CellVectors:
+        derivations, rules = [batch.notes["derivations"][i] for i in batch.examples], self._scoring.columns.rules
+        for j, i in enumerate(batch.examples.tolist()):
+            if isinstance(loss := batch.notes["losses"][i], BracketLoss):
+                chart, lexical = self._scoring.chart(batch.notes["candidates"][i], batch.space.cell_scores(weights, i))
+                if found := best_derivation(rules, self._cnf.constrain(rules, chart, lexical, loss.brackets, ())):
+                    derivations[j] = with_lexical_rules(found[0], lexical)
+        return self._cells(derivations)
+
+    def batch_of_one(
+        self, x: Any, scores: list[Floats], *, required: Any = (), forbidden: Any = (), **others: Any
+    ) -> tuple[Batch, list[Floats]]:
+        """Here the restrictions are brackets, as for `k_best`."""
+        batch, scores = super().batch_of_one(x, scores, **others)
+        batch.notes["brackets"] = list(required or ()), list(forbidden or ())
+        return batch, scores
+
     def decode_marginals(self, batch: Batch, scores: list[Floats]) -> list[Floats]:
+        chart, lexical, _ = self._feasible_chart(batch, scores)
+        return self._scoring.expected_cells(
+            chart, lexical, cast(ChartMarginals, inside_outside(self._scoring.columns.rules, chart))
+        )
+
+    def output_parts(self, x: Any, y: Any) -> list[Any]:
+        return list(dict.fromkeys(brackets_of(y)))
+
+    def judged_parts(self, x: Any, y: Any, y_hat: Any) -> dict[Any, bool]:
+        return {} if y_hat.fallback else judged(y if is_partial(y) else self._prepared(y), self.output_parts(x, y_hat))
+
+    def part_probabilities(self, batch: Batch, scores: list[Floats], parts: list[Any]) -> Floats:
+        rules = self._scoring.columns.rules
+        each = (bracket_marginals(self._cnf, rules, *pair) for pair in self._allowed_charts(batch, scores))
+        found: dict[Any, float] = next(filter(None, each), {})
+        return np.array([found.get(part, 0.0) for part in parts])
+
+    def output_probability(self, batch: Batch, scores: list[Floats], y: Any) -> float:
+        """Tags that were given, or came from a tagger, are not in question."""
+        if getattr(y, "fallback", False):
+            return 0.0
+        (chart, lexical, total), rules = self._feasible_chart(batch, scores), self._scoring.columns.rules
+        own_tags = not isinstance(self._cnf, InducedCNF) or as_sentence(batch.X[0]).tags is None
+        return ratio(log_partition(rules, only(self._cnf, rules, chart, lexical, y, own_tags)), total)
+
+    def _allowed_charts(self, batch: Batch, scores: list[Floats]) -> Iterable[tuple[Chart, Ints]]:
+        brackets = batch.notes.get("brackets", ((), ()))
         for chart, lexical in self._charts(as_sentence(batch.X[0]), scores):
-            if (found := inside_outside(self._scoring.columns.rules, chart)) is not None:
-                return self._scoring.expected_cells(chart, lexical, found)
+            yield self._cnf.constrain(self._scoring.columns.rules, chart, lexical, *brackets), lexical
+
+    def _feasible_chart(self, batch: Batch, scores: list[Floats]) -> tuple[Chart, Ints, float]:
+        """Return the narrowest chart that has a parse, its lexical rules, and its log partition function."""
+        for chart, lexical in self._allowed_charts(batch, scores):
+            if (total := log_partition(self._scoring.columns.rules, chart)) > -np.inf:
+                return chart, lexical, total
         raise ValueError("the sentence has no parse under the grammar")
+
+    def _prepared(self, tree: Any) -> Tree:
+        raise NotImplementedError
 
     def batch_restrictions(self, batch: Batch, restrictions: Restrictions) -> Any:
         raise ValueError(f"Parse cannot predict with {restrictions.given[0]}=...: k_best takes brackets")
@@ -138,7 +196,7 @@ class ChartSearch(PartStructure):
             )
         return trees
 
-    def _most_violated(self, candidates: Candidates, loss: Loss, scores: list[Floats]) -> Ints | None:
+    def _most_violated(self, candidates: Candidates, loss: Loss | BracketLoss, scores: list[Floats]) -> Ints | None:
         chart, lexical = self._scoring.chart(candidates, scores)
         loss.add_to(chart, lexical)
         found = best_derivation(self._scoring.columns.rules, chart)

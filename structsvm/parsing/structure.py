@@ -10,7 +10,9 @@ from structsvm.arrays import Floats, Ints
 from structsvm.core.batches import Encoded
 from structsvm.core.restrictions import Restrictions
 from structsvm.core.structure import CodeNeededError
+from structsvm.inference.cky import END, Rules, best_derivation
 from structsvm.inference.forest import k_best
+from structsvm.parsing.brackets import BracketLoss, is_partial
 from structsvm.parsing.candidates import CandidateFilter
 from structsvm.parsing.cnf import CNF, Bracket, with_lexical_rules
 from structsvm.parsing.evaluation import bracket_scores
@@ -38,6 +40,9 @@ class Parse(ChartSearch):
     `x` is a list of words or of (word, tag) pairs, and `y` is an `nltk.Tree` over those words. The loss is
     the number of labelled spans of the binarised output that the true tree lacks. Under a written grammar,
     the wrong unary chain below the right symbol costs 1 too.
+
+    In training, `y` may be a list of the brackets that are known, each `(start, end)` or `(label, start, end)`. The
+    loss then counts the spans that contradict them. The grammar comes from the whole trees.
 
     Parameters
     ----------
@@ -99,10 +104,10 @@ class Parse(ChartSearch):
         A bracket is `(start, end)` or `(label, start, end)`, with `end` one past its last word.
         """
         Restrictions(**others).refuse(self, "known", "allowed")
-        (sentence,), brackets = self._checked([as_sentence(x)]), (list(required), list(forbidden))
-        scores, rules = self.part_scores(sentence, w), self._scoring.columns.rules
-        for chart, lexical in self._charts(sentence, scores):
-            allowed, ranked = self._cnf.constrain(rules, chart, lexical, *brackets), dict[Tree, tuple[Tree, float]]()
+        (sentence,), rules = self._checked([as_sentence(x)]), self._scoring.columns.rules
+        given = self.batch_of_one(sentence, self.part_scores(sentence, w), required=required, forbidden=forbidden)
+        for allowed, lexical in self._allowed_charts(*given):
+            ranked = dict[Tree, tuple[Tree, float]]()
             for n_derivations in (k, 4 * k, 32 * k, 256 * k):  # several make one tree if they differ only in tags
                 for nodes, score in (found := k_best(rules, allowed, n_derivations)):
                     if len(ranked) < k:
@@ -125,7 +130,13 @@ class Parse(ChartSearch):
         return list(zip(*unpack(self._scoring.cells(self._derivation(y)))))
 
     def loss(self, y: Any, y_hat: Any) -> float:
-        return Loss(self._scoring, self._derivation(y), self.span_loss).of_derivation(self._derivation(y_hat))
+        found = self._derivation(y_hat)
+        return self._loss(y, found if is_partial(y) else self._derivation(y)).of_derivation(found)
+
+    def _loss(self, y: Any, derivation: Ints) -> Loss | BracketLoss:
+        if is_partial(y):
+            return BracketLoss(self._cnf, y, int(derivation[0, END]))
+        return Loss(self._scoring, derivation, self.span_loss)
 
     def loss_augmented_decode(self, x: Any, y: Any, scores: list[Floats]) -> Any:
         sentence, truth = as_sentence(x), self._derivation(y)
@@ -152,7 +163,7 @@ class Parse(ChartSearch):
             "sentences": sentences,
             "derivations": derivations,
             "candidates": list(map(self._filter.of, sentences, derivations)),
-            "losses": [Loss(self._scoring, truth, self.span_loss) for truth in derivations],
+            "losses": list(map(self._loss, Y, derivations)),
         }
         return Encoded(self._featuriser.rows(sentences), self._cells(derivations), notes)
 
@@ -169,8 +180,10 @@ class Parse(ChartSearch):
         """Find the grammar and the features. Return the true derivations."""
         self._check_parameters()
         trees = self._trees(self._checked(sentences), Y)
-        self._cnf = self.grammar._cnf if self.grammar else InducedCNF.from_trees(trees, **self._binarising())
-        derivations = each_tree(self._cnf.derivation, trees)
+        if not (whole := [tree for tree in trees if not is_partial(tree)]) and not self.grammar:
+            raise ValueError("every example is a list of brackets: the grammar needs some whole trees, or grammar=...")
+        self._cnf = self.grammar._cnf if self.grammar else InducedCNF.from_trees(whole, **self._binarising())
+        derivations = self._derived(sentences, trees)
         self._merge_parts([self._summarise_parts(sentences, derivations)])
         return derivations
 
@@ -292,11 +305,25 @@ class Parse(ChartSearch):
         return tree if as_written and isinstance(tree, Tree) else cleaned(tree)
 
     def _derivations(self, sentences: Sequence[Sentence], Y: Sequence[Any]) -> list[Ints]:
-        return each_tree(self._cnf.derivation, self._trees(sentences, Y))
+        return self._derived(sentences, self._trees(sentences, Y))
 
-    def _trees(self, sentences: Sequence[Sentence], Y: Sequence[Any]) -> list[Tree]:
-        trees = each_tree(self._prepared, Y)
+    def _derived(self, sentences: Sequence[Sentence], trees: Sequence[Any]) -> list[Ints]:
+        """Brackets are completed by the grammar's own weights, so that their spans get features and candidates."""
+        cnf, rules = self._cnf, Rules.build(self._cnf.binary, len(self._cnf.symbols))
+
+        def derive(pair: tuple[Sentence, Any]) -> Ints:
+            if not is_partial(pair[1]):
+                return cnf.derivation(pair[1])
+            chart, lexical = cnf.full_chart(rules, pair[0].words)
+            if (found := best_derivation(rules, cnf.constrain(rules, chart, lexical, pair[1], ()))) is None:
+                raise ValueError("no parse under the grammar has all of its brackets")
+            return with_lexical_rules(found[0], lexical)
+
+        return each_tree(derive, zip(sentences, trees))
+
+    def _trees(self, sentences: Sequence[Sentence], Y: Sequence[Any]) -> list[Any]:
+        trees = each_tree(lambda y: y if is_partial(y) else self._prepared(y), Y)
         for index, (sentence, tree) in enumerate(zip(sentences, trees)):
-            if tree.leaves() != list(sentence.words):
+            if not is_partial(tree) and tree.leaves() != list(sentence.words):
                 raise ValueError(f"tree {index}: its words are not those of its sentence; leave traces out of that")
         return trees

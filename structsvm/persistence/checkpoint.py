@@ -69,6 +69,8 @@ class Checkpoint:
             raise ValueError("a checkpoint needs the names of joint features to be strings, numbers or tuples of them")
         name, _, more = run.problem.checkpoint_name().partition(" | ")
         costs = zlib.crc32(run.costs.tobytes())
+        for each in () if run.problem.penalty.is_plain else run.problem.penalty:
+            costs = zlib.crc32(np.asarray(each).tobytes(), costs)
         return f"{name} {costs} {_kernel_name(run.space)} {solver} {run.settings.rescaling} | {more}"
 
     def resume(self, key: str, run: Run) -> Start | None:

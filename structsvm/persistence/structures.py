@@ -14,7 +14,7 @@ from structsvm.persistence.model_file import is_saveable
 from structsvm.pickling import is_internal
 
 # Structures written before these methods existed may have attributes of the same names.
-_NEWER_METHODS = ("output", "k_best", "marginals", "max_marginals")
+_NEWER_METHODS = ("output", "k_best", "marginals", "max_marginals", "n_nodes", "node_labels", "weight_names")
 _MEANING = ("joint_feature", "blocks", "part_features", "cells", "encode_batch", "recurrence")
 
 

@@ -3,7 +3,7 @@
 A picture of one panel draws on `ax`, or on a new figure, and returns its axes.
 """
 
-from structsvm.plot.fits import code_matrix, convergence, transitions
+from structsvm.plot.fits import code_matrix, convergence, reliability, transitions
 from structsvm.plot.outputs import graph, words
 from structsvm.plot.plane import one_class, one_class_grid, regions
 from structsvm.plot.trees import dependencies
@@ -16,6 +16,7 @@ __all__ = [
     "one_class",
     "one_class_grid",
     "regions",
+    "reliability",
     "transitions",
     "words",
 ]

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from structsvm.arrays import Floats
+from structsvm.metrics import calibration
 from structsvm.plot import canvas
 from structsvm.structures.chain import Chain
 from structsvm.structures.graph import Graph
@@ -34,6 +35,25 @@ def convergence(models: Any, *, ax: Any = None) -> Any:
     ax.grid(color="#e8e8e8")
     if isinstance(models, Mapping):
         canvas.legend(ax, list(zip(ax.lines[-len(named) :], named)))
+    return ax
+
+
+def reliability(probabilities: Any, right: Any = None, *, n_bins: int = 10, ax: Any = None) -> Any:
+    """Draw the share of right answers against their stated probability. A dot's area shows the size of its bin.
+
+    To compare several models, give a dict from names to `(probabilities, right)`.
+    """
+    named = probabilities if isinstance(probabilities, Mapping) else {"": (probabilities, right)}
+    curves = {name: calibration.reliability(chances, truth, n_bins) for name, (chances, truth) in named.items()}
+    ax, entries = canvas.axes(ax, 4.4, 4.2), []
+    ax.plot([0, 1], [0, 1], color=canvas.FAINT, linestyle="--", linewidth=1)
+    for (name, curve), colour in zip(curves.items(), canvas.colours(len(curves))):
+        (line,) = ax.plot(*curve[:2], color=colour)
+        ax.scatter(*curve[:2], s=8 + 300 * curve.counts / curve.counts.sum(), color=colour, clip_on=False, zorder=3)
+        entries.append((line, f"{name}{': ' * bool(name)}calibration error {curve.error:.1%}"))
+    ax.set(xlabel="stated probability", ylabel="share that is right", xlim=(0, 1), ylim=(0, 1), aspect="equal")
+    ax.spines[["top", "right"]].set_visible(False)
+    canvas.legend(ax, entries, loc="lower right", fontsize="small")
     return ax
 
 

@@ -23,7 +23,7 @@ from structsvm.solvers.array_checks import distributions, floats, indices
 from structsvm.solvers.run import Run, Start
 from structsvm.solvers.simplex import ascend_simplex
 from structsvm.solvers.working_sets import WorkingSets
-from structsvm.weights.penalty import dual_value, penalty
+from structsvm.weights.penalty import Penalty, dual_value
 from structsvm.weights.space import Space
 
 CACHE_PATIENCE = 50  # planes for which an unused constraint stays in the cache
@@ -51,7 +51,7 @@ def solve(run: Run, start: Start | None, cache: WorkingSets | None = None) -> "P
         least = np.inf
         for _ in range(_MAX_CACHED_PLANES):
             plane, loss = cache.most_violated(run.examples, point)
-            value = penalty(space, point) + loss + float(plane @ point)
+            value = Penalty().value(space, point) + loss + float(plane @ point)
             if value < least:
                 best, least = point, value
             planes.add(plane, loss)

@@ -19,11 +19,11 @@ _MAX_SWEEPS = 100
 
 
 def solve(run: Run, start: Start | None) -> DualPoint:
-    sets = WorkingSets(run.space, run.costs, _PATIENCE)
+    sets = WorkingSets(run.space, run.costs, _PATIENCE, penalty=run.problem.penalty)
     run.snapshot = sets.point
     if start is not None and isinstance(start.state, DualPoint):
         sets.restore(start.state)
-    weights = run.space.zeros() if start is None else start.weights
+    weights = sets.weights.copy() if start is None else start.weights
     while True:
         run.certify(weights, sets.insert)
         for _ in range(_MAX_SWEEPS):

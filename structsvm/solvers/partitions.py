@@ -28,7 +28,7 @@ from structsvm.solvers.averaging import RunningAverage
 from structsvm.solvers.marginal_dual import local_polytope, mixtures
 from structsvm.solvers.run import Run, Settings, Start, Value
 from structsvm.solvers.working_sets import WorkingSets
-from structsvm.weights.penalty import dual_value, penalty
+from structsvm.weights.penalty import Penalty, dual_value
 from structsvm.weights.space import Space
 
 _FIRST_PACE, _LEAST_PACE, _ADJUST, _BALANCE = 0.1, 1e-3, 1.1, 0.3
@@ -102,7 +102,7 @@ class Partition:
 
     def _slack(self, weights: Floats, value: Value | None) -> Floats:
         assert value is not None
-        return (np.array(value[:3]) - penalty(self._space, weights)) / self._multiple
+        return (np.array(value[:3]) - Penalty().value(self._space, weights)) / self._multiple
 
 
 class Exchange(Protocol):
@@ -178,5 +178,5 @@ class PartitionedRun(Run):
         return sum(map(self.space.padded, vectors[1:]), self.space.padded(vectors[0]))
 
     def _offer_sum(self, weights: Floats, reports: list[Report]) -> float:
-        found, bound, scale = sum(report.slack for report in reports) + np.full(3, penalty(self.space, weights))
+        found, bound, scale = sum(report.slack for report in reports) + np.full(3, Penalty().value(self.space, weights))
         return self._offer(weights, Value(float(found), float(bound), float(scale), np.empty(0)))

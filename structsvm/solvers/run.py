@@ -1,6 +1,6 @@
 """What all solvers share: passes of the decoder, the certificate, and the decision to stop.
 
-    P(w) = 1/2 |w|^2 + sum_i costs_i * max_y [ loss(y_i, y) + w . phi(x_i, y) - w . phi(x_i, y_i) ]
+    P(w) = penalty(w) + sum_i costs_i * max_y [ loss(y_i, y) + w . phi(x_i, y) - w . phi(x_i, y_i) ]
 
 A primal value comes only from `certify`, which runs the real decoder on every example at one fixed `w`.
 """
@@ -19,7 +19,7 @@ import numpy as np
 from structsvm.arrays import Floats, Ints
 from structsvm.core.problem import Constraints, Problem
 from structsvm.core.structure import StructureError
-from structsvm.weights.penalty import penalty
+from structsvm.weights.penalty import Penalty
 
 # A difference below this share of the problem's scale is rounding, and counts as no gap.
 _ROUNDING = 1e-12
@@ -125,7 +125,9 @@ class Run:
     def out_of_time(self) -> bool:
         return time.perf_counter() - self._began > self.settings.max_time
 
-    def online_pass(self, current: Callable[[], Floats], visit: Callable[[Constraints], None]) -> None:
+    def online_pass(
+        self, current: Callable[[], Floats], visit: Callable[[Constraints], None], completing: bool = False
+    ) -> None:
         """Decode small batches, each at the `current()` weights. This certifies nothing."""
         self.n_iter += 1
         size = min(self.problem.batch_size, -(-len(self.examples) // 16)) or 1
@@ -134,7 +136,9 @@ class Run:
             for batch in self._batches(self.rng.permutation(self.examples), size):
                 if self.problem.slow_decoder:  # the largest first, so that threads end together
                     batch = batch[np.argsort(-n_rows[batch], kind="stable")]
-                separate = partial(self.problem.separate, weights=current(), rescaling=self.settings.rescaling)
+                separate = partial(
+                    self.problem.separate, weights=current(), rescaling=self.settings.rescaling, completing=completing
+                )
                 threaded = self.settings.n_jobs > 1 and self.problem.concurrent and self.problem.slow_decoder
                 for constraints in list(pool.map(separate, self._batches(batch, 4))) if threaded else [separate(batch)]:
                     visit(constraints)
@@ -153,7 +157,7 @@ class Run:
         """Return the objective; None if the time runs out."""
         self.n_iter += visit is not None
         order = self.examples if visit is None else self.rng.permutation(self.examples)
-        found = bound = penalty(self.space, weights)
+        found = bound = self.problem.penalty.value(self.space, weights)
         scale, (every_slack, every_loss) = found, np.zeros((2, len(self.costs)))
         for constraints, slacks in self._separate(order, weights):
             costs = self.costs[constraints.examples]
@@ -174,7 +178,7 @@ class Run:
 
     def value_by_messages(self, weights: Floats, messages: Floats) -> Value:
         slacks = np.maximum(self.problem.slack_bounds(weights, messages), 0.0) * (self.costs > 0)
-        bound = penalty(self.space, weights) + float(self.costs @ slacks)
+        bound = self.problem.penalty.value(self.space, weights) + float(self.costs @ slacks)
         return Value(bound, bound, bound + float(self.costs.sum()), slacks)
 
     def _offer(self, weights: Floats, value: Value) -> float:
@@ -278,7 +282,7 @@ class Run:
 
 
 def total_slack(problem: Problem, costs: Floats, weights: Floats, rescaling: str, n_jobs: int) -> float:
-    """Return P(weights) less the penalty, or the upper bound on that which an inexact decoder gives."""
+    """Return P(weights) less the plain penalty, or the upper bound on that which an inexact decoder gives."""
     run = Run(problem, costs, Settings(rescaling=rescaling, n_jobs=n_jobs))
     run.certify(weights)
-    return run.bracket[1] - penalty(problem.space, weights)
+    return run.bracket[1] - Penalty().value(problem.space, weights)

@@ -14,6 +14,7 @@ from structsvm.compiled import compiled, inlined, prefetch
 from structsvm.solvers.paths import Network, ascend_paths, lay_out
 from structsvm.solvers.simplex import ascend_simplex
 from structsvm.weights.cells import MAX_ROWS, CellVectors, cell_of
+from structsvm.weights.penalty import Penalty, shrink_cells
 from structsvm.weights.products import DENSE, Pool, add_cells, inner_cells, score_cells
 
 # The columns of `Heap.headers`.
@@ -273,10 +274,21 @@ def _prefetch_example(heap: Heap, pool: Pool, example: int, later: int) -> None:
 
 
 @compiled
-def ascend(heap: Heap, pool: Pool, examples: Ints, weights: Floats, gaps: Floats, order: int, scratch: Scratch) -> None:
+def ascend(
+    heap: Heap,
+    pool: Pool,
+    examples: Ints,
+    weights: Floats,
+    gaps: Floats,
+    order: int,
+    scratch: Scratch,
+    penalty: Penalty | None,
+    unshrunk: Floats,
+) -> None:
     """Take pairwise steps on each example's own simplex, and only then write to the weights.
 
-    `gaps[example]` becomes the example's share of the duality gap, as it was before the steps.
+    `gaps[example]` becomes the example's share of the duality gap, as it was before the steps. Without a penalty
+    that shrinks, `unshrunk` is the weights.
     """
     for item in range(len(examples)):
         example = examples[item]
@@ -300,7 +312,9 @@ def ascend(heap: Heap, pool: Pool, examples: Ints, weights: Floats, gaps: Floats
             record.idle[j] = 0 if record.mass[j] > 0.0 else record.idle[j] + 1
             if record.mass[j] != scratch.before[j]:
                 _spread(record, j, record.mass[j] - scratch.before[j], scratch.per_cell)
-        add_cells(pool, example, record.keys, scratch.per_cell, -1.0, weights)
+        add_cells(pool, example, record.keys, scratch.per_cell, -1.0, unshrunk)
+        if penalty is not None:
+            shrink_cells(pool, example, record.keys, scratch.per_cell, penalty, unshrunk, weights)
 
 
 @compiled

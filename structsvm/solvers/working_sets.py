@@ -16,7 +16,7 @@ from structsvm.solvers.array_checks import floats, indices, require
 from structsvm.solvers.paths import Network
 from structsvm.solvers.working_set_storage import AT, EMPTY_SIZE, N_CONSTRAINTS, N_ENTRIES, SIZE, Heap, Scratch
 from structsvm.weights.cells import CellVectors, unpack
-from structsvm.weights.penalty import dual_value
+from structsvm.weights.penalty import Penalty
 from structsvm.weights.space import Space
 
 # Words of records to visit in one compiled call, which Ctrl-C cannot interrupt.
@@ -35,6 +35,10 @@ class DualPoint(NamedTuple):
         examples, vectors, losses, _ = self.constraints
         arrays = {"examples": examples, "losses": losses, "masses": self.masses, "costs": self.costs}
         return {"kind": "mixtures", **arrays, **vectors._asdict()}
+
+    def without(self, examples: Ints) -> "DualPoint":
+        kept = np.flatnonzero(~np.isin(self.constraints.examples, examples))
+        return DualPoint(self.constraints.take(kept), self.masses[kept], self.costs)
 
     @classmethod
     def restored(cls, saved: dict[str, Any], problem: Problem) -> "DualPoint":
@@ -74,10 +78,18 @@ class WorkingSets:
     With a `markov_order`, constraints are stretches of a sequence, and the cost limits the mass over each position.
     """
 
-    def __init__(self, space: Space, costs: Floats, patience: int, markov_order: int | None = None) -> None:
+    def __init__(
+        self,
+        space: Space,
+        costs: Floats,
+        patience: int,
+        markov_order: int | None = None,
+        penalty: Penalty | None = None,
+    ) -> None:
         self.space, self.costs, self.patience = space, costs, patience
         self._order = -1 if markov_order is None else markov_order
-        self.weights = space.zeros()
+        self.penalty = penalty or Penalty()
+        self._take(space.zeros())
         #: Each example's share of the duality gap over its working set, at its last visit.
         self.gaps = np.zeros(len(costs))
         headers = np.zeros((len(costs), 5), np.int64)
@@ -118,7 +130,10 @@ class WorkingSets:
         for chunk in self._chunks(examples):
             for piece, pool, weights in self.space.focus_on_examples(self.weights, chunk):
                 for _ in range(self.space.visits):
-                    storage.ascend(self._heap, pool, chunk[piece], weights, self.gaps, self._order, self._scratch)
+                    shrinking = (self.penalty, self.unshrunk) if self.penalty.shrinks else (None, weights)
+                    storage.ascend(
+                        self._heap, pool, chunk[piece], weights, self.gaps, self._order, self._scratch, *shrinking
+                    )
 
     def most_violated(self, examples: Ints, weights: Floats) -> tuple[Floats, float]:
         """Sum the examples' most violated constraints, weighted by cost. Return the vector and the loss."""
@@ -140,12 +155,12 @@ class WorkingSets:
         return storage.expected_loss(self._heap)
 
     def dual(self) -> float:
-        return dual_value(self.expected_loss(), self.space.squared_norm(self.weights))
+        return self.penalty.dual(self.space, self.expected_loss(), self.weights)
 
     def refresh(self) -> DualPoint:
         """Rebuild the weights from the masses, free of the rounding of many updates. Return the point."""
         point = self.point()
-        self.weights = self.space.combine(point.constraints.examples, point.constraints.vectors, -point.masses)
+        self._take(self.space.combine(point.constraints.examples, point.constraints.vectors, -point.masses))
         return point
 
     def point(self) -> DualPoint:
@@ -156,10 +171,21 @@ class WorkingSets:
         vectors = CellVectors(starts[: count + 1], keys[: starts[count]], coefs[: starts[count]])
         return DualPoint(Constraints(examples[:count], vectors, losses[:count]), masses[:count], self.costs)
 
+    @property
+    def unshrunk(self) -> Floats:
+        """The weights before the penalty shrinks them."""
+        return self._unshrunk if self.penalty.shrinks else self.weights
+
+    def _take(self, combined: Floats) -> None:
+        combined[: len(self.penalty.centre)] += self.penalty.centre
+        self.weights, self._unshrunk = self.penalty.shrunk(combined), combined if self.penalty.shrinks else np.empty(0)
+
     def _insert(self, constraints: Constraints, masses: Floats) -> None:
         examples, vectors, losses, _ = constraints
         self.space.reserve(examples, vectors)
         self.weights = self.space.padded(self.weights)
+        if self.penalty.shrinks:
+            self._unshrunk = self.space.padded(self._unshrunk)
         for piece, pool, _ in self.space.focus_on_examples(None, examples):
             done, stop, _ = piece.indices(len(examples))
             while done < stop:

@@ -1,6 +1,7 @@
 """Chain Markov networks: a label for each token of a sequence."""
 
 from collections.abc import Collection, Iterable, Sequence
+from itertools import product
 from numbers import Integral
 from typing import Any
 
@@ -14,10 +15,11 @@ from structsvm.core.polytopes import Simplices
 from structsvm.core.restrictions import Restrictions
 from structsvm.errors import ExampleError
 from structsvm.features.numeric import with_constant
-from structsvm.inference.chain import k_best, max_marginals, max_product, sum_product
+from structsvm.inference.chain import k_best, log_partition, max_marginals, max_product, node_marginals, sum_product
 from structsvm.pickling import public
 from structsvm.structures.labelling import EDGES, NODES, Marginals, NodeLabelling
 from structsvm.structures.labels import least_loss
+from structsvm.structures.partial import Truths
 from structsvm.structures.transitions import Forbidden
 from structsvm.weights.cells import CellVectors, cell_key
 from structsvm.weights.space import Block, Rows, split_weights
@@ -51,6 +53,10 @@ class Chain(NodeLabelling):
         Drop the named features that occur less often than this in training.
     n_buckets : int, optional
         Hash the named features into this many columns, and keep no vocabulary.
+    unknown : optional
+        A mark, such as "?", for a label of `y` that is not known. A set in `y` is any of its members.
+    hidden_states : int
+        Split each label into this many states, which training works out for itself.
     """
 
     def __init__(
@@ -63,8 +69,18 @@ class Chain(NodeLabelling):
         transition_features: Any = None,
         min_count: int = 1,
         n_buckets: int | None = None,
+        unknown: Any = None,
+        hidden_states: int = 1,
     ) -> None:
-        super().__init__(labels, cost_matrix, fit_intercept, min_count=min_count, n_buckets=n_buckets)
+        super().__init__(
+            labels,
+            cost_matrix,
+            fit_intercept,
+            min_count=min_count,
+            n_buckets=n_buckets,
+            unknown=unknown,
+            hidden_states=hidden_states,
+        )
         self.forbidden = forbidden
         self.transition_features = transition_features
 
@@ -81,46 +97,45 @@ class Chain(NodeLabelling):
         """Return the marginals of the nodes and edges under `p(y) ~ exp(w . phi(x, y))`, by sum-product."""
         return self.training_marginals(super().marginals(x, w, **restrictions))
 
-    def max_marginals(self, x: Any, w: Any, **restrictions: Any) -> Floats:
-        """Return, for each token and label, the score of the best labelling that has it."""
-        batch, scores = self.batch_of_one(x, self.part_scores(x, w), **restrictions)
-        return max_marginals(scores[NODES], self._transitions(batch, scores), batch.starts(NODES))
-
     def blocks(self) -> Sequence[Block]:
         n_selected = 0 if self.transition_columns_ is None else len(self.transition_columns_)
-        return [self._node_block(), Block("transitions", n_selected + 1, len(self.label_set_) ** 2)]
+        return [self._node_block(), Block("transitions", n_selected + 1, self._costs.size)]
 
     def part_features(self, x: Any) -> Sequence[Any]:
         edges = self._edge_rows(tokens := self.feature_encoders_[NODES].encode([x]))
         return [tokens.matrix, np.ones((edges.starts[1], 1)) if edges.matrix is None else edges.matrix]
 
     def cells(self, x: Any, y: Any) -> Iterable[Sequence[float]]:
-        labels = self.label_set_.encode(list(y))
+        labels = self._states_of(list(y))
         pairs = labels[:-1] * len(self.label_set_) + labels[1:]
         nodes = [(NODES, t, label) for t, label in enumerate(labels)]
         return nodes + [(EDGES, t, pair) for t, pair in enumerate(pairs)]
 
     def cell_losses(self, x: Any, y: Any) -> Sequence[Any]:
-        return [self._costs[self.label_set_.encode(list(y))], None]
+        truths = Truths.of(self.label_set_, list(y), None, self.unknown)
+        return [self._losses(truths)[truths.kinds], None]
 
     def encode_batch(self, X: Sequence[Any], Y: Any = None, *, learn: bool = False, first: int = 0) -> Encoded:
         tokens = self._encode_nodes(X, learn, first)
         if Y is None:
             return Encoded([tokens, self._edge_rows(tokens)])
-        labels = self._encode_labels(Y, np.diff(tokens.starts), learn)
-        if self._forbidden is not None:
-            self._forbidden.check(labels, tokens.starts, self.label_set_)
-        return Encoded([tokens, self._edge_rows(tokens)], self._cells(labels, tokens.starts), {"labels": labels})
+        truths = self._encode_labels(Y, np.diff(tokens.starts), learn)
+        if self._forbidden is not None and truths.allowed is None:
+            self._forbidden.check(truths.kinds, tokens.starts, self.label_set_)
+        notes = self._notes(tokens, truths)
+        return Encoded([tokens, self._edge_rows(tokens)], self._cells(notes["labels"], tokens.starts), notes)
 
     batch_losses = NodeLabelling.batch_losses  # an inherited one would give way to this class's `cell_losses`
 
     def batch_forbidden(self, batch: Batch) -> Tables | None:
-        return None if self._forbidden is None else self._forbidden.masks(batch.starts(NODES))
+        return None if self._forbidden is None else self._forbidden.masks(batch.starts(NODES), self.hidden_states)
 
     def batch_restrictions(self, batch: Batch, restrictions: Restrictions) -> list[Tables]:
         masks = [self._allowed(batch, restrictions, list(map(range, np.diff(batch.starts(NODES)))))]
         if restrictions.forbidden is not None:
-            masks.append(Forbidden.of(restrictions.forbidden, self.label_set_).masks(batch.starts(NODES)))
+            masks.append(
+                Forbidden.of(restrictions.forbidden, self.label_set_).masks(batch.starts(NODES), self.hidden_states)
+            )
         return masks
 
     def batch_traits(self, batch: TrainingBatch) -> Traits:
@@ -128,15 +143,15 @@ class Chain(NodeLabelling):
         traits = super().batch_traits(batch)._replace(least_loss=least_loss(self._costs), signature=signature)
         lengths = np.diff(batch.starts(NODES))
         fits = batch.space.linear and self._forbidden is None and lengths.sum() * self._costs.size <= _MOST_PAIRS
-        if not fits or lengths @ lengths <= _LONG * lengths.sum():
+        if not fits or lengths @ lengths <= _LONG * lengths.sum() or (weights := self._loss_weights(batch)) is None:
             return traits._replace(markov_order=1, sweeps_per_pass=3)
-        labels, later, n_labels = batch.notes["labels"], _later_tokens(batch.starts(NODES)), len(self._costs)
+        labels, later, n_labels = self._columns(batch.truth), _later_tokens(batch.starts(NODES)), len(self._costs)
         rows, examples = (
             np.r_[: len(labels), : len(later)],
             np.concatenate([owners(batch.starts(b)) for b in (NODES, EDGES)]),
         )
         truth, ends = np.r_[labels, labels[later - 1] * n_labels + labels[later]], np.column_stack([later - 1, later])
-        shape = examples, rows, np.zeros_like(rows), truth, self._costs, np.ones(len(labels)), ends
+        shape = examples, rows, np.zeros_like(rows), truth, self._costs, weights, ends
         return traits._replace(polytope=Simplices(*shape, np.arange(n_labels**2)))
 
     def decode_batch(self, batch: Batch, scores: list[Floats]) -> CellVectors:
@@ -149,16 +164,31 @@ class Chain(NodeLabelling):
             raise ExampleError(batch.numbers[j], None, f"no labelling is feasible, as {cause}")
         return self._cells(labels, starts)
 
-    def batch_outputs(self, batch: Batch, cells: CellVectors) -> list[Any]:
-        return self.label_set_.decode(self._columns(cells), batch.starts(NODES))
-
     def decode_k_best(self, batch: Batch, scores: list[Floats], k: int) -> list[tuple[Any, float]]:
+        if self.hidden_states > 1:
+            return self._k_best_labels(batch, scores, k)
         found = k_best(scores[NODES], self._transitions(batch, scores), k)
         return [(self.label_set_.decode(path, batch.starts(NODES))[0], score) for path, score in found]
 
     def decode_marginals(self, batch: Batch, scores: list[Floats]) -> list[Floats]:
         nodes, edges, _ = sum_product(scores[NODES], self._transitions(batch, scores))
         return [nodes, edges.reshape(scores[EDGES].shape)]
+
+    def decode_log_partition(self, batch: Batch, scores: list[Floats]) -> float:
+        return log_partition(scores[NODES], self._transitions(batch, scores))
+
+    def weight_names(self) -> list[tuple[Any, Any]]:
+        ((names, states),), selected = super().weight_names(), self.transition_columns_
+        features = None if names is None or selected is None else [*(names[j] for j in selected.tolist()), None]
+        return [(names, states), (features, list(product(states, states)))]
+
+    def _state_marginals(self, batch: Batch, scores: list[Floats]) -> Floats:
+        return node_marginals(scores[NODES], self._transitions(batch, scores))
+
+    def _max_marginals(self, batch: Batch, scores: list[Floats]) -> Floats:
+        return self._by_label(max_marginals(scores[NODES], self._transitions(batch, scores), batch.starts(NODES))).max(
+            axis=2
+        )
 
     def _transitions(self, batch: Batch, scores: list[Floats]) -> Floats:
         """Return the table that leads into each token, or the one that all share, which is decoded faster."""

@@ -52,6 +52,17 @@ def spans(labels: Iterable[str], *, strict: bool = False) -> list[Span]:
     return list(find_chunks(tags, scheme_of(tags) if strict else "conlleval"))
 
 
+def marking(labels: Sequence[str], span: Span, every: Sequence[str]) -> dict[int, list[str]]:
+    """Return the tags that the tokens of a chunk and its two neighbours may have, if it is to stay just that chunk."""
+    tags: dict[str, Any] = {label: parse_tag(label) for label in every}
+    allowed = {t: [labels[t]] for t in range(span.start, span.end)}
+    if span.start:
+        allowed[span.start - 1] = [label for label in every if not _continues(tags[label], tags[labels[span.start]])]
+    if span.end < len(labels):
+        allowed[span.end] = [label for label in every if not _continues(tags[labels[span.end - 1]], tags[label])]
+    return allowed
+
+
 def parse_tag(label: Any) -> Tag | None:
     """Return None if the label is not a chunk tag."""
     if not isinstance(label, str) or (match := _match(label)) is None:

@@ -1,5 +1,6 @@
 """Dependency trees: a head for each word of a sentence."""
 
+import math
 import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -30,7 +31,7 @@ class DependencyTree(PartStructure):
     """A tree with one root over the words of a sentence. The loss counts wrong heads.
 
     `x` is a list of words, or of tuples such as `(word, tag)`. `y` has each word's head: a word's number from 1, or
-    0 for the root. Of n words, word d with head h is row `(d - 1) * (n + 1) + h` of block 0.
+    0 for the root, or None if unknown. Of n words, word d with head h is row `(d - 1) * (n + 1) + h` of block 0.
 
     Parameters
     ----------
@@ -83,8 +84,9 @@ class DependencyTree(PartStructure):
         return list(zip(*unpack(self._cells(self._nearest(heads, starts), starts, self._columns([x])).keys)))
 
     def cell_losses(self, x: Any, y: Any) -> Sequence[Any]:
-        heads = self._nearest(checked_heads([y], np.array([len(x)])), np.array([0, len(x)]))
-        return [(heads[:, None] != np.arange(len(x) + 1)).reshape(-1, 1), *[None] * self.siblings]
+        heads = self._nearest(given := checked_heads([y], np.array([len(x)])), np.array([0, len(x)]))
+        wrong = (heads[:, None] != np.arange(len(x) + 1)) & (given >= 0)[:, None]
+        return [wrong.reshape(-1, 1), *[None] * self.siblings]
 
     def encode_batch(self, X: Sequence[Any], Y: Any = None, *, learn: bool = False, first: int = 0) -> Encoded:
         if learn:
@@ -94,7 +96,8 @@ class DependencyTree(PartStructure):
         if Y is None:
             return Encoded(rows, None, notes)
         given, starts = checked_heads(Y, pairs.lengths, first), offsets(pairs.lengths)
-        heads = self._nearest(given, starts)
+        cells = self._cells(heads := self._nearest(given, starts), starts, columns)
+        heads = np.where(given < 0, given, heads)
         if learn:
             self.n_changed_ = len(np.unique(owners(starts)[heads != given]))
         if learn and self.n_changed_:
@@ -102,12 +105,21 @@ class DependencyTree(PartStructure):
                 f"{self.n_changed_:,} of {len(Y):,} trees have crossing arcs, so the nearest projective ones are used"
             )
             warnings.warn(f"{cause}, in which {(heads != given).sum():,} heads differ", stacklevel=2)
-        return Encoded(rows, self._cells(heads, starts, columns), notes | {"heads": heads})
+        return Encoded(rows, cells, notes | {"heads": heads})
 
     def batch_losses(self, batch: TrainingBatch) -> Tables:
-        wrong = np.ones(batch.starts(ARCS)[-1], np.int64)
-        wrong[first_arcs(_word_starts(batch))[:-1] + batch.notes["heads"]] = 0
+        arcs, heads = first_arcs(_word_starts(batch)), batch.notes["heads"]
+        wrong = (heads >= 0).astype(np.int64).repeat(np.diff(arcs))
+        wrong[(arcs[:-1] + heads)[heads >= 0]] = 0
         return [CellTable(np.array([[0.0], [1.0]]), wrong)]
+
+    def batch_completions(self, batch: TrainingBatch) -> Tables | None:
+        if (batch.notes["heads"] >= 0).all():
+            return None
+        return [
+            table and table._replace(values=np.array([[0.0], [-np.inf]]))
+            for table in DependencyTree.batch_losses(self, batch)
+        ]
 
     def batch_restrictions(self, batch: Batch, restrictions: Restrictions) -> list[Tables]:
         """A node is a word's position from 0, and its labels are heads."""
@@ -159,6 +171,24 @@ class DependencyTree(PartStructure):
             return hypergraph.max_marginals(self._graph(batch), scores)
         return [arborescence.max_marginals(_by_word(batch, scores)).reshape(-1, 1)]
 
+    def decode_log_partition(self, batch: Batch, scores: list[Floats]) -> float:
+        if self.projective:
+            return hypergraph.marginals(self._graph(batch), scores)[1]
+        return arborescence.log_partition(_by_word(batch, scores))
+
+    def output_parts(self, x: Any, y: Any) -> list[Any]:
+        return list(enumerate(y))
+
+    def judged_parts(self, x: Any, y: Any, y_hat: Any) -> dict[Any, bool]:
+        true = checked_heads([y], np.array([len(x)])).tolist()
+        return {(word, head): head == true[word] for word, head in enumerate(y_hat) if true[word] >= 0}
+
+    def part_probabilities(self, batch: Batch, scores: list[Floats], parts: list[Any]) -> Floats:
+        return _by_word(batch, self.decode_marginals(batch, scores))[tuple(np.transpose(parts))]
+
+    def n_nodes(self, n_rows: int) -> int:
+        return math.isqrt(n_rows)
+
     def prediction_score(self, X: Sequence[Any], Y: Sequence[Any], predicted: Any, sample_weight: Floats) -> float:
         """Return the share of right heads."""
         return share_right(Y, predicted, sample_weight)
@@ -173,7 +203,7 @@ class DependencyTree(PartStructure):
         self.features_, self.n_changed_ = ArcFeatures(**state["features"]), state["n_changed"]
 
     def _nearest(self, heads: Ints, starts: Ints) -> Ints:
-        return nearest_projective(heads, starts) if self.projective else heads
+        return nearest_projective(heads, starts) if self.projective else np.maximum(heads, 0)
 
     def _columns(self, X: Sequence[Any]) -> Ints:
         return self.features_.pairs(_sentences(X, len(self.features_.columns), 0))[1]

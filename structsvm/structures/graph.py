@@ -1,18 +1,22 @@
 """Markov networks on any graph (Taskar, Guestrin and Koller, NIPS 2003)."""
 
 from collections.abc import Mapping, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
 
-from structsvm.arrays import Floats, Ints, offsets
-from structsvm.core.batches import Encoded
+from structsvm.arrays import Floats, Ints, offsets, piece_at
+from structsvm.core.batches import Batch, Encoded, Outputs, TrainingBatch, Traits
+from structsvm.errors import ExampleError
 from structsvm.features.encoder import FeatureEncoder, Features
+from structsvm.inference import cuts
 from structsvm.inference.network import Topology
 from structsvm.pickling import public
 from structsvm.structures.graph_inputs import GraphInput, as_graph
 from structsvm.structures.labelling import EDGES
 from structsvm.structures.pairwise import Layout, Pairwise
+from structsvm.structures.partial import Truths
 from structsvm.weights.space import Block, Rows, split_weights
 
 
@@ -32,9 +36,14 @@ class Graph(Pairwise):
     inference : {"auto", "exact", "lp", "trws", "loopy"}
         How to predict on a graph with cycles. "auto" is TRW-S, finished by an exact search on a small graph.
         Training is over the local polytope, except with "exact".
-    labels, cost_matrix, fit_intercept, min_count, n_buckets
+    associative : bool
+        An edge can only reward equal labels, so its features must not be negative. "auto" is then a graph cut for
+        two labels, which is exact at any size, and alpha-expansion with a bound for more.
+    labels, cost_matrix, unknown, hidden_states, fit_intercept, min_count, n_buckets
         As for `Chain`. The last three concern the features of nodes.
     """
+
+    associative = False
 
     def __init__(
         self,
@@ -46,8 +55,20 @@ class Graph(Pairwise):
         fit_intercept: bool = True,
         min_count: int = 1,
         n_buckets: int | None = None,
+        associative: bool = False,
+        unknown: Any = None,
+        hidden_states: int = 1,
     ) -> None:
-        super().__init__(labels, cost_matrix, fit_intercept, min_count=min_count, n_buckets=n_buckets)
+        super().__init__(
+            labels,
+            cost_matrix,
+            fit_intercept,
+            min_count=min_count,
+            n_buckets=n_buckets,
+            unknown=unknown,
+            hidden_states=hidden_states,
+        )
+        self.associative = associative
         self.directed = directed
         self.inference = inference
 
@@ -57,21 +78,69 @@ class Graph(Pairwise):
         With edge features, there is one of the latter for each.
         """
         nodes, edges = split_weights(self.blocks(), w)
-        edges = edges[:, self._pair_columns].reshape(-1, *self._costs.shape)
+        edges = np.where(self._pair_columns < 0, 0.0, edges[:, self._pair_columns]).reshape(-1, *self._costs.shape)
         return nodes, edges if EDGES in self.feature_encoders_ else edges[0]
 
     def blocks(self) -> Sequence[Block]:
         n_features = self.feature_encoders_[EDGES].n_features if EDGES in self.feature_encoders_ else 1
-        return [self._node_block(), Block("edges", n_features, int(self._pair_columns[-1]) + 1)]
+        return [
+            self._node_block(),
+            Block("edges", n_features, int(self._pair_columns[-1]) + 1, sign=int(self.associative)),
+        ]
 
     def encode_batch(self, X: Sequence[Any], Y: Any = None, *, learn: bool = False, first: int = 0) -> Encoded:
         layout = self._layout(X, first, learn)
         return self._encoded(layout, None if Y is None else self._truths(layout, Y, learn))
 
+    def batch_traits(self, batch: TrainingBatch) -> Traits:
+        traits = super().batch_traits(batch)
+        if self.exact or not self.associative:
+            return traits
+        batch.note("messages", lambda: np.zeros((batch.starts(EDGES)[-1], 2, len(self._costs))))
+        return traits._replace(certificate="bounded")
+
+    def search_batch(self, batch: TrainingBatch, weights: Floats, rescaling: str) -> Outputs:
+        if not self.associative:
+            return super().search_batch(batch, weights, rescaling)
+        network = self._network(layout := self._layout_in(batch), batch.plus(batch.scores(weights), batch.losses))
+        if self.exact:
+            labels, bounds, _ = self._best(network, "exact", batch.examples)
+        else:
+            kept, edges = batch.notes["messages"], batch.places(EDGES)
+            labels, bounds, _ = cuts.best_labels(network, messages := kept[edges])
+            kept[edges] = messages
+        return Outputs(cells := self._cells(layout, labels), batch.loss_of(cells), None if self.exact else bounds)
+
+    def learn_more(self, X: Sequence[Any], Y: Sequence[Any]) -> None:
+        super().learn_more(X, Y)
+        if EDGES in self.feature_encoders_:
+            self.feature_encoders_[EDGES] = self.feature_encoders_[EDGES].grown(self._edge_features(X), Features())
+
+    def weight_names(self) -> list[tuple[Any, Any]]:
+        (nodes,), encoder = super().weight_names(), self.feature_encoders_.get(EDGES)
+        pairs = zip(self._pair_columns.tolist(), product(nodes[1], nodes[1]))
+        names = {column: pair if self.directed else frozenset(pair) for column, pair in pairs if column >= 0}
+        return [nodes, (encoder and encoder.all_names, [names[column] for column in range(len(names))])]
+
+    def _is_relaxed(self, batch: Batch) -> bool:
+        return not self.associative and super()._is_relaxed(batch)
+
+    def _check_small_enough(self, topology: Topology, examples: Ints) -> None:
+        if not self.associative or len(self._costs) > 2:
+            super()._check_small_enough(topology, examples)
+
+    def _edge_features(self, X: Sequence[Any]) -> list[Any]:
+        graphs = (as_graph(x, self.directed, index) for index, x in enumerate(X))
+        return [each.edge_features for each in graphs if len(each.edges) and each.edge_features is not None]
+
     def _layout(self, X: Sequence[Any], first_example: int = 0, learn: bool = False) -> Layout:
         graphs = [as_graph(x, self.directed, example) for example, x in enumerate(X, first_example)]
         nodes = self._encode_nodes([each.node_features for each in graphs], learn, first_example)
         edges = self._encode_edges(graphs, learn, first_example)
+        for edge in (edges.matrix < 0).nonzero()[0] if self.associative and edges.matrix is not None else ():
+            example, place = piece_at(edges.starts, edge)
+            cause = f"edge {place} has a negative feature, which an associative network cannot take"
+            raise ExampleError(first_example + example, None, f"{cause}: use a similarity such as exp(-distance)")
         ends = np.concatenate([np.empty((0, 2), np.int64), *(g.edges + at for g, at in zip(graphs, nodes.starts))])
         rows = np.concatenate([np.arange(s[-1]) - s[:-1].repeat(np.diff(s)) for s in (nodes.starts, edges.starts)])
         weights, names = np.concatenate([[], *(each.loss_weights for each in graphs)]), [each.names for each in graphs]
@@ -97,14 +166,14 @@ class Graph(Pairwise):
         except ValueError as error:
             raise ValueError(f"edge features: {error}") from None
 
-    def _truths(self, layout: Layout, Y: Sequence[Any], learn: bool) -> Ints:
+    def _truths(self, layout: Layout, Y: Sequence[Any], learn: bool) -> Truths:
         return super()._truths(layout, self._in_node_order(layout.names, Y), learn)
 
     def _in_node_order(self, names: Sequence[Sequence[Any]], Y: Sequence[Any]) -> list[Any]:
         for example, (nodes, y) in enumerate(zip(names, Y)):
             for node in (node for node in nodes if node not in y) if isinstance(y, Mapping) else ():
                 raise ValueError(f"example {example}: node {node!r} has no label")
-        Y = [y.ravel() if isinstance(y, np.ndarray) and y.ndim == 2 else y for y in Y]  # the labels of an image
+        Y = [y.ravel() if isinstance(y, np.ndarray) and y.ndim in (2, 3) else y for y in Y]  # an image, or a volume
         return [[y[node] for node in nodes] if isinstance(y, Mapping) else y for nodes, y in zip(names, Y)]
 
     def _listed(self, X: Sequence[Any], Y: Sequence[Any]) -> Sequence[Any]:
@@ -114,8 +183,7 @@ class Graph(Pairwise):
         return [as_graph(x, self.directed, index).node_features for index, x in enumerate(X)]
 
     def summarise_partition(self, X: Sequence[Any], Y: Sequence[Any]) -> Any:
-        graphs = [as_graph(x, self.directed, index) for index, x in enumerate(X)]
-        features = [each.edge_features for each in graphs if len(each.edges) and each.edge_features is not None]
+        features = self._edge_features(X)
         return super().summarise_partition(X, Y) | {
             "edges": FeatureEncoder.summarise(features, Features())[0] if features else None
         }
@@ -128,14 +196,24 @@ class Graph(Pairwise):
 
     def _labels_known(self) -> None:
         super()._labels_known()
-        if not isinstance(self.directed, bool | np.bool_):
-            raise ValueError(f"directed must be True or False, got {self.directed!r}")
-        if not self.directed:  # one column for each unordered pair
+        for name in ("directed", "associative"):
+            if not isinstance(flag := getattr(self, name), bool | np.bool_):
+                raise ValueError(f"{name} must be True or False, got {flag!r}")
+        if self.associative:
+            first, second = np.divmod(self._pair_columns, len(self._costs))
+            self._pair_columns = np.where(first == second, first, -1)
+            self.exact = len(self._costs) <= 2 or self.inference == "exact"
+        elif not self.directed:  # one column for each unordered pair
             low, high = np.sort(np.divmod(self._pair_columns, len(self._costs)), axis=0)
             self._pair_columns = high * (high + 1) // 2 + low
 
     def weights_meaning(self) -> Any:
-        return super().weights_meaning(), self.learned_state()["edge_features"], bool(self.directed)
+        return (
+            super().weights_meaning(),
+            self.learned_state()["edge_features"],
+            bool(self.directed),
+            bool(self.associative),
+        )
 
     def learned_state(self) -> dict[str, Any]:
         encoder = self.feature_encoders_.get(EDGES)

@@ -1,6 +1,8 @@
 """A graph as people give it: a networkx graph, a tuple of arrays, or an image."""
 
+import math
 from collections.abc import Sequence
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,19 +21,22 @@ class GraphInput(NamedTuple):
 
 
 def grid(features: Any, diagonal: bool = False, by_direction: bool = False) -> tuple[Any, ...]:
-    """Return the graph of a (rows, columns, features) array, with its nodes in the order of `image.ravel()`.
+    """Return the graph of an image or a volume, with its nodes in the order of `labels.ravel()`.
 
-    Edges go right and down, and with `diagonal` also down-right and down-left. With `by_direction`, each
-    edge has its direction as a one-hot feature, so that each direction gets a table of its own.
+    An image is (rows, columns) or (rows, columns, features), and a volume (slices, rows, columns, features). Edges go
+    right and down, and on to the next slice. `diagonal` joins all the nodes that touch. With `by_direction`, each edge
+    has its direction as a one-hot feature, so that each direction gets a table of its own.
     """
-    if (features := np.asarray(features)).ndim not in (2, 3):
-        raise ValueError(
-            f"expected an array of (rows, columns) or (rows, columns, features), got shape {features.shape}"
-        )
-    at = np.arange(features.shape[0] * features.shape[1]).reshape(features.shape[:2])
-    steps = [(at[:, :-1], at[:, 1:]), (at[:-1], at[1:]), (at[:-1, :-1], at[1:, 1:]), (at[:-1, 1:], at[1:, :-1])]
-    edges = [np.column_stack([start.ravel(), end.ravel()]) for start, end in steps[: 4 if diagonal else 2]]
-    graph = features.reshape(at.size, features.shape[2] if features.ndim == 3 else 1), np.concatenate(edges)
+    if (features := np.asarray(features)).ndim not in (2, 3, 4):
+        shapes = "(rows, columns), (rows, columns, features) or (slices, rows, columns, features)"
+        raise ValueError(f"expected an array of {shapes}, got shape {features.shape}")
+    features = features[:, :, None] if features.ndim == 2 else features
+    at = np.arange(math.prod(features.shape[:-1])).reshape(features.shape[:-1])
+    steps = [step for step in product((0, 1, -1), repeat=at.ndim) if step > (0,) * at.ndim]
+    steps = sorted(steps, key=np.count_nonzero)[: None if diagonal else at.ndim]
+    kept = {0: slice(None), 1: slice(-1), -1: slice(1, None)}
+    edges = [np.column_stack([at[tuple(kept[way * d] for d in step)].ravel() for way in (1, -1)]) for step in steps]
+    graph = features.reshape(at.size, features.shape[-1]), np.concatenate(edges)
     return (*graph, np.eye(len(edges)).repeat(list(map(len, edges)), axis=0)) if by_direction else graph
 
 

@@ -31,20 +31,26 @@ class LabelSet:
         self.array: Array = np.array(self.labels) if simple else self._objects
 
     @classmethod
-    def learn(cls, declared: Any, flat: list[Any], starts: Ints, container: str = "list") -> "LabelSet":
+    def learn(
+        cls, declared: Any, flat: list[Any], starts: Ints, container: str = "list", unknown: Any = None
+    ) -> "LabelSet":
         """Take the declared labels in their order, or else the ones seen, sorted."""
+        if unknown is not None and (not _is_label(unknown) or (declared is not None and unknown in list(declared))):
+            raise ValueError(f"unknown must be a mark such as '?' or -1 that is not among the labels, got {unknown!r}")
         if declared is not None:
             return cls(list(declared), container)
         try:
             seen = list(dict.fromkeys(flat))
         except TypeError:
             seen = flat
-        if not all(map(_is_label, seen)):
-            position = [_is_label(label) for label in flat].index(False)
+        if not all(map(_is_label, seen := [member for label in seen for member in _members(label, unknown)])):
+            position = [all(map(_is_label, _members(label, unknown))) for label in flat].index(False)
             raise ExampleError(*place(starts, position, 0), f"{flat[position]!r} is not a valid label")
         if not seen:
-            raise ValueError("every example is empty: there are no labels to learn from")
-        warn_of_twins(seen)
+            raise ValueError(
+                f"every {'label is unknown' if flat else 'example is empty'}: there are no labels to learn from"
+            )
+        warn_of_twins(seen := list(dict.fromkeys(seen)))
         try:
             return cls(sorted(seen), container)
         except TypeError:
@@ -123,14 +129,33 @@ def flatten(Y: Sequence[Any], lengths: Ints) -> tuple[list[Any], Ints, str]:
     return flat, offsets(lengths), container
 
 
-def share_right(Y: Sequence[Any], predicted: Sequence[Any], sample_weight: Floats) -> float:
-    """Return the share of right labels. Each label has its example's weight."""
+def share_right(Y: Sequence[Any], predicted: Sequence[Any], sample_weight: Floats, unknown: Any = None) -> float:
+    """Return the share of right labels among those that are known. Each label has its example's weight."""
     lengths = np.array([len(y_hat) for y_hat in predicted])
-    truths, guesses = flatten(Y, lengths)[0], flatten(predicted, lengths)[0]
-    weights = np.repeat(sample_weight, lengths)
+    found = verdicts(flatten(Y, lengths)[0], flatten(predicted, lengths)[0], unknown)
+    weights = np.repeat(sample_weight, lengths) * [each is not None for each in found]
     if not weights.any():
         raise ValueError("there are no labels to score")
-    return float(np.average([truth == guess for truth, guess in zip(truths, guesses)], weights=weights))
+    return float(np.average(list(map(bool, found)), weights=weights))
+
+
+def verdicts(truths: Iterable[Any], guesses: Iterable[Any], unknown: Any) -> list[bool | None]:
+    """Say whether each guess is right, or None if the truth is unknown."""
+    return [
+        None if truth is None or not (members := _members(truth, unknown)) else guess in members
+        for truth, guess in zip(truths, guesses)
+    ]
+
+
+def is_choice(label: Any, unknown: Any) -> bool:
+    """A frozenset can be a label, so it is a choice only where labels may be unknown."""
+    if unknown is None or isinstance(label, set | frozenset):
+        return isinstance(label, set | frozenset if unknown is not None else set)
+    return isinstance(label, Hashable) and bool(label == unknown)
+
+
+def _members(label: Any, unknown: Any) -> list[Any]:
+    return [label] if not is_choice(label, unknown) else list(label) if isinstance(label, set | frozenset) else []
 
 
 def _plain(label: Any) -> Any:

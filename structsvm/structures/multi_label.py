@@ -1,24 +1,27 @@
 """Multi-label classification: a network with a binary node for each label."""
 
 from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
 from scipy.sparse.csgraph import minimum_spanning_tree
-from scipy.special import entr
+from scipy.special import entr, logsumexp, softmax
 
-from structsvm.arrays import Floats, Ints
-from structsvm.core.batches import Batch, Encoded
+from structsvm.arrays import Floats, Ints, len_of
+from structsvm.core.batches import Batch, Encoded, map_batches
+from structsvm.core.parts import PartStructure
 from structsvm.errors import ExampleError
 from structsvm.features.encoder import FeatureEncoder
 from structsvm.inference import graph
 from structsvm.inference.network import Network, Topology
 from structsvm.pickling import public
 from structsvm.structures.graph_inputs import as_graph
-from structsvm.structures.labelling import NODES
+from structsvm.structures.labelling import NODES, Marginals
 from structsvm.structures.labels import LabelSet
 from structsvm.structures.multiclass import as_nodes
 from structsvm.structures.pairwise import Layout, Pairwise
+from structsvm.structures.partial import Truths
 from structsvm.weights.cells import CellVectors
 from structsvm.weights.space import Block, Rows, split_weights
 
@@ -40,12 +43,14 @@ class MultiLabel(Pairwise):
         As for `Graph`. With up to 12 labels, "auto" is "exact", by enumeration.
     cost_matrix : array of shape (2, 2), optional
         `cost_matrix[true, predicted]` for one label.
+    label_costs : array of shape (labels,), optional
+        Multiplies the cost of each label's mistakes.
     fit_intercept, min_count, n_buckets
         As for `Chain`.
     """
 
     prediction_batch_size = 512
-    labels = None
+    labels = label_costs = None
 
     def __init__(
         self,
@@ -53,12 +58,14 @@ class MultiLabel(Pairwise):
         *,
         inference: str = "auto",
         cost_matrix: Any = None,
+        label_costs: Any = None,
         fit_intercept: bool = True,
         min_count: int = 1,
         n_buckets: int | None = None,
     ) -> None:
         super().__init__(None, cost_matrix, fit_intercept, min_count=min_count, n_buckets=n_buckets)
         self.edges = edges
+        self.label_costs = label_costs
         self.inference = inference
 
     def tables(self, w: Floats) -> tuple[Floats, Floats]:
@@ -82,7 +89,50 @@ class MultiLabel(Pairwise):
         rows, truths = self._encode_nodes(as_nodes(X), learn), _indicators(Y, None if learn else self.n_labels_)
         if learn:
             self._choose_edges(truths.T.astype(np.float64) @ truths, len(truths))
-        return self._encoded(self._layout_of(rows), truths.ravel())
+        return self._encoded(self._layout_of(rows), Truths(truths.ravel(), None))
+
+    def loss(self, y: Any, y_hat: Any) -> float:
+        rows = _indicators([y, y_hat], self.n_labels_)
+        return float(self._costs[rows[0], rows[1]] @ self._label_costs())
+
+    def label_scores(self, X: Sequence[Any], w: Any, n_jobs: int = 1) -> Floats:
+        """Return, for each example and label, the best score with the label less the best without it."""
+
+        def score(first: int, last: int) -> Floats:
+            network = self._network(self._layout_in(batch := self.batch_of(X[first:last], first)), batch.scores(w))
+            if not self._enumerates_outputs(self._method):
+                each = [graph.max_marginals(network.take(one), self._method) for one in batch.examples[:, None]]
+                return np.diff(np.reshape(each, (-1, self.n_labels_, 2)))[:, :, 0]
+            outputs, scores = self._all_scores(network)
+            return np.column_stack([scores[:, has].max(axis=1) - scores[:, ~has].max(axis=1) for has in outputs.T == 1])
+
+        return np.concatenate(map_batches(score, len_of(X), self.prediction_batch_size, n_jobs) or [score(0, 0)])
+
+    def decode_marginals(self, batch: Batch, scores: list[Floats]) -> list[Floats]:
+        if not self._enumerates_outputs(self._method):
+            return super().decode_marginals(batch, scores)
+        outputs, values = self._all_scores(self._network(self._layout_in(batch), scores))
+        chances, states = softmax(values[0]), (outputs, outputs[:, self.edges_] @ np.array([2, 1]))
+        return [np.tensordot(chances, np.eye(n)[each], 1).reshape(1, -1) for each, n in zip(states, (2, 4))]
+
+    def marginals(self, x: Any, w: Any, **restrictions: Any) -> Marginals:
+        """Return the marginals under `p(y) ~ exp(w . phi(x, y))`. They are estimates only if inference is."""
+        return self.training_marginals(PartStructure.marginals(self, x, w, **restrictions))
+
+    def decode_log_partition(self, batch: Batch, scores: list[Floats]) -> float:
+        if not self._enumerates_outputs(self._method):
+            return super().decode_log_partition(batch, scores)
+        return float(logsumexp(self._all_scores(self._network(self._layout_in(batch), scores))[1]))
+
+    def node_labels(self, X: Sequence[Any], Y: Sequence[Any]) -> Sequence[Sequence[Any]]:
+        raise ValueError("MultiLabel takes label_costs and cost_matrix in place of class_weight")
+
+    def learn_more(self, X: Sequence[Any], Y: Sequence[Any]) -> None:
+        self.feature_encoders_[NODES] = self.feature_encoders_[NODES].grown(as_nodes(X), self._options())
+
+    def weight_names(self) -> list[tuple[Any, Any]]:
+        edges = list(product(map(tuple, self.edges_.tolist()), range(4)))
+        return [(self.feature_encoders_[NODES].all_names, None), (None, edges)]
 
     def summarise_partition(self, X: Sequence[Any], Y: Sequence[Any]) -> Any:
         truths = _indicators(Y, None).astype(np.float64)
@@ -131,20 +181,40 @@ class MultiLabel(Pairwise):
         ends = (self.edges_ + n_labels * rows.starts[:-1, None, None]).reshape(-1, 2)
         topology = Topology.build(n_labels * rows.starts, n_edges * rows.starts, ends)
         columns = np.r_[np.tile(2 * np.arange(n_labels), n_examples), np.tile(4 * np.arange(n_edges), n_examples)]
-        weights, names = np.ones(n_examples * n_labels), [range(n_labels)] * n_examples
+        weights, names = np.tile(self._label_costs(), n_examples), [range(n_labels)] * n_examples
         return Layout([rows, Rows(None, rows.starts)], topology, np.zeros_like(columns), columns, weights, names)
 
     def batch_outputs(self, batch: Batch, cells: CellVectors) -> Any:
         return self._columns(cells).reshape(-1, self.n_labels_)
 
-    def _best(self, network: Network, method: str, examples: Ints) -> graph.Labelled:
-        if method != "exact" or self.n_labels_ > _MOST_ENUMERATED:
-            return super()._best(network, method, examples)
+    def _label_costs(self) -> Floats:
+        costs = np.ones(self.n_labels_) if self.label_costs is None else np.asarray(self.label_costs)
+        if (
+            costs.shape != (self.n_labels_,)
+            or costs.dtype.kind not in "iuf"
+            or not ((costs >= 0) & (costs < np.inf)).all()
+        ):
+            raise ValueError(
+                f"label_costs needs a finite number >= 0 for each of the {self.n_labels_} labels, got {costs}"
+            )
+        return costs.astype(np.float64)
+
+    def _enumerates_outputs(self, method: str) -> bool:
+        return method == "exact" and self.n_labels_ <= _MOST_ENUMERATED
+
+    def _all_scores(self, network: Network) -> tuple[Ints, Floats]:
+        """Return every output, and its score in each example."""
         outputs = np.arange(2**self.n_labels_)[:, None] >> np.arange(self.n_labels_) & 1
         nodes = network.nodes.reshape(-1, self.n_labels_, 2)
         scores = np.diff(nodes)[:, :, 0] @ outputs.T.astype(np.float64) + nodes[:, :, 0].sum(axis=1, keepdims=True)
         scores += network.tables[np.arange(len(self.edges_)), *outputs[:, self.edges_].transpose(2, 0, 1)].sum(axis=1)
-        return graph.Labelled(outputs[scores.argmax(axis=1)].ravel(), scores.max(axis=1), np.zeros(len(nodes), bool))
+        return outputs, scores
+
+    def _best(self, network: Network, method: str, examples: Ints) -> graph.Labelled:
+        if not self._enumerates_outputs(method):
+            return super()._best(network, method, examples)
+        outputs, scores = self._all_scores(network)
+        return graph.Labelled(outputs[scores.argmax(axis=1)].ravel(), scores.max(axis=1), np.zeros(len(scores), bool))
 
     def weights_meaning(self) -> Any:
         return self.learned_state()

@@ -48,6 +48,8 @@ class Multiclass(Labelling):
         Append a constant feature 1, which is regularised like the others.
     min_count, n_buckets
         For named features, as for `Chain`.
+    unknown, hidden_states
+        As for `Chain`.
     """
 
     prediction_batch_size = 1024
@@ -59,21 +61,39 @@ class Multiclass(Labelling):
         return [self.feature_encoders_[NODES].encode(as_nodes([x])).matrix]
 
     def cells(self, x: Any, y: Any) -> Iterable[Sequence[float]]:
-        return [(0, 0, self.label_set_.encode([y])[0])]
+        return [(0, 0, self._states_of([y])[0])]
 
     def loss(self, y: Any, y_hat: Any) -> float:
-        return float(self._costs[tuple(self.label_set_.encode([y, y_hat]))])
+        return self._loss([y], [y_hat])
 
     def candidates(self, x: Any) -> Iterable[Any]:
         return self.labels_
 
     def marginals(self, x: Any, w: Any, **restrictions: Any) -> Floats:
         """Return the probability of each label under `p(y) ~ exp(w . phi(x, y))`."""
-        return softmax(self.max_marginals(x, w, **restrictions))
+        return self.training_marginals(
+            [self._state_marginals(*self.batch_of_one(x, self.part_scores(x, w), **restrictions))]
+        )
 
     def max_marginals(self, x: Any, w: Any, **restrictions: Any) -> Floats:
         """Return the score of each label."""
-        return self._class_scores(self.batch_of_one(x, self.part_scores(x, w), **restrictions)[1][0])[0]
+        return self._label_scores(self.batch_of_one(x, self.part_scores(x, w), **restrictions)[1][0])[0]
+
+    def label_scores(self, X: Sequence[Any], w: Any, n_jobs: int = 1) -> Floats:
+        """Return the (examples, labels) scores of some inputs."""
+        return self._label_scores(self.column_scores(X, w, n_jobs))
+
+    def decode_k_best(self, batch: Batch, scores: list[Floats], k: int) -> list[tuple[Any, float]]:
+        if self.hidden_states == 1:
+            return super().decode_k_best(batch, scores, k)
+        pairs = zip(self.labels_, self._label_scores(scores[0])[0].tolist())
+        return sorted((pair for pair in pairs if pair[1] > -np.inf), key=lambda pair: -pair[1])[:k]
+
+    def output_probability(self, batch: Batch, scores: list[Floats], y: Any) -> float:
+        return float(self.part_probabilities(batch, scores, [(0, y)])[0])
+
+    def complete_batch(self, batch: TrainingBatch, weights: Floats) -> CellVectors:
+        return self._cells(batch.plus(batch.scores(weights), batch.completions or ())[0].argmax(axis=1))
 
     def column_scores(self, X: Sequence[Any], w: Any, n_jobs: int = 1) -> Floats:
         """Return the (examples, columns) scores of some inputs."""
@@ -87,8 +107,8 @@ class Multiclass(Labelling):
         rows = self._encode_nodes(as_nodes(X, first), learn, first)
         if Y is None:
             return Encoded([rows])
-        labels = self._encode_labels(Y, np.diff(rows.starts), learn)
-        return Encoded([rows], self._cells(labels), {"labels": labels})
+        notes = self._notes(rows, self._encode_labels(Y, np.diff(rows.starts), learn))
+        return Encoded([rows], self._cells(notes["labels"]), notes)
 
     def batch_restrictions(self, batch: Batch, restrictions: Restrictions) -> list[Tables]:
         """Here an example's `known` is a label, and its `allowed` is a set of labels."""
@@ -98,14 +118,15 @@ class Multiclass(Labelling):
         return [self._allowed(batch, Restrictions(*of_nodes), [range(1)] * len(batch))]
 
     def batch_traits(self, batch: TrainingBatch) -> Traits:
-        polytope, traits = Simplices.flat(batch.notes["labels"], self._costs), super().batch_traits(batch)
+        whole, traits = batch.notes["truths"].allowed is None, super().batch_traits(batch)
+        polytope = Simplices.flat(self._columns(batch.truth), self._costs) if whole else None
         return traits._replace(polytope=polytope, least_loss=least_loss(self._costs), signature=[self._costs])
 
     def predict_batch(self, batch: Batch, w: Any) -> Any:
         best = (scores := self._class_scores(batch.scores(w)[0])).argmax(axis=1)
         for j in np.flatnonzero(scores[np.arange(len(best)), best] == -np.inf):
             raise ExampleError(batch.numbers[j], None, "no label is allowed")
-        return self.label_set_.array[best]
+        return self.label_set_.array[best // self.hidden_states]
 
     def search_batch(self, batch: TrainingBatch, weights: Floats, rescaling: str) -> Outputs:
         scores, costs = self._class_scores(batch.scores(weights)[0]), self._class_losses(batch)
@@ -124,17 +145,26 @@ class Multiclass(Labelling):
         return [self._expected_cells(probabilities)], float(np.vdot(probabilities, costs))
 
     def slack_bounds(self, batch: TrainingBatch, weights: Floats, messages: Floats) -> Floats:
-        _slacks(batch.scores(weights)[0], batch.notes["labels"], self._costs, slacks := np.empty(len(batch)))
+        _slacks(batch.scores(weights)[0], self._columns(batch.truth), self._costs, slacks := np.empty(len(batch)))
         return slacks
 
     def prediction_score(self, X: Sequence[Any], Y: Sequence[Any], predicted: Any, sample_weight: Floats) -> float:
         """Return the share of right labels."""
         if getattr(Y, "ndim", 1) != 1:
             raise ValueError(f"Y must have one label per example, got shape {np.shape(Y)}")
-        return share_right([[y] for y in Y], [[y_hat] for y_hat in predicted], sample_weight)
+        return share_right([[y] for y in Y], [[y_hat] for y_hat in predicted], sample_weight, self.unknown)
 
     def training_marginals(self, tables: list[Floats]) -> Floats:
-        return tables[0][0]
+        return tables[0][0].reshape(-1, self.hidden_states).sum(axis=1)
+
+    def _labels_of(self, x: Any, y: Any) -> list[Any]:
+        return [y.item() if isinstance(y, np.generic) else y]
+
+    def _label_scores(self, scores: Floats) -> Floats:
+        return self._by_label(self._class_scores(scores)).max(axis=2)
+
+    def _state_marginals(self, batch: Batch, scores: list[Floats]) -> Floats:
+        return softmax(self._class_scores(scores[0]), axis=1)
 
     def _cells(self, labels: Ints) -> CellVectors:
         return CellVectors(np.arange(len(labels) + 1), pack(0, 0, labels), np.ones(len(labels)))

@@ -62,6 +62,17 @@ class OutputCode(Multiclass):
     def batch_losses(self, batch: TrainingBatch) -> None:
         return None
 
+    def batch_completions(self, batch: TrainingBatch) -> None:
+        if batch.notes["truths"].allowed is not None:
+            raise ValueError("OutputCode cannot train with sets of labels: use Multiclass")
+
+    def weight_names(self) -> list[tuple[Any, Any]]:
+        return [(self.feature_encoders_[NODES].all_names, list(enumerate(map(tuple, self.code_.T.tolist()))))]
+
+    def learn_more(self, X: Sequence[Any], Y: Sequence[Any]) -> None:
+        """A new label would change the code, and with it the meaning of every weight."""
+        self.feature_encoders_[NODES] = self.feature_encoders_[NODES].grown(self._nodes(X), self._options())
+
     def batch_restrictions(self, batch: Batch, restrictions: Restrictions) -> list[Tables]:
         restrictions.refuse(self, *restrictions.given)
         return []

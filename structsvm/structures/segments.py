@@ -1,6 +1,7 @@
 """A semi-Markov model (Sarawagi and Cohen 2004): labelled segments of a sequence, with tokens between them."""
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import product
 from numbers import Integral
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from structsvm.arrays import Floats, Ints, len_of
 from structsvm.core.batches import Batch, CellTable, Tables, TrainingBatch, Traits
+from structsvm.core.confidence import ratio
 from structsvm.core.dynamic_program import DynamicProgram
 from structsvm.core.restrictions import Restrictions
 from structsvm.core.structure import CodeNeededError
@@ -103,8 +105,11 @@ class Segments(DynamicProgram):
             path += [k] * (start - reached)
             if start < end:
                 label, reached = self._label(start, end, name, n), end
-                places = [_ALONE] if end - start == 1 else [_FIRST, *[_MIDDLE] * (end - start - 2), _LAST]
-                roles = [*enumerate(places, start), *((t, _WITHIN) for t in range(start, end)), (start - 1, _BEFORE)]
+                roles = [
+                    *enumerate(_places(end - start), start),
+                    *((t, _WITHIN) for t in range(start, end)),
+                    (start - 1, _BEFORE),
+                ]
                 cells += [(TOKENS, t, 1 + role * k + label) for t, role in [*roles, (end, _AFTER)] if 0 <= t < n]
                 cells.append((LENGTHS, 0, (end - start - 1) * k + label))
                 cells += [(SPANS, start * self.max_length_ + end - start - 1, label)] if self.span_features else []
@@ -171,6 +176,46 @@ class Segments(DynamicProgram):
     def batch_traits(self, batch: TrainingBatch) -> Traits:
         return super().batch_traits(batch)._replace(least_loss=1.0, sweeps_per_pass=4)
 
+    def output_parts(self, x: Any, y: Any) -> list[Any]:
+        return list(enumerate(y)) if _are_tags(y) else list(map(tuple, _spans_of(y)))
+
+    def part_probabilities(self, batch: Batch, scores: list[Floats], parts: list[Any]) -> Floats:
+        if self.tags_ is not None:
+            tokens, tags = self.decode_marginals(batch, scores)[TOKENS][:, : len(self.tags_)], np.array(self.tags_)
+            return np.array([tokens[t, tags == tag].sum() for t, tag in parts])
+        k, whole, found = len(self.labels_), self.decode_log_partition(batch, scores), []
+        for start, end, name in parts:
+            tokens, label = scores[TOKENS].copy(), self.labels_.index(name)
+            kept = np.arange(start, end), 1 + np.array(_places(end - start)) * k + label
+            tokens[start:end, : 1 + _WITHIN * k], tokens[kept] = -np.inf, scores[TOKENS][kept]
+            found.append(ratio(self.decode_log_partition(batch, [tokens, *scores[1:]]), whole))
+        return np.array(found)
+
+    def node_labels(self, X: Sequence[Any], Y: Sequence[Any]) -> Sequence[Sequence[Any]]:
+        """A token's label is its tag, or that of its segment, or "O"."""
+        found = [list(y) if _are_tags(y) else ["O"] * len_of(x) for x, y in zip(X, Y)]
+        for labels, y in zip(found, Y):
+            for start, end, label in () if _are_tags(y) else _spans_of(y):
+                labels[start:end] = [label] * (end - start)
+        return found
+
+    def learn_more(self, X: Sequence[Any], Y: Sequence[Any]) -> None:
+        known = [[(0, self.max_length_, label)] for label in self.labels_]
+        tags = None if self.tags_ is None else {*self.tags_, *(tag for y in Y if _are_tags(y) for tag in y)}
+        self.initialize(X, [*Y, *known])
+        self.tags_ = spelling_of(tags, self.labels_) if tags else None
+        super().learn_more(X, Y)
+
+    def weight_names(self) -> list[tuple[Any, Any]]:
+        labels, ends = self.labels_, [*self.labels_, None]
+        columns = [
+            [None, *product(ROLES, labels)],
+            list(product(range(self.max_length_), labels)),
+            list(product(ends, ends)),
+            labels,
+        ]
+        return [(features, names) for (features, _), names in zip(super().weight_names(), columns)]
+
     def prediction_score(self, X: Sequence[Any], Y: Sequence[Any], predicted: Any, sample_weight: Floats) -> float:
         """Return the F1 of whole segments, from 0 to 1."""
         pairs = [(set(_spans_of(y)), set(_spans_of(y_hat))) for y, y_hat in zip(Y, predicted)]
@@ -207,6 +252,10 @@ class Segments(DynamicProgram):
         if name not in self.labels_:
             raise ValueError(f"label {name!r} is not one of the model's labels {self.labels_}")
         return self.labels_.index(name)
+
+
+def _places(length: int) -> list[int]:
+    return [_ALONE] if length == 1 else [_FIRST, *[_MIDDLE] * (length - 2), _LAST]
 
 
 def _are_tags(y: Any) -> bool:

@@ -37,13 +37,14 @@ class Forbidden(NamedTuple):
                 raise ValueError(f"forbidden transition {pair!r}: {error}") from None
         return cls(table[:-1, :-1].copy(), table[-1, :-1], table[:-1, -1])
 
-    def masks(self, starts: Ints) -> Tables:
+    def masks(self, starts: Ints, n_hidden: int) -> Tables:
         """Return the masks of the nodes and edges of some chains."""
         filled, index = np.flatnonzero(np.diff(starts)), np.zeros(starts[-1], np.int64)
         index[starts[filled]] += 1
         index[starts[filled + 1] - 1] += 2
         ends = np.array([np.zeros(len(self.first)), self.first, self.last, self.first + self.last])
-        return [CellTable(ends, index), CellTable(self.pairs.reshape(1, -1))]
+        pairs = self.pairs.repeat(n_hidden, axis=0).repeat(n_hidden, axis=1)
+        return [CellTable(ends.repeat(n_hidden, axis=1), index), CellTable(pairs.reshape(1, -1))]
 
     def check(self, columns: Ints, starts: Ints, labels: LabelSet) -> None:
         """Refuse true outputs that no prediction could equal."""

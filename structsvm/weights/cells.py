@@ -61,6 +61,11 @@ class CellVectors(NamedTuple):
             np.concatenate([coefs for _, coefs in vectors] + [np.empty(0)]),
         )
 
+    @classmethod
+    def joined(cls, pieces: Sequence["CellVectors"]) -> "CellVectors":
+        starts, keys, coefs = zip(*pieces)
+        return cls(offsets(np.concatenate(list(map(np.diff, starts)))), np.concatenate(keys), np.concatenate(coefs))
+
     def is_well_formed(self, n_vectors: int) -> bool:
         """Say whether these are so many vectors, in arrays that compiled code can follow."""
         starts, keys, coefs = self

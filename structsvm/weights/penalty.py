@@ -1,11 +1,63 @@
-"""The penalty on the weights, `1/2 |w|^2`, as it enters the primal and the dual."""
+"""The penalty on the weights, as it enters the primal and the dual.
 
-from structsvm.arrays import Floats
+    1/2 sum_j stiffness_j (w_j - centre_j)^2 + l1 |w|_1,    with w_j >= 0 or w_j <= 0 where a sign is given
+
+A dual point has `v = centre + sum_i C s_i (phi(x_i, y_i) - E[phi])`, and its weights are `w = shrunk(v)`. No
+stiffness is below 1, so that map brings no two points further apart, and the steps of the plain penalty stay safe
+(Shalev-Shwartz and Zhang 2014).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from structsvm.arrays import Array, Floats, Ints
+from structsvm.compiled import compiled, inlined
+from structsvm.weights.cells import cell_of
+from structsvm.weights.products import CONSTANT, DENSE, Pool
 from structsvm.weights.space import Space
 
 
-def penalty(space: Space, weights: Floats) -> float:
-    return penalty_from_norm(space.squared_norm(weights))
+class Penalty(NamedTuple):
+    """The arrays are in a space's order. An empty one is all zeros, or for `stiffness` all ones."""
+
+    l1: float = 0.0
+    signs: Array = np.empty(0, np.int8)
+    centre: Floats = np.empty(0)
+    stiffness: Floats = np.empty(0)  # only with a centre
+
+    @property
+    def shrinks(self) -> bool:
+        return bool(self.l1 or len(self.signs) or len(self.stiffness))
+
+    @property
+    def is_plain(self) -> bool:
+        return not self.shrinks and not len(self.centre)
+
+    def value(self, space: Space, weights: Floats) -> float:
+        if self.is_plain:
+            return penalty_from_norm(space.squared_norm(weights))
+        apart = space.padded(weights) - space.padded(self.centre)
+        return penalty_from_norm(self._squared_norm(apart)) + self.l1 * float(np.abs(weights).sum())
+
+    def dual(self, space: Space, expected_loss: float, weights: Floats) -> float:
+        squared_norm = self._squared_norm(weights) if len(self.stiffness) else space.squared_norm(weights)
+        return dual_value(expected_loss, squared_norm - self._squared_norm(self.centre))
+
+    def _squared_norm(self, vector: Floats) -> float:
+        return float(vector @ (self.stiffness * vector if len(self.stiffness) else vector))
+
+    def shrunk(self, unshrunk: Floats) -> Floats:
+        """Return the weights of a dual point. With no `l1` and no signs, that is the same array."""
+        if not self.shrinks:
+            return unshrunk
+        _shrink_all(self, unshrunk, weights := np.empty_like(unshrunk))
+        return weights
+
+    def unshrunk(self, weights: Floats) -> Floats:
+        """Return the least vector that shrinks to these weights."""
+        pulled = self.centre + self.stiffness * (weights - self.centre) if len(self.stiffness) else weights
+        return pulled + self.l1 * np.sign(weights) if self.l1 else pulled
 
 
 def penalty_from_norm(squared_norm: float) -> float:
@@ -13,5 +65,39 @@ def penalty_from_norm(squared_norm: float) -> float:
 
 
 def dual_value(expected_loss: float | Floats, squared_norm: float | Floats) -> float:
-    """Return D, given `sum_i C s_i E[loss]` and the squared norm of the dual point's weights."""
+    """Return D under the plain penalty, given `sum_i C s_i E[loss]` and the squared norm of the weights."""
     return float(expected_loss - 0.5 * squared_norm)
+
+
+@inlined
+def _shrink(penalty: Penalty, unshrunk: Floats, weights: Floats, place: int) -> None:
+    value, l1 = unshrunk[place], penalty.l1
+    if len(penalty.stiffness):
+        value = penalty.centre[place] + (value - penalty.centre[place]) / penalty.stiffness[place]
+        l1 /= penalty.stiffness[place]
+    value -= min(max(value, -l1), l1)
+    weights[place] = 0.0 if len(penalty.signs) and value * penalty.signs[place] < 0 else value
+
+
+@compiled
+def _shrink_all(penalty: Penalty, unshrunk: Floats, weights: Floats) -> None:
+    for place in range(len(weights)):
+        _shrink(penalty, unshrunk, weights, place)
+
+
+@compiled
+def shrink_cells(
+    pool: Pool, example: int, keys: Ints, coefs: Floats, penalty: Penalty, unshrunk: Floats, weights: Floats
+) -> None:
+    """Bring up to date the weights that adding some cells to `unshrunk` has changed."""
+    for k in range(len(keys)):
+        if coefs[k] != 0.0:
+            block, row, column = cell_of(keys[k])
+            at, row = pool.layout[block], pool.first_row[example, block] + row
+            first = at.weight_at + column * at.column_stride
+            if at.storage == CONSTANT or at.storage == DENSE:
+                for feature in range(at.n_features):
+                    _shrink(penalty, unshrunk, weights, first + feature)
+            else:
+                for entry in range(pool.indptr[at.indptr_at + row], pool.indptr[at.indptr_at + row + 1]):
+                    _shrink(penalty, unshrunk, weights, first + pool.indices[at.indices_at + entry] * at.feature_stride)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from structsvm.arrays import Array, Floats, Ints, Matrix, gather, offsets
+from structsvm.arrays import Array, Floats, Ints, Matrix, gather, offsets, owners
 from structsvm.pickling import public
 from structsvm.weights import products
 from structsvm.weights.cells import MAX_BLOCKS, MAX_COLUMNS, MAX_ROWS, CellVectors
@@ -17,17 +17,33 @@ from structsvm.weights.kernels import KernelWeights, squared_norms
 MAX_WEIGHTS = 1 << 29  # in one block; a fit holds a few copies, at 8 bytes each
 
 
-@public()
-class Block(NamedTuple):
-    """A table of weights with one row per feature and one column per kind of part (a label, a pair, ...).
-
-    In a structure's `blocks()`, `n_features` may be None or `Features(...)`: the features are then learnt from
-    the training set, and may be named.
-    """
-
+class _Table(NamedTuple):
     name: str
     n_features: Any
     n_columns: int
+
+
+@public()
+class Block(_Table):
+    """A table of weights with one row per feature and one column per kind of part (a label, a pair, ...).
+
+    In a structure's `blocks()`, `n_features` may be None or `Features(...)`: the features are then learnt from
+    the training set, and may be named. `sign=1` keeps all its weights at 0 or above, and `sign=-1` at 0 or below.
+    """
+
+    sign = 0  # no item of the tuple, which programs unpack as three
+
+    def __new__(cls, name: str, n_features: Any, n_columns: int, sign: int = 0) -> "Block":
+        block = super().__new__(cls, name, n_features, n_columns)
+        if sign not in (-1, 0, 1):
+            raise ValueError(f"the sign of block {name!r} must be -1, 0 or 1, got {sign!r}")
+        if sign:
+            block.sign = int(sign)
+        return block
+
+    def _replace(self, **changes: Any) -> "Block":
+        fields: dict[str, Any] = self._asdict() | {"sign": self.sign} | changes
+        return Block(**fields)
 
 
 class Rows(NamedTuple):
@@ -173,6 +189,17 @@ class Space:
         """Return the squared norm of each row's features."""
         matrix = self.matrix(block)
         return np.ones(self.starts[block][-1]) if matrix is None else squared_norms(matrix)
+
+    def totals(self) -> Floats:
+        """Return the sum of each example's features in block 0."""
+        at, ends = self.pool.layout[0], self.starts[0]
+        if at["storage"] in (products.SPARSE, products.INDICATOR):
+            ends = self.pool.indptr[ends]
+        if at["storage"] in (products.CONSTANT, products.INDICATOR):
+            return np.diff(ends).astype(np.float64)
+        dense = at["storage"] == products.DENSE
+        values = self.matrix(0) @ np.ones(at["n_features"]) if dense else self.pool.values[: ends[-1]]
+        return np.bincount(owners(ends), values, self.n_examples).astype(np.float64)
 
     def gram(self, rows: Ints) -> Floats:
         """Return the inner products of some rows of block 0."""

@@ -13,7 +13,7 @@ _PATIENCE = 15  # seconds to wait for the scheduler, and then for a worker
 
 
 def check(args: argparse.Namespace) -> None:
-    refuse(args, ("checkpoint", "code"), "cannot be used with --scheduler")
+    refuse(args, ("checkpoint", "code", "earlier"), "cannot be used with --scheduler")
     if getattr(args, "kernel", None) not in (None, "linear"):
         raise ValueError("--scheduler needs the linear kernel")
     if not (find_spec("dask") and find_spec("distributed")):

@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import json
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from itertools import count, islice
@@ -11,7 +12,7 @@ from typing import Any
 from structsvm.cli import report
 from structsvm.cli.escaping import visible
 from structsvm.cli.options import refuse
-from structsvm.cli.tasks import mistakes, records, training
+from structsvm.cli.tasks import confidence, mistakes, records, training
 from structsvm.errors import ExampleError
 from structsvm.estimators.dependency_parser import DependencyParser
 from structsvm.estimators.splitting import split_text
@@ -32,7 +33,7 @@ _NAMES = {"upos": "UPOS", "uas": "UAS", "las": "LAS"}
 def train(args: argparse.Namespace) -> None:
     refuse(args, ("scheduler",), "is not for a dependency parser, which trains on one machine")
     settings = training.solver_settings(args) | training.given(args, "projective", "n_candidates")
-    trees, dev = _read(args.files, args), None if args.dev is None else _read([args.dev], args)
+    trees, dev = _read(args.files, args, args.partial), None if args.dev is None else _read([args.dev], args)
     first = zip(trees[0].words, trees[0].tags or (), trees[0].heads or (), trees[0].relations or ())
     sample = " | ".join(f"{word} -> {' '.join(map(str, labels))}" for word, *labels in islice(first, 5))
     names = ", ".join(sorted(set(ENCODINGS.values())))
@@ -45,6 +46,7 @@ def train(args: argparse.Namespace) -> None:
         content=trees,
         score=None if dev is None else lambda model: ("LAS", model.evaluate(dev).las.f1),
         shipment=list,
+        held_out=lambda _: (dev,),
     )
     with _located(trees):
         training.save(training.train(job, args), job.spec, args)
@@ -55,12 +57,36 @@ def predict(model: DependencyParser, args: argparse.Namespace) -> None:
     sentences, numbers = _inputs(model, args, tail), count(1)
     while batch := list(islice(sentences, 1 if args.file == "-" and sys.stdin.isatty() else _BATCH)):
         with _located(batch):
-            parsed = model.predict(batch, keep_tags=args.keep_tags or args.tagged)
-        for tree in parsed:
-            labels = {"tag": tree.tags, "head": tree.heads, "relation": tree.relations}
-            sys.stdout.write(records.as_json(tree, labels) if args.json else tree.conllu(next(numbers)))
+            for ranked in _ranked(model, batch, args):
+                sys.stdout.write(_as_json(ranked, args) if args.json else _as_conllu(ranked, next(numbers), args))
         sys.stdout.flush()
     sys.stdout.write("" if args.json else "".join(tail))
+
+
+def _ranked(model: DependencyParser, batch: list[Dependencies], args: argparse.Namespace) -> list[list[Any]]:
+    """Return each sentence's trees, each with its probability or None."""
+    keep_tags = args.keep_tags or args.tagged
+    if not confidence.wanted(args):
+        return [[(tree, None)] for tree in model.predict(batch, keep_tags=keep_tags)]
+    if not args.k_best:
+        return [[best[:2]] for best in model.predict_confidence(batch, keep_tags=keep_tags)]
+    return [model.k_best(each, args.k_best, keep_tags=keep_tags, probabilities=True) for each in batch]
+
+
+def _as_json(ranked: list[Any], args: argparse.Namespace) -> str:
+    (tree, probability), more = ranked[0], dict[str, Any]()
+    if args.k_best:
+        more["k_best"] = [{"heads": each.heads, "relations": each.relations, "confidence": p} for each, p in ranked]
+    labels = {"tag": tree.tags, "head": tree.heads, "relation": tree.relations, "confidence": tree.confidence}
+    return records.as_json(tree, labels, **({} if probability is None else {"confidence": probability}), **more)
+
+
+def _as_conllu(ranked: list[Any], number: int, args: argparse.Namespace) -> str:
+    texts = []
+    for rank, (tree, probability) in enumerate(ranked, 1):
+        comments = "" if probability is None else confidence.comments(rank if args.k_best else None, probability)
+        texts.append(re.sub(r"^(?=\d)", comments, tree.conllu(number), count=1, flags=re.MULTILINE))
+    return "".join(texts)
 
 
 def evaluate(model: DependencyParser, args: argparse.Namespace) -> None:
@@ -93,8 +119,10 @@ def _described(gold: Dependencies, parsed: Dependencies) -> Any:
     return mistakes.of_labels(dict(zip(("file", "line"), gold.source or ())), gold.words, *arcs)
 
 
-def _read(paths: list[str], args: argparse.Namespace) -> list[Dependencies]:
-    return read_dependencies(paths, on_error="skip" if args.skip_bad else "raise", encoding=args.encoding)
+def _read(paths: list[str], args: argparse.Namespace, partial: bool = False) -> list[Dependencies]:
+    return read_dependencies(
+        paths, partial=partial, on_error="skip" if args.skip_bad else "raise", encoding=args.encoding
+    )
 
 
 def _inputs(model: DependencyParser, args: argparse.Namespace, tail: list[str]) -> Iterator[Dependencies]:

@@ -45,11 +45,12 @@ class Examples:
         with collector_paused():
             return cls(reader, [Item(path, each.line, each.inputs, each.labels, each.weight) for each in examples])
 
-    def labels(self) -> list[list[Any]]:
-        """Numbered classes are integers, as `read_svmlight` and `read_table` return them."""
-        Y = [item.labels for item in self.items]
-        if self.reader.format in ("svmlight", "table") and (integers := as_integers(chain.from_iterable(Y))):
-            return [[integers[label] for label in y] for y in Y]
+    def labels(self, unknown: str | None = None, like: Iterable[Any] | None = None) -> list[list[Any]]:
+        """Numbered classes are integers, as the readers return them, unless those that they are `like` are text."""
+        Y, as_text = [item.labels for item in self.items], like is not None and all(isinstance(y, str) for y in like)
+        known = (label for label in chain.from_iterable(Y) if label != unknown)
+        if self.reader.format in ("svmlight", "table") and not as_text and (integers := as_integers(known)):
+            return [[integers.get(label, label) for label in y] for y in Y]
         return Y
 
     @contextlib.contextmanager

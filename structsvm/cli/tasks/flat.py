@@ -23,21 +23,27 @@ from structsvm.structures.multi_label import MultiLabel
 from structsvm.structures.multiclass import Multiclass
 
 _MOST_JOINED = 12  # labels, up to which inference on the full graph is exact
+_OF_LABELS = ("class_weight", "unknown", "hidden_states")
 _NAMED = ("min_count", "n_buckets")
 
 
 def classifier(args: argparse.Namespace) -> None:
     settings, intercept = training.solver_settings(args), not args.no_intercept
+    if args.earlier is not None:
+        return _from_earlier(settings, args)
     if args.code is None:
         refuse(args, ("decoding", "n_tasks", "joint"), "needs --code")
+    else:
+        refuse(args, ("l1", *_OF_LABELS), "does not go with --code")
     examples = read_training_set(args, flat=True)
     if isinstance(examples.reader, SvmlightReader) and examples.reader.multi_label:
         return _multi_label(examples, examples.reader, settings, args)
     refuse(args, ("edges",), "is for a multi-label file")
     inputs, X = _inputs(CLASSIFIER, examples, args, needs_matrix=args.code is not None)
-    y = np.array([label for (label,) in examples.labels()])
-    if (n_classes := len(np.unique(y))) == 1:
-        raise ValueError(f"every label is {y[0].item()!r}: give another --label-column, or use train one-class")
+    y = _classes(examples, args)
+    settings |= training.class_weight(args, classes := set(y.tolist()) - {args.unknown})
+    if (n_classes := len(classes)) == 1:
+        raise ValueError(f"every label is {min(classes)!r}: give another --label-column, or use train one-class")
     if n_classes > max(20, len(y) / 2):
         warnings.warn(f"there are {n_classes:,} labels in {len(y):,} examples; is --label-column right?", stacklevel=1)
     training.announce(args, f"Training on {len(y):,} examples of {n_classes:,} classes")
@@ -45,15 +51,38 @@ def classifier(args: argparse.Namespace) -> None:
     if args.code is not None:
         code = training.given(args, "code", "decoding", "n_tasks", "joint")
         model = OutputCodeSVM(fit_intercept=intercept, **code, **settings)
-    elif isinstance(X, list):
-        model = StructuredSVM(Multiclass(fit_intercept=intercept, **training.given(args, *_NAMED)), **settings)
+    elif isinstance(X, list) or args.unknown is not None:
+        options = training.given(args, *_NAMED, "unknown", "hidden_states")
+        model = StructuredSVM(Multiclass(fit_intercept=intercept, **options), **settings)
     else:
-        model = MulticlassSVM(fit_intercept=intercept, **settings)
+        model = MulticlassSVM(fit_intercept=intercept, **settings, **training.given(args, "hidden_states"))
     _train(model, (X, y), examples, inputs, args)
 
 
+def _from_earlier(settings: dict[str, Any], args: argparse.Namespace) -> None:
+    model, spec = training.earlier_model(args, CLASSIFIER, "code", "decoding", "n_tasks", "joint", "edges", "unknown")
+    labeller = Labeller(model, inputs := Inputs.for_model(model, spec))
+    examples = labeller.labelled(inputs.read_all(args.files, args))
+    training.announce(args, f"Training on {len(examples.items):,} more examples")
+    y = _targets(model, examples, args)
+    model.set_params(**settings | training.class_weight(args, y.ravel().tolist()))
+    _train(model, (inputs.X(examples), y), examples, inputs, args)
+
+
+def _classes(examples: Examples, args: argparse.Namespace, like: Any = None) -> Any:
+    labels = [label for (label,) in examples.labels(args.unknown, like)]
+    return np.array(labels, object if args.unknown in labels else None)
+
+
+def _targets(model: Any, examples: Examples, args: argparse.Namespace) -> Any:
+    """Return a file's labels as a fitted model takes them."""
+    if isinstance(examples.reader, SvmlightReader) and hasattr(model.structure_, "n_labels_"):
+        return examples.reader.targets([item.labels[0] for item in examples.items])
+    return _classes(examples, args, model.structure_.labels_)
+
+
 def _multi_label(examples: Examples, reader: SvmlightReader, settings: Any, args: argparse.Namespace) -> None:
-    refuse(args, ("code",), "is not for a multi-label file")
+    refuse(args, ("code", *_OF_LABELS), "is not for a multi-label file")
     Y = reader.targets([item.labels[0] for item in examples.items])
     inputs, X = _inputs(CLASSIFIER, examples, args, needs_matrix=False)
     edges = args.edges or ("full" if Y.shape[1] <= _MOST_JOINED else "tree")
@@ -85,6 +114,11 @@ def _inputs(kind: str, examples: Examples, args: argparse.Namespace, needs_matri
 
 def _train(model: Any, data: tuple[Any, ...], examples: Examples, inputs: Inputs, args: argparse.Namespace) -> None:
     dev = None if args.dev is None else inputs.read(args.dev, args, labelled=inputs.spec.kind == CLASSIFIER)
+
+    def held_out(model: Any) -> tuple[Any, Any]:
+        assert dev is not None
+        return inputs.X(known := Labeller(model, inputs).labelled(dev)), _targets(model, known, args)
+
     job = training.Job(
         model,
         inputs.spec,
@@ -92,6 +126,7 @@ def _train(model: Any, data: tuple[Any, ...], examples: Examples, inputs: Inputs
         content=(item[2:4] for item in examples.items),
         score=None if dev is None else lambda model: Labeller(model, inputs).headline(dev),
         shipment=lambda: list(zip(_rows(data[0]), data[1].tolist(), (item.weight for item in examples.items))),
+        held_out=held_out,
     )
     with examples.located():
         model = training.train(job, args)

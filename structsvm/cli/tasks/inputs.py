@@ -56,6 +56,10 @@ class Inputs:
             raise FormatError(path, None, "it has no examples")
         return examples
 
+    def read_all(self, paths: list[str], args: argparse.Namespace) -> Examples:
+        first, *others = (self.read(path, args) for path in paths)
+        return Examples(first.reader, [item for each in (first, *others) for item in each.items])
+
     def X(self, examples: Examples) -> Any:
         """Return the examples as an estimator takes them."""
         reader, items = examples.reader, examples.items

@@ -6,8 +6,10 @@ import sys
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from structsvm.cli.options import refuse
-from structsvm.cli.tasks import mistakes, records, scores
+from structsvm.cli.tasks import confidence, mistakes, records, scores
 from structsvm.cli.tasks.examples import Examples, Item, batches
 from structsvm.cli.tasks.inputs import Inputs
 from structsvm.cli.tasks.own_features import own_functions
@@ -18,6 +20,7 @@ from structsvm.io.svmlight import NO_LABELS, SvmlightReader
 from structsvm.io.table import as_integers
 from structsvm.metrics.tagging import tagging_scores
 from structsvm.persistence.input_spec import BUILT_IN, CLASSIFIER, ONE_CLASS, OWN, TAGGER, TREEBANK, InputSpec
+from structsvm.structures.labels import share_right
 
 _BATCH = 4096  # tokens or rows
 
@@ -46,7 +49,7 @@ class Labeller:
             if self.inputs.spec.kind == TAGGER:
                 return [list(map(_spelled, y)) for y in self.model.predict(X, forbidden=self.forbidden)]
             if self.is_multi_label:
-                return [[",".join(map(str, y.nonzero()[0])) or NO_LABELS] for y in self.model.predict(X)]
+                return [[_spelled(y)] for y in self.model.predict(X)]
             return [[_spelled(y)] for y in self.model.predict(X).tolist()]
 
     def words(self, item: Item) -> list[str]:
@@ -69,12 +72,15 @@ class Labeller:
             return "inliers", 100 * predicted.count(["1"]) / len(predicted)
         if self.is_multi_label:
             return "micro F1", scores.of_sets(self.truths(examples), predicted)["micro_f1"]
-        found = tagging_scores(self.truths(examples), predicted)
+        truths, unknown = self.truths(examples), getattr(self.model.structure_, "unknown", None)
+        if any(unknown in y for y in truths):
+            return "accuracy", 100 * share_right(truths, predicted, np.ones(len(truths)), unknown)
+        found = tagging_scores(truths, predicted)
         return ("F1", found.chunks.f1) if found.chunks and kind == TAGGER else ("accuracy", found.token_accuracy)
 
 
 def predict(model: Any, spec: InputSpec, args: argparse.Namespace) -> None:
-    labeller = _labeller(model, spec, args)
+    labeller = labeller_of(model, spec, args)
     if args.text:
         sentences = labeller.model._split(text := records.read_text(args))
         _write_tagged(labeller, sentences, [each.words for each in sentences], text, args)
@@ -86,20 +92,25 @@ def predict(model: Any, spec: InputSpec, args: argparse.Namespace) -> None:
         if not index:
             with examples.located():
                 labeller.inputs.check(model, examples)
-        if args.json:
+        if confidence.wanted(args) and spec.kind != TAGGER:
+            with examples.located():
+                confidence.write_classified(model, labeller.inputs.X(examples), _spelled, args)
+        elif args.json or confidence.wanted(args):
             with examples.located():
                 sentences = [Dependencies(labeller.words(item)) for item in examples.items]
                 _write_tagged(labeller, sentences, labeller.inputs.X(examples), None, args)
         else:
             sys.stdout.write("".join(map(reader.render, batch, labeller.label(examples))))
         sys.stdout.flush()
-    sys.stdout.write("" if args.json else reader.tail)
+    sys.stdout.write("" if args.json or confidence.wanted(args) else reader.tail)
 
 
 def _write_tagged(
     labeller: Labeller, sentences: list[Dependencies], X: Any, text: str | None, args: argparse.Namespace
 ) -> None:
     """Without a text, offsets count in each sentence's words, joined by spaces."""
+    if confidence.wanted(args):
+        return confidence.write_tagged(labeller.model, sentences, X, text, _spelled, args, labeller.forbidden)
     for sentence, labels in zip(sentences, labeller.model.predict(X, forbidden=labeller.forbidden)):
         tagged = TaggedText.of(text or " ".join(sentence.words), sentence, list(map(_spelled, labels)))
         if args.json:
@@ -111,7 +122,7 @@ def _write_tagged(
 
 
 def evaluate(model: Any, spec: InputSpec, args: argparse.Namespace) -> None:
-    labeller, items, gold, predicted = _labeller(model, spec, args), [], [], []
+    labeller, items, gold, predicted = labeller_of(model, spec, args), [], [], []
     labelled = True if spec.kind != ONE_CLASS or args.inliers or args.label_column is not None else None
     for path in args.files:
         unknown_table = labelled is None and not spec.format  # its last column must not be taken for a label
@@ -147,7 +158,7 @@ def forbidden_by(args: argparse.Namespace, labels: Any) -> Any:
     return [tuple(known.get(label, label) for label in pair) for pair in args.forbid_pair]
 
 
-def _labeller(model: Any, spec: InputSpec, args: argparse.Namespace) -> Labeller:
+def labeller_of(model: Any, spec: InputSpec, args: argparse.Namespace) -> Labeller:
     if spec.kind != ONE_CLASS:
         refuse(args, ("inliers",), "is for a one-class model")
     if spec.kind != TAGGER:
@@ -182,6 +193,8 @@ def _verdicts(examples: Examples, truths: list[Any], inliers: list[str] | None) 
 
 
 def _spelled(label: Any) -> str:
+    if getattr(label, "ndim", 0):
+        return ",".join(map(str, label.nonzero()[0])) or NO_LABELS
     return str(int(label)) if isinstance(label, float) and label.is_integer() else str(label)
 
 

@@ -5,7 +5,7 @@ import json
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
-from functools import partial, reduce
+from functools import partial
 from itertools import chain, count, islice
 from typing import Any
 
@@ -14,20 +14,20 @@ from nltk import Tree
 from structsvm.cli.escaping import visible
 from structsvm.cli.evalb import show_scores
 from structsvm.cli.options import refuse
-from structsvm.cli.tasks import mistakes, records, training
+from structsvm.cli.tasks import confidence, mistakes, records, training
 from structsvm.estimators.parser import MaxMarginParser
 from structsvm.estimators.splitting import split_text
-from structsvm.io.cleaning import clean_tree, is_preterminal
+from structsvm.io.cleaning import clean_tree
 from structsvm.io.dependencies import Dependencies
 from structsvm.io.messages import ENCODINGS, FormatError
 from structsvm.io.raw_text import penn_words
 from structsvm.io.text import read_lines
 from structsvm.io.trees import format_tree, read_trees
+from structsvm.parsing.brackets import brackets_of
 from structsvm.parsing.cnf import MAX_WORDS, check_length
 from structsvm.parsing.converted import ConvertedCNF
 from structsvm.parsing.evaluation import bracket_scores
 from structsvm.parsing.grammar import Grammar
-from structsvm.parsing.induced import ROOT_LABELS
 from structsvm.parsing.search import FallbackWarning
 from structsvm.parsing.sentence_files import sentences_in
 from structsvm.parsing.sentences import cleaned, sentences_of
@@ -55,6 +55,7 @@ def train(args: argparse.Namespace) -> None:
         content=chain([args.features, grammar and grammar._cnf.state()], trees),
         score=None if dev is None else partial(_held_out_score, dev),
         shipment=lambda: list(trees),
+        held_out=lambda _: (dev,),
     )
     training.save(training.train(job, args), job.spec, args)
 
@@ -72,13 +73,32 @@ def predict(model: MaxMarginParser, args: argparse.Namespace) -> None:
                 line = "" if tree is None else format_tree(tree)
             except ValueError as error:
                 raise FormatError(args.file, number, str(error)) from None
+            more = _confidence(model, sentence, args) if sentence and confidence.wanted(args) else {}
             if tree is not None and args.json:
-                line = records.as_json(written, {"tag": [tag for _, tag in tree.pos()]}, tree=line).rstrip("\n")
+                line = records.as_json(written, {"tag": [tag for _, tag in tree.pos()]}, tree=line, **more).rstrip("\n")
+            elif more:
+                ranked = more.get("k_best") or [{"tree": line} | more]
+                line = "\n".join(f"{each['confidence']:.4g}\t{each['tree']}" for each in ranked) + "\n" * bool(
+                    args.k_best
+                )
             print(line)
         sys.stdout.flush()
     if fallbacks:
         shown = ", ".join(map(str, fallbacks[:20])) + (", ..." if len(fallbacks) > 20 else "")
         warnings.warn(f"{len(fallbacks)} sentences have no parse and got a flat tree; lines {shown}", stacklevel=1)
+
+
+def _confidence(model: MaxMarginParser, sentence: list[Any], args: argparse.Namespace) -> dict[str, Any]:
+    with warnings.catch_warnings(action="ignore", category=FallbackWarning):
+        (best,) = model.predict_confidence([sentence])
+    found: dict[str, Any] = {"confidence": best.probability}
+    if args.confidence:
+        names = ("label", "start", "end", "confidence")
+        found["brackets"] = [dict(zip(names, (*bracket, round(p, 4)))) for bracket, p in best.parts.items()]
+    if args.k_best:
+        ranked = model.k_best(sentence, args.k_best, probabilities=True)
+        found["k_best"] = [{"tree": format_tree(tree), "confidence": p} for tree, p in ranked]
+    return found
 
 
 def _inputs(args: argparse.Namespace) -> Iterator[tuple[int, list[Any], Dependencies]]:
@@ -106,7 +126,10 @@ def evaluate(model: MaxMarginParser, args: argparse.Namespace) -> None:
     more: dict[str, Any] = {"n_fallbacks": sum(tree.fallback for tree in parsed)}
     more["unknown_words"] = mistakes.on_unknown_words(words, [each.tags or () for each in sentences], tags, known)
     if args.errors:
-        places, brackets = ({"tree": n} for n in count(1)), (map(_brackets, trees) for trees in (gold, parsed))
+        places, brackets = (
+            ({"tree": n} for n in count(1)),
+            (map(brackets_of, map(cleaned, trees)) for trees in (gold, parsed)),
+        )
         more |= mistakes.first_of(map(mistakes.of_brackets, places, words, *brackets), args.errors)
     if args.json:
         print(json.dumps(scores.as_dict() | more, indent=2))
@@ -115,20 +138,6 @@ def evaluate(model: MaxMarginParser, args: argparse.Namespace) -> None:
         show_scores(scores)
         mistakes.show_unknown_words(more)
         print(f"Flat fallback trees: {more['n_fallbacks']} of {len(parsed):,}.")
-
-
-def _brackets(tree: Tree) -> list[tuple[str, int, int]]:
-    """Return the label, start and end of each phrase. Unlike EVALB's, these count punctuation."""
-    found = []
-
-    def visit(node: Any, start: int) -> int:
-        if not isinstance(node, Tree) or is_preterminal(node):
-            return start + 1
-        found.append((node.label(), start, end := reduce(lambda at, child: visit(child, at), node, start)))
-        return end
-
-    visit(cleaned(tree), 0)
-    return [bracket for bracket in found if bracket[0] not in ROOT_LABELS]
 
 
 def _held_out_score(gold: list[Tree], model: MaxMarginParser) -> tuple[str, float]:

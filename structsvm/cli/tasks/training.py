@@ -15,10 +15,11 @@ from typing import Any
 from structsvm.cli import report
 from structsvm.cli.options import READING, flag, refuse
 from structsvm.cli.tasks import cluster
+from structsvm.core.confidence import NothingToCalibrateError
 from structsvm.estimators import parameters
 from structsvm.io.atomic import check_writable
 from structsvm.persistence.checkpoint import Checkpoint
-from structsvm.persistence.input_spec import InputSpec, save_model
+from structsvm.persistence.input_spec import InputSpec, open_model, save_model
 
 _KERNEL = ("kernel", "gamma", "degree", "coef0", "cache_size")
 _SOLVER = ("tol", "solver", "max_iter", "max_time", "n_jobs")
@@ -44,6 +45,8 @@ class Job:
     score: Score | None
     #: Returns the examples, for a cluster.
     shipment: Callable[[], Sequence[Any]]
+    #: With `--dev`, returns the arguments of a model's `calibrate`.
+    held_out: Callable[[Any], tuple[Any, ...]]
 
 
 def given(args: argparse.Namespace, *names: str) -> dict[str, Any]:
@@ -58,7 +61,7 @@ def solver_settings(args: argparse.Namespace, default_kernel: str = "linear") ->
     args.C = sorted(set(values)) or None
     if len(set(values)) > 1 and args.dev is None:
         raise ValueError("a list of C values needs --dev FILE, by which to choose among them")
-    settings = given(args, *_SOLVER, *_KERNEL)
+    settings = given(args, *_SOLVER, *_KERNEL, "l1")
     parameters.check("train", **settings)
     if (kernel := settings.get("kernel", default_kernel)) != "poly":
         refuse(args, ("degree", "coef0"), "needs --kernel poly")
@@ -69,6 +72,29 @@ def solver_settings(args: argparse.Namespace, default_kernel: str = "linear") ->
     return settings | {"random_state": args.seed, "verbose": not args.quiet}
 
 
+def class_weight(args: argparse.Namespace, labels: Iterable[Any]) -> dict[str, Any]:
+    """Return the parameter that `--class-weight` stands for, if it was given."""
+    if args.class_weight is None or [each.lower() for each in args.class_weight] == ["balanced"]:
+        return {"class_weight": "balanced"} if args.class_weight else {}
+    known, pairs = {str(label): label for label in labels}, [each.rpartition("=") for each in args.class_weight]
+    try:
+        return {"class_weight": {known.get(label, label): float(weight) for label, _, weight in pairs}}
+    except ValueError:
+        raise ValueError(
+            f"--class-weight takes balanced, or LABEL=WEIGHT as in B-PER=2; got {args.class_weight}"
+        ) from None
+
+
+def earlier_model(args: argparse.Namespace, kind: str, *fixed: str) -> tuple[Any, InputSpec]:
+    """Open the model of `--from`. The options that are `fixed` settled what its weights mean."""
+    refuse(args, (*fixed, *_KERNEL, "min_count", "n_buckets", "no_intercept", "hidden_states"), "is settled by --from")
+    model, spec = open_model(args.earlier)
+    if spec is None or spec.kind != kind or not hasattr(model, "partial_fit"):
+        raise ValueError(f"--from needs a {kind} with the linear kernel and no output code, and {args.earlier} is none")
+    spec.held_out = []
+    return model, spec
+
+
 def train(job: Job, args: argparse.Namespace) -> Any:
     """Return the model for the best C. Each starts from the one below it, and a tie goes to the smaller."""
     model, tried, best = job.model, job.spec.held_out, None
@@ -77,8 +103,8 @@ def train(job: Job, args: argparse.Namespace) -> Any:
         for C in args.C or [available.get("C")]:
             watch = _watcher(job.score) if job.score and not args.quiet else None
             changes = {"C": C, "callback": watch, "warm_start": best is not None}
-            model.set_params(**{name: value for name, value in changes.items() if name in available})
-            fit(model)
+            model = copy.copy(job.model) if getattr(args, "earlier", None) else model
+            fit(model.set_params(**{name: value for name, value in changes.items() if name in available}))
             if job.score is not None:
                 measure, score = job.score(model)
                 tried.append({"C": C and float(C), "measure": measure, "score": score})
@@ -89,6 +115,12 @@ def train(job: Job, args: argparse.Namespace) -> Any:
     if len(tried) > 1:
         at_end = best.C in (args.C[0], args.C[-1])
         _result(f"Chose C = {best.C:g}" + (", which is at an end of the list." if at_end else "."))
+    if args.dev is not None and hasattr(best, "calibrate"):
+        try:
+            best.calibrate(*job.held_out(best))
+            announce(args, f"Calibrated on {args.dev}: the temperature is {best.temperature_:.3g}")
+        except NothingToCalibrateError as error:
+            announce(args, f"Not calibrated: {error}")
     return best.set_params(**({"warm_start": False} if "warm_start" in available else {}))
 
 
@@ -114,7 +146,10 @@ def _fitter(job: Job, args: argparse.Namespace) -> Iterator[Callable[[Any], Any]
             yield fit
     else:
         with contextlib.nullcontext() if args.checkpoint is None else _checkpoint(job, args):
-            yield lambda model: model.fit(*job.data)
+            if getattr(args, "earlier", None):
+                yield lambda model: model.partial_fit(*job.data[:2], sample_weight=job.data[2])
+            else:
+                yield lambda model: model.fit(*job.data)
 
 
 def _checkpoint(job: Job, args: argparse.Namespace) -> Checkpoint:

@@ -34,7 +34,7 @@ _SOLVED = 0.1  # the mixtures are solved once their own gap is this share of the
 
 
 def solve(run: Run, start: Start | None) -> DualPoint:
-    sets = WorkingSets(run.space, run.costs, PATIENCE, run.problem.markov_order)
+    sets = WorkingSets(run.space, run.costs, PATIENCE, run.problem.markov_order, run.problem.penalty)
     run.snapshot = sets.point
     if start is not None and isinstance(start.state, DualPoint):
         sets.restore(start.state)
@@ -55,7 +55,7 @@ def solve(run: Run, start: Start | None) -> DualPoint:
             break
         rise = 1 - before / run.dual if run.dual > 0 else 0.0
     point = sets.refresh()
-    run.finish(ascent.average.value, sets.dual())
+    run.finish(sets.penalty.shrunk(ascent.average.value), sets.dual())
     return point
 
 
@@ -67,14 +67,17 @@ def stretched(weights: Floats, gap: float) -> Floats:
 class _AveragedAscent:
     def __init__(self, run: Run, sets: WorkingSets, start: Start | None) -> None:
         self.run, self.sets = run, sets
-        self.average = RunningAverage(sets.weights if start is None else start.weights, warm=start is not None)
+        self.average = RunningAverage(
+            sets.unshrunk if start is None else sets.penalty.unshrunk(start.weights), warm=start is not None
+        )
         if start is not None and isinstance(start.state, DualPoint) and (start.state.costs > 0)[run.costs == 0].any():
-            self.average.reset(sets.weights)  # the earlier weights know examples that are now left out
+            self.average.reset(sets.unshrunk)  # the earlier weights know examples that are now left out
         self._unaveraged = 0.0  # sweeps' worth of visits
 
     def candidate(self) -> Floats:
         self.run.space.trim(self.average.value, self.sets.weights)
-        return stretched(self.average.value, self.run.found_gap)
+        penalty = self.sets.penalty
+        return stretched(penalty.shrunk(self.average.value), 0.0 if len(penalty.centre) else self.run.found_gap)
 
     def visit(self, constraints: Constraints) -> None:
         self.sets.insert(self.run.problem.in_stretches(constraints))
@@ -99,7 +102,7 @@ class _AveragedAscent:
                 self._ascend(examples)
             budget -= max(len(order), _MIN_VISITS // 4)
             if gaps.sum() <= _SOLVED * whole_gap:
-                self.average.reset(self.sets.weights)  # it would only lag
+                self.average.reset(self.sets.unshrunk)  # it would only lag
                 self._unaveraged = 0.0
                 return
         self._update_average()
@@ -111,5 +114,5 @@ class _AveragedAscent:
             self._update_average()
 
     def _update_average(self) -> None:
-        self.average.add(self.sets.weights, self._unaveraged)
+        self.average.add(self.sets.unshrunk, self._unaveraged)
         self._unaveraged = 0.0

@@ -1,0 +1,134 @@
+"""A parse as its brackets: their probabilities, and the loss when only some are known."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from nltk import Tree
+
+from structsvm.arrays import Array, Floats, Ints
+from structsvm.inference import forest
+from structsvm.inference.cky import END, START, SYMBOL, Chart, Rules, span_row
+from structsvm.parsing.cnf import CNF, Bracket, checked_bracket
+from structsvm.parsing.induced import ROOT_LABELS
+
+Chains = dict[tuple[int, int], tuple[str, ...]]
+
+
+def chains_of(tree: Tree, tags: bool = False) -> Chains:
+    """Return the labels, top down, over each `(start, end)` that has a node. An outer ROOT is left out."""
+    chains: Chains = {}
+    pending: list[tuple[Any, int | None]] = [(tree, None)]
+    position = 0
+    while pending:
+        node, start = pending.pop()
+        if not isinstance(node, Tree):
+            position += 1
+        elif start is None:
+            pending += [(node, position), *((child, None) for child in reversed(node))]
+        elif (
+            start < position
+            and node.label() not in ROOT_LABELS
+            and (tags or len(node) > 1 or isinstance(node[0], Tree))
+        ):
+            chains[start, position] = (node.label(), *chains.get((start, position), ()))
+    return chains
+
+
+def brackets_of(tree: Tree) -> list[tuple[str, int, int]]:
+    """Return the label, start and end of each phrase, from the bottom up. Unlike EVALB's, these count punctuation."""
+    return [(label, *span) for span, labels in chains_of(tree).items() for label in reversed(labels)]
+
+
+def is_partial(y: Any) -> bool:
+    return isinstance(y, list | tuple | set) and not isinstance(y, Tree)
+
+
+def judged(y: Any, brackets: Sequence[tuple[str, int, int]]) -> dict[Any, bool]:
+    """Say of each bracket whether a tree has it. Against a list of brackets, some may have no answer."""
+    if not is_partial(y):
+        return dict(zip(brackets, map(set(brackets_of(y)).__contains__, brackets)))
+    true, crossed = set(map(tuple, y)), crossing([each[-2:] for each in y], [each[1:] for each in brackets])
+    return {each: not wrong for each, wrong in zip(brackets, crossed) if wrong or each in true}
+
+
+def crossing(known: Any, spans: Any) -> Array:
+    """Say of each `(start, end)` whether it crosses a known one."""
+    (first, last), (start, end) = np.reshape(known, (-1, 2)).T, np.reshape(spans, (-1, 2)).T[:, :, None]
+    return (((start < first) & (first < end) & (end < last)) | ((first < start) & (start < last) & (last < end))).any(
+        axis=1
+    )
+
+
+def bracket_marginals(cnf: CNF, rules: Rules, chart: Chart, lexical: Ints) -> dict[tuple[str, int, int], float] | None:
+    """Return, for each `(label, start, end)` in some parse, the probability that the parse has it."""
+    labels_of, groups = _groups(cnf)
+    if (marginals := forest.span_marginals(rules, chart, groups)) is None:
+        return None
+    (items, by_group), found = marginals, defaultdict[tuple[str, int, int], float](float)
+    for start in range(chart.n_words):
+        for end in range(chart.n_words, start, -1):
+            row = span_row(start, end)
+            shares = [(labels_of[group], by_group[row, group]) for group in np.flatnonzero(by_group[row])]
+            if end - start == 1:
+                leaves = range(chart.starts[row], chart.starts[row + 1])
+                shares = [(cnf.lexical_labels(lexical[item]), items[item]) for item in leaves if items[item]]
+            for labels, share in shares:
+                for label in dict.fromkeys(labels):
+                    found[label, start, end] += float(share)
+    return dict(found)
+
+
+def only(cnf: CNF, rules: Rules, chart: Chart, lexical: Ints, tree: Tree, tags: bool) -> Chart:
+    """Keep the derivations that have just a tree's brackets, and with `tags` its tags too."""
+    chains, (labels_of, groups), scores = chains_of(tree, tags), _groups(cnf), chart.scores.copy()
+
+    def fits(labels: tuple[str, ...], span: tuple[int, int]) -> bool:
+        return tuple(label for label in labels if label not in ROOT_LABELS) == chains.get(span, ())
+
+    for start in range(chart.n_words):
+        for item in range(*chart.starts[span_row(start, start + 1) :][:2]):
+            if not fits(cnf.lexical_labels(lexical[item])[: None if tags else -1], (start, start + 1)):
+                scores[item] = -np.inf
+    allowed = cnf.constrain(
+        rules, chart._replace(scores=scores), lexical, [span for span in chains if span[1] - span[0] > 1], ()
+    )
+    wanted, spans = np.zeros(len(allowed.mask_of), np.int64), [(0, 0), *chains]
+    wanted[[span_row(*span) for span in chains]] = range(1, len(spans))
+    own = np.array([rules.mask(np.array([fits(labels, span) for labels in labels_of], bool)[groups]) for span in spans])
+    return allowed._replace(masks=allowed.masks[allowed.mask_of] & own[wanted], mask_of=np.arange(len(wanted)))
+
+
+class BracketLoss:
+    """A labelled span costs 1 if it crosses a known bracket, or stands in its place and cannot have its label."""
+
+    def __init__(self, cnf: CNF, brackets: Any, n_words: int) -> None:
+        self.brackets: list[Bracket] = list(brackets)
+        self._known, self._cnf = [checked_bracket(each, n_words) for each in self.brackets], cnf
+        self._n_words = n_words
+
+    def add_to(self, chart: Chart, lexical: Ints) -> None:
+        chart.scores[:] += self.of_items(chart.starts, chart.symbols)
+
+    def of_items(self, starts: Ints, symbols: Ints) -> Floats:
+        ends = np.repeat(np.arange(self._n_words + 1), np.arange(self._n_words + 1))
+        spans = np.column_stack([span_row(0, ends) - np.arange(len(ends)), ends])
+        return self._costs(spans, np.repeat(np.arange(len(ends)), np.diff(starts)), symbols)
+
+    def of_derivation(self, derivation: Ints) -> float:
+        return float(self._costs(derivation[:, [START, END]], np.arange(len(derivation)), derivation[:, SYMBOL]).sum())
+
+    def _costs(self, spans: Ints, places: Ints, symbols: Ints) -> Floats:
+        wrong = crossing([each[1:] for each in self._known], spans)[places]
+        for label, *span in self._known:
+            if span != [0, self._n_words] or not self._cnf.fixed_root or label not in (None, self._cnf.start):
+                wrong |= (spans == span).all(axis=1)[places] & ~self._cnf.may_have(label)[symbols]
+        return 1.0 * wrong
+
+
+def _groups(cnf: CNF) -> tuple[list[tuple[str, ...]], Ints]:
+    """Return the distinct chains of labels, and the one that each binary rule has."""
+    chains: dict[tuple[str, ...], int] = {}
+    groups = [chains.setdefault(cnf.binary_labels(rule), len(chains)) for rule in range(len(cnf.binary))]
+    return list(chains), np.array(groups, np.int64)
