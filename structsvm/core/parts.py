@@ -209,6 +209,19 @@ class PartStructure(Structure):
         listed = for_each(lambda x, y: [] if takes_partial(self) else list(self.cells(x, y)), numbers, inputs_of(X), Y)
         return Encoded(rows, packed_cells(listed, Y, row_counts(rows), [b.n_columns for b in self.blocks()], numbers))
 
+    def encode_shapes(self, X: Sequence[Any], Y: Any = None) -> Encoded:
+        """Do as `encode_batch` does for scores that a network gives, so that only the numbers of rows count.
+
+        A structure that has yet to be initialised learns from this batch.
+        """
+        try:
+            self.sized_blocks()
+        except AttributeError:
+            if Y is None and overrides(self, PartStructure, "initialize"):
+                raise ValueError(f"{type(self).__name__} has no labels yet: call its initialize(X, Y) first") from None
+            return self.encode_batch(X, Y, learn=True)
+        return self.encode_batch(X, Y)
+
     def batch_losses(self, batch: TrainingBatch) -> Tables | None:
         """Return `cell_losses` for a whole training set."""
         return None

@@ -1,5 +1,6 @@
 """A structure bound to a data set: all that a solver sees."""
 
+from structsvm.core.batches import Tables
 import dataclasses
 import math
 import zlib
@@ -72,9 +73,7 @@ class Problem:
             whole.masks.append(whole.checked_tables(guesses, "batch_guesses"))
             whole.truth = self.truth = self._completed(self.space.zeros())
             whole.masks.pop()
-        own_tables = depth(structure, "cell_losses") < depth(structure, "batch_losses")
-        losses = stacked_tables(structure, "cell_losses", whole, Y) if own_tables else structure.batch_losses(whole)
-        whole.losses = whole.checked_tables(losses, "batch_losses")
+        whole.losses = loss_tables(structure, whole)
         row_weights = None if loss_weights is None else self._weigh_losses(loss_weights)
         whole.truth_totals = whole.totals(whole.truth, whole.losses)
         for tables in whole.masks:
@@ -293,6 +292,12 @@ class Problem:
                     f"example {example}: loss gives {loss} for {y_hat!r}, but the loss of its cells is {in_tables}. "
                     "A batch decoder sees only the latter: state the loss in cell_losses(x, y)"
                 )
+
+
+def loss_tables(structure: PartStructure, batch: TrainingBatch) -> Tables:
+    own = depth(structure, "cell_losses") < depth(structure, "batch_losses")
+    losses = stacked_tables(structure, "cell_losses", batch, batch.Y) if own else structure.batch_losses(batch)
+    return batch.checked_tables(losses, "batch_losses")
 
 
 def _training_set(

@@ -1,5 +1,9 @@
 """Bracket scores as a parser reports them."""
 
+import numpy as np
+from structsvm.arrays import Floats
+from collections.abc import Sequence
+from typing import Any
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,3 +26,10 @@ def bracket_scores(
     gold = [(isinstance(tree, Tree) and clean_tree(tree, function_tags=False)) or tree for tree in gold]
     options = {"count_failures": count_failures, "gold_punctuation": gold_punctuation}
     return evalb(map(under_top, gold), map(under_top, parsed), **options)
+
+
+def weighted_f1(gold: Sequence[Any], parsed: Sequence[Any], sample_weight: Floats) -> float:
+    """Return the bracket F1, from 0 to 1. A sentence that EVALB would leave out counts against recall."""
+    rows = bracket_scores(gold, parsed, count_failures=True).sentences
+    matched, total = sample_weight @ np.array([(2 * row.n_matched, row.n_gold + row.n_parsed) for row in rows])
+    return float(matched / total) if total else 0.0

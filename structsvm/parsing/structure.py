@@ -1,5 +1,6 @@
 """Parsing with a grammar in Chomsky normal form (Taskar, Klein, Collins, Koller and Manning, EMNLP 2004)."""
 
+from structsvm.parsing.evaluation import weighted_f1
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -169,9 +170,7 @@ class Parse(ChartSearch):
 
     def prediction_score(self, X: Sequence[Any], Y: Sequence[Any], predicted: Any, sample_weight: Floats) -> float:
         """Return the bracket F1."""
-        rows = bracket_scores(Y, predicted, count_failures=True).sentences
-        matched, total = sample_weight @ np.array([(2 * row.n_matched, row.n_gold + row.n_parsed) for row in rows])
-        return float(matched / total) if total else 0.0
+        return weighted_f1(Y, predicted, sample_weight)
 
     def training_marginals(self, tables: list[Floats]) -> dict[str, Floats]:
         return {block.name: table for block, table in zip(self.blocks(), tables) if block.n_features}

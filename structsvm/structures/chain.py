@@ -1,5 +1,9 @@
 """Chain Markov networks: a label for each token of a sequence."""
 
+from structsvm.arrays import len_of
+from structsvm.core.parts import is_bypassed
+from structsvm.features.encoder import FeatureEncoder
+from structsvm.structures.labels import LabelSet
 from collections.abc import Collection, Iterable, Sequence
 from itertools import product
 from numbers import Integral
@@ -116,7 +120,21 @@ class Chain(NodeLabelling):
         return [self._losses(truths)[truths.kinds], None]
 
     def encode_batch(self, X: Sequence[Any], Y: Any = None, *, learn: bool = False, first: int = 0) -> Encoded:
-        tokens = self._encode_nodes(X, learn, first)
+        return self._encoded(self._encode_nodes(X, learn, first), Y, learn)
+
+    def encode_shapes(self, X: Sequence[Any], Y: Any = None) -> Encoded:
+        """Only the length of each `x` counts."""
+        if self.transition_features is not None or is_bypassed(self):
+            return super().encode_shapes(X, Y)
+        starts = offsets(list(map(len_of, X)))
+        if not hasattr(self, "label_set_"):
+            if Y is None and self.labels is None:
+                raise ValueError("Chain has no labels yet: give it labels=[...]")
+            flat = [] if Y is None else self._flatten(Y, np.diff(starts))[0]
+            self.know(FeatureEncoder(False, 1), LabelSet.learn(self.labels, flat, starts, unknown=self.unknown).labels)
+        return self._encoded(Rows(None, starts), Y, False)
+
+    def _encoded(self, tokens: Rows, Y: Any, learn: bool) -> Encoded:
         if Y is None:
             return Encoded([tokens, self._edge_rows(tokens)])
         truths = self._encode_labels(Y, np.diff(tokens.starts), learn)

@@ -1,5 +1,7 @@
 """Dependency trees: a head for each word of a sentence."""
 
+from structsvm.core.parts import is_bypassed
+from structsvm.weights.space import Rows
 import math
 import warnings
 from collections.abc import Iterable, Sequence
@@ -73,7 +75,7 @@ class DependencyTree(PartStructure):
         self.features_ = ArcFeatures.learn(sentences, heads, columns, templates, self.n_candidates)
 
     def blocks(self) -> Sequence[Block]:
-        arcs = Block("arcs", 1 << self.features_.n_bits, 1)
+        arcs = Block("arcs", 1 << self.features_.n_bits if hasattr(self, "features_") else 1, 1)
         return [arcs, Block("siblings", *self.features_.sibling_shape)] if self.siblings else [arcs]
 
     def part_features(self, x: Any) -> Sequence[Any]:
@@ -93,9 +95,21 @@ class DependencyTree(PartStructure):
             self.initialize(X, Y)
         pairs, columns = self.features_.pairs(_sentences(X, len(self.features_.columns), first))
         rows, notes = self.features_.rows(pairs, self.siblings), {"columns": np.split(columns, pairs.lengths.cumsum())}
+        return self._with_truth(Encoded(rows, None, notes), Y, pairs.lengths, columns, learn, first)
+
+    def encode_shapes(self, X: Sequence[Any], Y: Any = None) -> Encoded:
+        """Without siblings, only the length of each `x` counts."""
+        if self.siblings or is_bypassed(self):
+            return super().encode_shapes(X, Y)
+        check_lengths(X, 0)
+        lengths = np.array(list(map(len, X)), np.int64)
+        encoded = Encoded([Rows(None, offsets(lengths * (lengths + 1)))], None, {})
+        return self._with_truth(encoded, Y, lengths, np.zeros(lengths.sum(), np.int64), False, 0)
+
+    def _with_truth(self, encoded: Encoded, Y: Any, lengths: Ints, columns: Ints, learn: bool, first: int) -> Encoded:
         if Y is None:
-            return Encoded(rows, None, notes)
-        given, starts = checked_heads(Y, pairs.lengths, first), offsets(pairs.lengths)
+            return encoded
+        given, starts = checked_heads(Y, lengths, first), offsets(lengths)
         cells = self._cells(heads := self._nearest(given, starts), starts, columns)
         heads = np.where(given < 0, given, heads)
         if learn:
@@ -105,7 +119,7 @@ class DependencyTree(PartStructure):
                 f"{self.n_changed_:,} of {len(Y):,} trees have crossing arcs, so the nearest projective ones are used"
             )
             warnings.warn(f"{cause}, in which {(heads != given).sum():,} heads differ", stacklevel=2)
-        return Encoded(rows, cells, notes | {"heads": heads})
+        return Encoded(encoded.rows, cells, (encoded.notes or {}) | {"heads": heads})
 
     def batch_losses(self, batch: TrainingBatch) -> Tables:
         arcs, heads = first_arcs(_word_starts(batch)), batch.notes["heads"]
@@ -194,9 +208,11 @@ class DependencyTree(PartStructure):
         return share_right(Y, predicted, sample_weight)
 
     def weights_meaning(self) -> Any:
-        return self.learned_state()["features"]
+        return self.features_.state()
 
-    def learned_state(self) -> dict[str, Any]:
+    def learned_state(self) -> dict[str, Any] | None:
+        if not hasattr(self, "features_"):
+            return None
         return {"features": self.features_.state(), "n_changed": getattr(self, "n_changed_", 0)}
 
     def restore_learned(self, state: dict[str, Any]) -> None:
@@ -206,6 +222,8 @@ class DependencyTree(PartStructure):
         return nearest_projective(heads, starts) if self.projective else np.maximum(heads, 0)
 
     def _columns(self, X: Sequence[Any]) -> Ints:
+        if not self.siblings:
+            return np.zeros(sum(map(len, X)), np.int64)
         return self.features_.pairs(_sentences(X, len(self.features_.columns), 0))[1]
 
     def _columns_of(self, batch: Batch) -> Ints:

@@ -1,0 +1,122 @@
+"""Loading a model through `transformers`, and running it over batches of sentences."""
+
+import contextlib
+import functools
+import math
+import os
+import threading
+from collections.abc import Iterator, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from structsvm.arrays import Array
+from structsvm.neural.pieces import pieces_of
+
+_LEAST_HALVED = 512  # dimensions: on a smaller model, half precision gains no speed
+_LONGEST = 512  # pieces in a window, for a model that states no limit or a vast one
+
+
+def require(*packages: str) -> None:
+    if missing := [name for name in packages if find_spec(name) is None]:
+        raise ImportError(f"this needs {' and '.join(missing)}: in the structsvm folder, run pip install \".[encoders]\"")
+
+
+class Pretrained:
+    """The first layers of a model. No code that comes with it is ever run."""
+
+    def __init__(self, name: str, revision: str | None, n_layers: int | None, dtype: str, device: str) -> None:
+        import torch
+        import transformers
+
+        options: dict[str, Any] = {"revision": revision, "trust_remote_code": False}
+        try:
+            with _quietly(transformers.logging):
+                config = transformers.AutoConfig.from_pretrained(name, **options)
+                depth = config.num_hidden_layers
+                self.n_layers = config.num_hidden_layers = math.ceil(depth * 2 / 3) if n_layers is None else n_layers
+                if self.n_layers > depth or getattr(config, "is_encoder_decoder", False):
+                    cause = f"has only {depth} layers" if self.n_layers > depth else "has a decoder too"
+                    raise ValueError(f"it {cause}")
+                self.dtype = _fastest(torch, device, config.hidden_size) if dtype == "auto" else dtype
+                self.tokenizer = transformers.AutoTokenizer.from_pretrained(name, **options)
+                model, report = transformers.AutoModel.from_pretrained(
+                    name, config=config, dtype=getattr(torch, self.dtype), output_loading_info=True, **options
+                )
+                if lacking := sorted(key for key in report["missing_keys"] if "pooler" not in key):
+                    raise ValueError(f"its files lack the weights {lacking[0]}")
+                if len(self.tokenizer) <= len(self.tokenizer.all_special_ids) or not self.tokenizer.is_fast:
+                    raise ValueError("it has no tokenizer.json")
+                self.model = model.to(device).eval()
+                place = transformers.utils.cached_file(name, "config.json", revision=revision)
+        except (OSError, ValueError, RuntimeError, AttributeError, AssertionError) as error:
+            advice = "" if os.path.isdir(name) else " Check the name and the connection, or give a folder with the model."
+            raise ValueError(f"cannot load the encoder {name!r}: {str(error).splitlines()[0].rstrip('.')}.{advice}") from None
+        #: The commit of a model from the Hub.
+        self.revision = None if os.path.isdir(name) else Path(str(place)).parent.name
+        self.n_dimensions, self._lock = int(config.hidden_size), threading.Lock()
+        reserved = getattr(getattr(model, "embeddings", None), "padding_idx", -1) + 1  # RoBERTa's first positions
+        self.window = min(self.tokenizer.model_max_length, getattr(config, "max_position_embeddings", math.inf) - reserved, _LONGEST)
+
+    def vectors(self, sentences: Sequence[Sequence[str]], batch_size: int) -> Iterator[tuple[int, Array]]:
+        """Yield each sentence's number and its vectors, longest first. A batch has windows of about one length."""
+        with self._lock:
+            pieces = [pieces_of(self.tokenizer, words) for words in sentences]
+        windows = [(index, *window) for index, each in enumerate(pieces) for window in each.windows(self.window)]
+        windows.sort(key=lambda window: -len(window[1]))
+        begun, at = dict[int, Array](), 0
+        while at < len(windows):
+            longest = len(windows[at][1])
+            batch = [each for each in windows[at : at + max(1, batch_size // longest)] if len(each[1]) > 0.8 * longest]
+            for (index, _, own, place), states in zip(batch, self._states([ids for _, ids, _, _ in batch])):
+                means = pieces[index].means
+                begun.setdefault(index, np.empty((means.shape[1], states.shape[1]), np.float32))[place] = states[own]
+                if place.stop == means.shape[1]:
+                    yield index, (means @ begun.pop(index)).astype(np.float32 if self.dtype == "float32" else np.float16)
+            at += len(batch)
+
+    def _states(self, windows: list[Array]) -> Array:
+        import torch
+
+        mask = np.arange(len(windows[0])) < np.array(list(map(len, windows)))[:, None]
+        ids = np.full(mask.shape, self.tokenizer.pad_token_id or 0)
+        ids[mask] = np.concatenate(windows)
+        given = (torch.as_tensor(each, dtype=torch.int64, device=self.model.device) for each in (ids, mask))
+        with torch.inference_mode():
+            return self._run(**dict(zip(("input_ids", "attention_mask"), given))).float().cpu().numpy()
+
+    def _run(self, **inputs: Any) -> Any:
+        return self.model(**inputs).last_hidden_state
+
+
+def pretrained(name: str, *options: Any) -> Pretrained:
+    """The last two models stay in memory. A folder is read again if its files change."""
+    require("torch", "transformers")
+    files = sorted(Path(name).iterdir()) if os.path.isdir(name) else []
+    return _loaded(tuple((str(each.resolve()), each.stat().st_mtime_ns) for each in files), name, *options)
+
+
+@functools.lru_cache(maxsize=2)
+def _loaded(files: Any, name: str, *options: Any) -> Pretrained:
+    return Pretrained(name, *options)
+
+
+def _fastest(torch: Any, device: str, n_dimensions: int) -> str:
+    native = torch.cpu._is_avx512_bf16_supported() if device == "cpu" else "cuda" in device and torch.cuda.is_bf16_supported()
+    return "bfloat16" if native and n_dimensions >= _LEAST_HALVED else "float32"
+
+
+@contextlib.contextmanager
+def _quietly(logging: Any) -> Iterator[None]:
+    """`transformers` would list all the weights of the layers that are left out."""
+    verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if had_bars:
+            logging.enable_progress_bar()

@@ -1,0 +1,110 @@
+"""The structured hinge as a loss for PyTorch, and decoding from tensors. This needs the `encoders` extra.
+
+`scores` has a tensor for each of a structure's blocks, or is just the tensor if there is one block. A tensor is
+
+- `(examples, most rows, columns)`, padded at the end with anything;
+- `(all rows, columns)`, with the examples' rows end to end; or
+- one row that all share, in any shape, such as the `(labels, labels)` transitions of a chain.
+
+Or `scores` has, for each example, a list with its own `(rows, columns)` tensor for each block.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from structsvm.arrays import Floats, Ints, len_of, owners
+from structsvm.core.batches import Batch
+from structsvm.core.given_scores import GivenScores
+from structsvm.core.parts import PartStructure
+from structsvm.core.restrictions import Restrictions
+from structsvm.neural.pretrained import require
+from structsvm.weights.cells import unpack
+
+__all__ = ["decode", "hinge_loss"]
+
+
+def hinge_loss(structure: PartStructure, X: Sequence[Any], Y: Sequence[Any], scores: Any, reduction: str = "sum") -> Any:
+    """Return `max_y [loss(y_i, y) + score(y) - score(y_i)]`: its "sum" or "mean" over a batch, or with "none" each.
+
+    Its gradient is the cells of the most violated output less those of the truth. A partly known truth is completed.
+    """
+    require("torch")
+    import torch
+
+    if reduction not in ("sum", "mean", "none"):
+        raise ValueError(f"reduction must be 'sum', 'mean' or 'none', got {reduction!r}")
+    if len_of(X) != len(Y) or not len(Y):
+        raise ValueError(f"X has {len_of(X)} examples and Y has {len(Y)}; they need as many, and at least one")
+    given = GivenScores(structure, X, [y.tolist() if isinstance(y, torch.Tensor) else y for y in Y])
+    tables = _tables(given.batch, scores)
+    (starts, keys, coefs), losses = given.violations(_arrays(given.batch, tables))
+    (blocks, rows, columns), examples, first = unpack(keys), owners(starts), tables[0][0]
+    hinges = torch.as_tensor(losses, dtype=torch.promote_types(first.dtype, torch.float32), device=first.device)
+    for block, (table, places) in enumerate(tables):
+        own = np.flatnonzero(blocks == block)
+        at = np.zeros_like(own) if places is None else places[given.batch.starts(block)[examples[own]] + rows[own]]
+        cells, of, scale = (torch.as_tensor(each, device=table.device) for each in (at * table.shape[1] + columns[own], examples[own], coefs[own]))
+        hinges = hinges.index_add(0, of, (table.reshape(-1)[cells] * scale.to(hinges.dtype)).to(hinges.dtype))
+    hinges = hinges if structure.exact else hinges.relu()
+    return hinges if reduction == "none" else getattr(hinges, reduction)()
+
+
+def decode(
+    structure: PartStructure, X: Sequence[Any], scores: Any, *, known: Any = None, allowed: Any = None, forbidden: Any = None
+) -> list[Any]:
+    """Return each example's best output. The restrictions are those of `StructuredSVM.predict`."""
+    require("torch")
+    for name, items in {"known": known, "allowed": allowed}.items():
+        if items is not None and len(items) != len_of(X):
+            raise ValueError(f"X has {len_of(X)} examples, but {name} has {len(items)}")
+    if not len_of(X):
+        return []
+    given = GivenScores(structure, X, None, Restrictions(known, allowed, forbidden))
+    return list(given.best(_arrays(given.batch, _tables(given.batch, scores))))
+
+
+def _tables(batch: Batch, scores: Any) -> list[tuple[Any, Ints | None]]:
+    """Return each block's scores as a matrix, with the place in it of each of the batch's rows; None if it is shared."""
+    import torch
+
+    scores, n_blocks = [scores] if isinstance(scores, torch.Tensor) else list(scores), len(batch.blocks)
+    if n_blocks == 1 < len(scores) and isinstance(scores[0], torch.Tensor):
+        scores = [[each] for each in scores]
+    if by_example := bool(scores) and isinstance(scores[0], list | tuple):
+        if len(scores) != len(batch) or any(len(each) != n_blocks for each in scores):
+            raise ValueError(f"scores needs a list of {n_blocks} tensors for each of the {len(batch)} examples")
+        scores = list(zip(*scores))
+    if len(scores) != n_blocks:
+        raise ValueError(f"scores needs a tensor for each of the blocks {[block.name for block in batch.blocks]}")
+    found: list[tuple[Any, Ints | None]] = []
+    for index, ((name, _, width), table) in enumerate(zip(batch.blocks, scores)):
+        sizes, n_rows = np.diff(starts := batch.starts(index)), int(starts[-1])
+        if not all(isinstance(each, torch.Tensor) for each in (table if by_example else [table])):
+            raise TypeError(f"the scores of block {name!r} must be tensors")
+        if by_example:
+            for example, (each, size) in enumerate(zip(table, sizes.tolist())):
+                if each.numel() != width and (each.numel() != size * width or each.shape[:1] != (size,) and width > 1):
+                    raise ValueError(f"example {example}: block {name!r} needs scores of shape {size, width}, got {tuple(each.shape)}")
+            table = torch.cat([each.reshape(-1, width).expand(size, width) for each, size in zip(table, sizes.tolist())])
+        if table.shape == (n_rows, width) or (width == 1 and table.shape == (n_rows,)):
+            found.append((table.reshape(n_rows, width), np.arange(n_rows)))
+        elif table.numel() == width:
+            found.append((table.reshape(1, width), None))
+        elif table.ndim == 3 and (len(table), table.shape[2]) == (len(batch), width) and table.shape[1] >= sizes.max():
+            shifts = table.shape[1] * np.arange(len(batch)) - starts[:-1]
+            found.append((table.reshape(-1, width), np.arange(n_rows) + shifts.repeat(sizes)))
+        else:
+            shapes = f"{n_rows, width}, or padded {len(batch), int(sizes.max()), width}, or {width} that all rows share"
+            raise ValueError(f"block {name!r} needs scores of shape {shapes}; got {tuple(table.shape)}")
+    return found
+
+
+def _arrays(batch: Batch, tables: list[tuple[Any, Ints | None]]) -> list[Floats]:
+    arrays = [table.detach().cpu().double().numpy() for table, _ in tables]
+    arrays = [each if places is None or len(places) == len(each) else each[places] for each, (_, places) in zip(arrays, tables)]
+    for block, array in zip(batch.blocks, arrays):
+        if array.size and not array.max() < np.inf:
+            raise ValueError(f"the scores of block {block.name!r} have NaN or plus infinity")
+    return arrays
