@@ -1,12 +1,14 @@
 from . import core as core
 from . import datasets as datasets
 from . import distributed as distributed
+from . import encoders as encoders
 from . import grammar as grammar
 from . import io as io
 from . import metrics as metrics
 from . import plot as plot
 from . import structures as structures
 from . import testing as testing
+from . import torch as torch
 from .core.checker import check_structure as check_structure
 from .core.dynamic_program import DynamicProgram as DynamicProgram
 from .core.parts import PartStructure as PartStructure

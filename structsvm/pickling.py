@@ -9,7 +9,7 @@ VERSION = 2  # the first release wrote none
 #: For each older version, the function that brings an object's state up to the next. See `persistence.migrations`.
 UPGRADES: dict[int, Callable[[dict[str, Any]], dict[str, Any]]] = {}
 _KEY = "_structsvm_version"
-_PUBLIC_MODULES = ("structsvm", "structsvm.structures", "structsvm.grammar")
+_PUBLIC_MODULES = ("structsvm", "structsvm.structures", "structsvm.grammar", "structsvm.encoders")
 
 
 def public(module: str = "structsvm") -> Callable[[Class], Class]:

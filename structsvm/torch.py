@@ -25,7 +25,9 @@ from structsvm.weights.cells import unpack
 __all__ = ["decode", "hinge_loss"]
 
 
-def hinge_loss(structure: PartStructure, X: Sequence[Any], Y: Sequence[Any], scores: Any, reduction: str = "sum") -> Any:
+def hinge_loss(
+    structure: PartStructure, X: Sequence[Any], Y: Sequence[Any], scores: Any, reduction: str = "sum"
+) -> Any:
     """Return `max_y [loss(y_i, y) + score(y) - score(y_i)]`: its "sum" or "mean" over a batch, or with "none" each.
 
     Its gradient is the cells of the most violated output less those of the truth. A partly known truth is completed.
@@ -45,14 +47,23 @@ def hinge_loss(structure: PartStructure, X: Sequence[Any], Y: Sequence[Any], sco
     for block, (table, places) in enumerate(tables):
         own = np.flatnonzero(blocks == block)
         at = np.zeros_like(own) if places is None else places[given.batch.starts(block)[examples[own]] + rows[own]]
-        cells, of, scale = (torch.as_tensor(each, device=table.device) for each in (at * table.shape[1] + columns[own], examples[own], coefs[own]))
+        cells, of, scale = (
+            torch.as_tensor(each, device=table.device)
+            for each in (at * table.shape[1] + columns[own], examples[own], coefs[own])
+        )
         hinges = hinges.index_add(0, of, (table.reshape(-1)[cells] * scale.to(hinges.dtype)).to(hinges.dtype))
     hinges = hinges if structure.exact else hinges.relu()
     return hinges if reduction == "none" else getattr(hinges, reduction)()
 
 
 def decode(
-    structure: PartStructure, X: Sequence[Any], scores: Any, *, known: Any = None, allowed: Any = None, forbidden: Any = None
+    structure: PartStructure,
+    X: Sequence[Any],
+    scores: Any,
+    *,
+    known: Any = None,
+    allowed: Any = None,
+    forbidden: Any = None,
 ) -> list[Any]:
     """Return each example's best output. The restrictions are those of `StructuredSVM.predict`."""
     require("torch")
@@ -85,9 +96,13 @@ def _tables(batch: Batch, scores: Any) -> list[tuple[Any, Ints | None]]:
             raise TypeError(f"the scores of block {name!r} must be tensors")
         if by_example:
             for example, (each, size) in enumerate(zip(table, sizes.tolist())):
-                if each.numel() != width and (each.numel() != size * width or each.shape[:1] != (size,) and width > 1):
-                    raise ValueError(f"example {example}: block {name!r} needs scores of shape {size, width}, got {tuple(each.shape)}")
-            table = torch.cat([each.reshape(-1, width).expand(size, width) for each, size in zip(table, sizes.tolist())])
+                if each.numel() != width and (each.numel() != size * width or (each.shape[:1] != (size,) and width > 1)):
+                    raise ValueError(
+                        f"example {example}: block {name!r} needs scores of shape {size, width}, got {tuple(each.shape)}"
+                    )
+            table = torch.cat(
+                [each.reshape(-1, width).expand(size, width) for each, size in zip(table, sizes.tolist())]
+            )
         if table.shape == (n_rows, width) or (width == 1 and table.shape == (n_rows,)):
             found.append((table.reshape(n_rows, width), np.arange(n_rows)))
         elif table.numel() == width:
@@ -103,7 +118,10 @@ def _tables(batch: Batch, scores: Any) -> list[tuple[Any, Ints | None]]:
 
 def _arrays(batch: Batch, tables: list[tuple[Any, Ints | None]]) -> list[Floats]:
     arrays = [table.detach().cpu().double().numpy() for table, _ in tables]
-    arrays = [each if places is None or len(places) == len(each) else each[places] for each, (_, places) in zip(arrays, tables)]
+    arrays = [
+        each if places is None or len(places) == len(each) else each[places]
+        for each, (_, places) in zip(arrays, tables)
+    ]
     for block, array in zip(batch.blocks, arrays):
         if array.size and not array.max() < np.inf:
             raise ValueError(f"the scores of block {block.name!r} have NaN or plus infinity")

@@ -11,9 +11,9 @@ import numpy as np
 from structsvm.arrays import Floats
 from structsvm.core.adapters import adapted
 from structsvm.core.dynamic_program import DynamicProgram
-from structsvm.core.encoding import for_each, inputs_of
+from structsvm.core.encoding import for_each, inputs_of, tables_of
 from structsvm.core.examples import paired_examples
-from structsvm.core.parts import PartStructure
+from structsvm.core.parts import PartStructure, takes_partial
 from structsvm.core.problem import Problem
 from structsvm.core.structure import (
     Structure,
@@ -26,6 +26,7 @@ from structsvm.core.structure import (
 )
 from structsvm.core.whole_vectors import JointFeatures
 from structsvm.features.encoder import Features
+from structsvm.weights.space import n_weights
 
 _MAX_CANDIDATES = 500
 # Small weights let the loss decide, large ones the score.
@@ -50,12 +51,24 @@ def check_structure(
     if isinstance(structure, PartStructure) and any(isinstance(b[1], Features | None) for b in structure.blocks()):
         runner.encode_batch(X, Y, learn=True)
     features, rng = JointFeatures(), np.random.default_rng(random_state)
+    if isinstance(structure, PartStructure) and takes_partial(structure):
+        Y = for_each(lambda x, y: _completed(structure, x, y), range(len(Y)), inputs_of(X), Y)
     if isinstance(structure, DynamicProgram):
         for_each(lambda x, y: structure.check_recurrence(x, y, rng), range(len(Y)), inputs_of(X), Y)
         Problem(runner, X, Y)  # it checks the loss against its tables
     for index in range(len(Y)):
         with about_example(index):
             _Trial(structure, features, X[index], Y[index]).run(rng, n_trials)
+
+
+def _completed(structure: PartStructure, x: Any, y: Any) -> Any:
+    """Return an output that agrees with a partly known truth, to stand in for it."""
+    scores = structure.part_scores(x, np.zeros(n_weights(structure.sized_blocks())))
+    masks = tables_of(structure, "ruled_out_cells", [table.shape for table in scores], x, y)
+    found = structure.decode(x, [table if mask is None else table + mask for table, mask in zip(scores, masks)])
+    if loss := structure.loss_on(x, y, found):
+        raise StructureError(f"{found!r} has no cell that {y!r} rules out, so its loss must be 0, not {loss}")
+    return found
 
 
 class _Trial:

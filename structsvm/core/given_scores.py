@@ -29,7 +29,9 @@ class _Given(TrainingBatch):
 class GivenScores:
     """A batch of examples. Its methods take a table for each block: all the examples' rows, or one that they share."""
 
-    def __init__(self, structure: Any, X: Sequence[Any], Y: Any = None, restrictions: Restrictions | None = None) -> None:
+    def __init__(
+        self, structure: Any, X: Sequence[Any], Y: Any = None, restrictions: Restrictions | None = None
+    ) -> None:
         if isinstance(own := adapted(structure), WholeVectors):
             raise TypeError(f"{type(structure).__name__} has no cells to score: write it as a PartStructure")
         self._structure: PartStructure = structure

@@ -1,6 +1,5 @@
 """A structure bound to a data set: all that a solver sees."""
 
-from structsvm.core.batches import Tables
 import dataclasses
 import math
 import zlib
@@ -12,7 +11,7 @@ from scipy import sparse
 
 from structsvm.arrays import Array, Floats, Ints
 from structsvm.core.adapters import Adapter, WholeVectors, joint_features, unwrapped
-from structsvm.core.batches import CellTable, Outputs, TrainingBatch
+from structsvm.core.batches import CellTable, Outputs, Tables, TrainingBatch
 from structsvm.core.encoding import for_each, inputs_of, stacked_tables, tables_of
 from structsvm.core.parameters import attributes_of, digest, quick_digest
 from structsvm.core.parts import PartStructure

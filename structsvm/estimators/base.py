@@ -28,6 +28,7 @@ from structsvm.estimators.progress import progress
 from structsvm.estimators.shaping import class_weights, node_weights, penalty_of
 from structsvm.estimators.warm_start import carried_state, feature_totals
 from structsvm.io.atomic import PathLike
+from structsvm.neural.vectors import Vectors
 from structsvm.persistence.checkpoint import Checkpoint
 from structsvm.persistence.loading import CERTIFICATE
 from structsvm.persistence.model_file import write_model
@@ -59,6 +60,8 @@ class Saveable(BaseEstimator):
     def _to_content(self) -> dict[str, Any]:
         params = {name: plain(value) for name, value in self.get_params(deep=False).items()}
         params |= dict.fromkeys(self._not_saved)
+        if (vectors := self._vectors()) is not None:
+            params["encoder"] = vectors.name
         functions = [name for name, value in params.items() if callable(value)]
         params |= dict.fromkeys(functions)
         if isinstance(params.get("random_state"), np.random.RandomState | np.random.Generator):
@@ -71,6 +74,18 @@ class Saveable(BaseEstimator):
             "certificate": {name: getattr(self, name) for name in CERTIFICATE},
             "state": self._state(),
         }
+
+    def _vectors(self) -> Vectors | None:
+        """Return the record of the encoder that the fit had, if any."""
+        return None
+
+    def _locate_encoder(self, encoder: Any) -> Self:
+        """After loading, take another location for the encoder, or None. Refuse one that gives other vectors."""
+        if (vectors := self._vectors()) is not None:
+            vectors.checked(self.set_params(encoder=encoder or vectors.name).get_params(deep=False)["encoder"])
+        elif encoder is not None:
+            raise ValueError("the model was trained with no encoder, so it takes none")
+        return self
 
     def _state(self) -> dict[str, Any]:
         """Return all that prediction needs, as plain data."""

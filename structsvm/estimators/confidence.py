@@ -28,7 +28,7 @@ class Confident(StructureEstimator):
         def cases() -> Iterator[Case]:
             for example in np.random.default_rng(0).permutation(len(Y)).tolist():
                 with about_example(example):
-                    batch, scores = structure.batch_of_one(x := X[example], structure.part_scores(x, self._coef))
+                    batch, scores = structure.batch_of_one(x := X[example], self._part_scores(x, self._coef))
                     yield self._case(batch, scores, Y[example], predicted[example])
 
         self._temperature = fit_temperature(cases)
@@ -71,8 +71,10 @@ class Confident(StructureEstimator):
         return self._coef if self._temperature is None else Tempered(self._coef, self._temperature)
 
     def _tempered_scores(self, x: Any, **restrictions: Any) -> tuple[Batch, list[Floats]]:
-        structure = self._with_parts()
-        return structure.batch_of_one(x, structure.part_scores(x, self._tempered()), **restrictions)
+        return self._with_parts().batch_of_one(x, self._part_scores(x, self._tempered()), **restrictions)
+
+    def _part_scores(self, x: Any, weights: Any) -> list[Floats]:
+        return self._fitted.part_scores(x, weights)
 
     def _with_parts(self) -> PartStructure:
         if not isinstance(self.structure_, PartStructure) or self._joint_features is not None:

@@ -13,6 +13,7 @@ from structsvm.core.confidence import Confidence
 from structsvm.core.examples import as_examples, check_columns, column_names, paired_examples, sample_weights
 from structsvm.core.restrictions import Restrictions
 from structsvm.core.structure import Structure
+from structsvm.encoders import remembered
 from structsvm.estimators import parameters
 from structsvm.estimators.base import Solving
 from structsvm.estimators.confidence import Confident
@@ -57,11 +58,13 @@ class OnStructure(Shaping, WithKernel, Solving, Confident):
             self._fit(self._fitted, X, Y, sample_weight, loss_weight, more=True)
         return self
 
+    @remembered()
     def calibrate(self, X: Any, Y: Any = None, *, y: Any = None) -> Self:
         """Fit the temperature of all probabilities on held-out examples. Predictions stay as they are."""
         X, Y = paired_examples(self._checked(X), _either(Y, y))
         return self._calibrate(self._inputs(X), Y, self.predict(X))
 
+    @remembered()
     def predict_confidence(self, X: Any, **restrictions: Any) -> list[Confidence]:
         """Return each best output, with its probability and those of its parts. It takes the options of `predict`."""
         predicted = self.predict(X := self._checked(X), **restrictions)
@@ -90,6 +93,7 @@ class OnStructure(Shaping, WithKernel, Solving, Confident):
         found = own.predict_all(X, self._coef, self._n_threads(), Restrictions(forbidden=forbidden, **given))
         return Predictions(found) if isinstance(found, list) else found
 
+    @remembered()
     def k_best(self, x: Any, k: int, *, probabilities: bool = False, **restrictions: Any) -> list[tuple[Any, float]]:
         """For one input, return up to `k` outputs with their scores or their `probabilities`, best first.
 

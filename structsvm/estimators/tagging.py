@@ -18,28 +18,33 @@ from structsvm.core.examples import as_examples, paired_examples
 from structsvm.core.parts import PartStructure
 from structsvm.core.problem import Problem
 from structsvm.core.structure import CodeNeededError
+from structsvm.encoders import remembered
 from structsvm.estimators import parameters
 from structsvm.estimators.confidence import own_restrictions
 from structsvm.estimators.shaping import stiffness_by_frequency
 from structsvm.estimators.splitting import Splitter, split_text
 from structsvm.estimators.structured import OnStructure, StructuredSVM
+from structsvm.features.encoder import OnDemand
 from structsvm.features.tokens import PRESETS, Featuriser, Vocabulary, survey
 from structsvm.features.words import VERSION
 from structsvm.io.atomic import PathLike
 from structsvm.io.dependencies import Dependencies
 from structsvm.metrics.tagging import TaggingScores, tagging_scores
+from structsvm.neural.vectors import Vectors
 from structsvm.persistence.input_spec import BUILT_IN, KEY, OWN, TAGGER, TREEBANK, InputSpec, open_model
 from structsvm.persistence.loading import CERTIFICATE
 from structsvm.pickling import public
 from structsvm.structures.chain import Chain
 from structsvm.structures.chunks import SCHEMES, marking, parse_tag, repaired, spans
 from structsvm.structures.segments import Segments
+from structsvm.structures.vector_chain import VectorChain
 
 Function = Callable[[list[Any]], Any]
 
 _OF_CHAIN = list(Chain().get_params())
 _SAVED_FEATURES = {"default": BUILT_IN, "treebank": TREEBANK, "given": None}
 _FEW_LABELS = 100
+_VECTOR_NORM = 3.0  # about the length of a word's vector, beside indicator features
 
 
 class Entity(NamedTuple):
@@ -79,6 +84,8 @@ class Tagger(OnStructure):
         list of strings or a dict for each token.
     extra_features : callable or list of them, optional
         More such functions, whose features are added. One may return a (tokens, dimensions) array of word vectors.
+    encoder : str, path or Encoder, optional
+        A pretrained model whose vector for each word is added to the features. The fit stays convex and certified.
     forbidden : str or list of pairs, optional
         As for `Chain`. With a scheme such as "BIO", the training chunks that break it are repaired, with a warning.
     segments : bool
@@ -94,6 +101,7 @@ class Tagger(OnStructure):
     features: str | Function = "default"
     _: KW_ONLY
     extra_features: Any = None
+    encoder: Any = None
     C: float = 0.1
     forbidden: Any = None
     segments: bool = False
@@ -112,14 +120,19 @@ class Tagger(OnStructure):
 
     @classmethod
     def load(
-        cls, path: PathLike, features: Function | None = None, extra_features: Any = None, kernel: Any = None
+        cls,
+        path: PathLike,
+        features: Function | None = None,
+        extra_features: Any = None,
+        kernel: Any = None,
+        encoder: Any = None,
     ) -> Self:
         """Open a tagger that `save` or `structsvm train tagger` wrote. Pass any functions of your own again."""
         model, spec = open_model(path, kernel=kernel)
         if spec is None or spec.kind != TAGGER:
             raise ValueError(f"{path} holds no tagger: open it with structsvm.load")
         try:
-            return cls._of(model, spec, features, extra_features)
+            return cls._of(model, spec, features, extra_features)._locate_encoder(encoder)
         except CodeNeededError as error:
             raise ValueError(f"cannot load {path}: {error}") from None
 
@@ -136,6 +149,7 @@ class Tagger(OnStructure):
         in_names = self.features in ("default", "treebank") and names is not None and self.min_count == 1
         return frozenset(name[5:] for name in names if name.startswith("word=")) if in_names else None
 
+    @remembered()
     def entities(self, X: Any, *, confidence: bool = False, **restrictions: Any) -> list[list[Any]]:
         """Return each `Entity` that the predicted labels mark in each sentence. It takes the options of `predict`.
 
@@ -202,11 +216,21 @@ class Tagger(OnStructure):
     def _structure(self) -> Any:
         parameters.check(self, "segments")
         if self.segments:
-            for name in ("forbidden", "labels", "cost_matrix", "transition_features", "unknown", "hidden_states"):
+            for name in (
+                "forbidden",
+                "labels",
+                "cost_matrix",
+                "transition_features",
+                "unknown",
+                "hidden_states",
+                "encoder",
+            ):
                 if getattr(self, name) is not None and (name != "hidden_states" or self.hidden_states != 1):
                     raise ValueError(f"{name} is for a chain, and does not go with segments")
             return Segments(fit_intercept=self.fit_intercept, min_count=self.min_count, n_buckets=self.n_buckets)
-        return Chain(**{name: getattr(self, name) for name in _OF_CHAIN})
+        if self.encoder is not None and self.features == "given":
+            raise ValueError("an encoder needs words, but the tokens are features")
+        return (Chain if self.encoder is None else VectorChain)(**{name: getattr(self, name) for name in _OF_CHAIN})
 
     def _featuriser(self) -> Featuriser:
         parameters.check_choice(type(self).__name__, "features", self.features, PRESETS, callable)
@@ -218,12 +242,23 @@ class Tagger(OnStructure):
         return Featuriser(self.features, extra, n_columns, spec["plain_words"])
 
     def _inputs(self, X: Any) -> Any:
-        return self._featuriser().lazily(X)
+        features = self._featuriser().lazily(X)
+        if (vectors := self._vectors()) is None:
+            return features
+        rows, scale = vectors.of(self.encoder, X), np.float32(_VECTOR_NORM / np.sqrt(len(vectors.mean)))
+        return OnDemand(lambda example: (features[example], rows[example] * scale), range(len(rows)))
+
+    def _vectors(self) -> Vectors | None:
+        state = (self._spec or {}).get("vectors")
+        return None if state is None else Vectors.from_state(state)
 
     def _training_set(self, X: Any, Y: Any) -> tuple[Any, Any]:
         Y, facts = self._survey(X, Y)
         self._learn([facts])
-        return self._inputs(X), Y
+        with remembered():
+            if self.encoder is not None:
+                self._spec["vectors"] = Vectors.learn(self.encoder, X, self.verbose)._asdict()
+            return self._inputs(X), Y
 
     def _more_training(self, X: Any, Y: Any) -> tuple[Any, Any]:
         Y, (seen, _, n_repaired) = self._survey(X, Y)
@@ -275,7 +310,7 @@ class Tagger(OnStructure):
 
     def _probe(self, sentence: list[Any]) -> dict[str, Any]:
         """Only the known features count, and not their values, which may differ in rounding between machines."""
-        matrix = self.structure_.feature_encoders_[0].encode(self._inputs([sentence])).matrix
+        matrix = self.structure_.feature_encoders_[0].encode(self._featuriser().lazily([sentence])).matrix
         columns = np.sort(matrix.indices).astype("<i8") if sparse.issparse(matrix) else np.empty(0)
         return {"sentence": sentence, "checksum": zlib.crc32(columns.tobytes())}
 
@@ -304,7 +339,7 @@ class Tagger(OnStructure):
                 for name in ("_fitted", "_coef", "_temperature", "_class_weights", *CERTIFICATE)
             }
         )
-        tagger._spec = vars(spec)
+        tagger._spec, tagger.encoder = vars(spec), spec.vectors and spec.vectors["name"]
         if len(tagger._featuriser().extra) != spec.n_extra:
             raise CodeNeededError(f"pass the functions that it had as extra_features, which number {spec.n_extra}")
         try:

@@ -16,12 +16,13 @@ from structsvm.arrays import Array
 from structsvm.neural.pieces import pieces_of
 
 _LEAST_HALVED = 512  # dimensions: on a smaller model, half precision gains no speed
+_PROBE = ("Zoë", "did", "n't", "sell", "-LRB-", "42", "-RRB-", "old", "Ships", "en", "el", "港", ".")  # never change it
 _LONGEST = 512  # pieces in a window, for a model that states no limit or a vast one
 
 
 def require(*packages: str) -> None:
     if missing := [name for name in packages if find_spec(name) is None]:
-        raise ImportError(f"this needs {' and '.join(missing)}: in the structsvm folder, run pip install \".[encoders]\"")
+        raise ImportError(f'this needs {" and ".join(missing)}: in the structsvm folder, run pip install ".[encoders]"')
 
 
 class Pretrained:
@@ -52,13 +53,24 @@ class Pretrained:
                 self.model = model.to(device).eval()
                 place = transformers.utils.cached_file(name, "config.json", revision=revision)
         except (OSError, ValueError, RuntimeError, AttributeError, AssertionError) as error:
-            advice = "" if os.path.isdir(name) else " Check the name and the connection, or give a folder with the model."
-            raise ValueError(f"cannot load the encoder {name!r}: {str(error).splitlines()[0].rstrip('.')}.{advice}") from None
+            advice = (
+                "" if os.path.isdir(name) else " Check the name and the connection, or give a folder with the model."
+            )
+            raise ValueError(
+                f"cannot load the encoder {name!r}: {str(error).splitlines()[0].rstrip('.')}.{advice}"
+            ) from None
         #: The commit of a model from the Hub.
         self.revision = None if os.path.isdir(name) else Path(str(place)).parent.name
         self.n_dimensions, self._lock = int(config.hidden_size), threading.Lock()
         reserved = getattr(getattr(model, "embeddings", None), "padding_idx", -1) + 1  # RoBERTa's first positions
-        self.window = min(self.tokenizer.model_max_length, getattr(config, "max_position_embeddings", math.inf) - reserved, _LONGEST)
+        self.window = min(
+            self.tokenizer.model_max_length, getattr(config, "max_position_embeddings", math.inf) - reserved, _LONGEST
+        )
+
+    @functools.cached_property
+    def probe(self) -> Array:
+        """The vectors of one fixed sentence, by which to tell this model from any other."""
+        return next(self.vectors([_PROBE], 1))[1].astype(np.float32)
 
     def vectors(self, sentences: Sequence[Sequence[str]], batch_size: int) -> Iterator[tuple[int, Array]]:
         """Yield each sentence's number and its vectors, longest first. A batch has windows of about one length."""
@@ -74,7 +86,10 @@ class Pretrained:
                 means = pieces[index].means
                 begun.setdefault(index, np.empty((means.shape[1], states.shape[1]), np.float32))[place] = states[own]
                 if place.stop == means.shape[1]:
-                    yield index, (means @ begun.pop(index)).astype(np.float32 if self.dtype == "float32" else np.float16)
+                    yield (
+                        index,
+                        (means @ begun.pop(index)).astype(np.float32 if self.dtype == "float32" else np.float16),
+                    )
             at += len(batch)
 
     def _states(self, windows: list[Array]) -> Array:
@@ -85,10 +100,8 @@ class Pretrained:
         ids[mask] = np.concatenate(windows)
         given = (torch.as_tensor(each, dtype=torch.int64, device=self.model.device) for each in (ids, mask))
         with torch.inference_mode():
-            return self._run(**dict(zip(("input_ids", "attention_mask"), given))).float().cpu().numpy()
-
-    def _run(self, **inputs: Any) -> Any:
-        return self.model(**inputs).last_hidden_state
+            found = self.model(**dict(zip(("input_ids", "attention_mask"), given)))
+        return found.last_hidden_state.float().cpu().numpy()
 
 
 def pretrained(name: str, *options: Any) -> Pretrained:
@@ -104,7 +117,11 @@ def _loaded(files: Any, name: str, *options: Any) -> Pretrained:
 
 
 def _fastest(torch: Any, device: str, n_dimensions: int) -> str:
-    native = torch.cpu._is_avx512_bf16_supported() if device == "cpu" else "cuda" in device and torch.cuda.is_bf16_supported()
+    native = (
+        torch.cpu._is_avx512_bf16_supported()
+        if device == "cpu"
+        else "cuda" in device and torch.cuda.is_bf16_supported()
+    )
     return "bfloat16" if native and n_dimensions >= _LEAST_HALVED else "float32"
 
 

@@ -53,6 +53,13 @@ def judged(y: Any, brackets: Sequence[tuple[str, int, int]]) -> dict[Any, bool]:
     return {each: not wrong for each, wrong in zip(brackets, crossed) if wrong or each in true}
 
 
+def met(brackets: Any, tree: Tree) -> list[Bracket]:
+    """Return the brackets that a tree has."""
+    has = {(label, *span) for span, labels in chains_of(tree, tags=True).items() for label in labels}
+    has.add((tree.label(), 0, len(tree.leaves())))
+    return [each for each in brackets if any(tuple(each) in (own, own[1:], (None, *own[1:])) for own in has)]
+
+
 def crossing(known: Any, spans: Any) -> Array:
     """Say of each `(start, end)` whether it crosses a known one."""
     (first, last), (start, end) = np.reshape(known, (-1, 2)).T, np.reshape(spans, (-1, 2)).T[:, :, None]

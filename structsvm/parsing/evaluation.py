@@ -1,14 +1,12 @@
 """Bracket scores as a parser reports them."""
 
-import numpy as np
-from structsvm.arrays import Floats
-from collections.abc import Sequence
-from typing import Any
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from nltk import Tree
 
+from structsvm.arrays import Floats
 from structsvm.io.cleaning import clean_tree
 from structsvm.metrics.brackets import BracketScores, evalb
 from structsvm.parsing.induced import ROOT_LABELS

@@ -52,7 +52,7 @@ class Scoring:
         starts, symbols, lexical = candidates.items(self.cnf.lexical_symbols)
         rules, leaves, roots = self.split_constants(scores[CONSTANTS][0])
         posts = self._sum(scores, (POSTS,), n_words + 1).reshape(n_words + 1, 3, -1)
-        anchored = self._sum(scores, (ANCHORS, OWN_ANCHORS), n_words + 1).reshape(n_words + 1, 3, -1)
+        anchored = self._sum(scores, (ANCHORS, OWN_ANCHORS), n_words + 1).reshape(n_words + 1, 3, -1).copy()
         add_splits(posts, columns.of_class, anchored)
         spans, words = self._sum(scores, (SPANS, OWN_SPANS), len(starts) - 1), self._sum(scores, (LEAVES,), n_words)
         items = np.empty(len(symbols))

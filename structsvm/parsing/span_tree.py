@@ -116,14 +116,20 @@ class SpanTree(DynamicProgram):
         kinds[rows + batch.starts(0)[:-1].repeat(np.diff(batch.truth.starts))] = columns
         if batch.completions is None:
             return [CellTable(self._losses(), kinds)]
-        return [CellTable(np.concatenate([self.cell_losses(*each)[0] for each in zip(batch.X, batch.Y)]), np.arange(len(kinds)))]
+        return [
+            CellTable(
+                np.concatenate([self.cell_losses(*each)[0] for each in zip(batch.X, batch.Y)]), np.arange(len(kinds))
+            )
+        ]
 
     def batch_completions(self, batch: TrainingBatch) -> Tables | None:
         if not any(map(is_partial, batch.Y)):
             return None
         masks = [np.full(self.part_shapes(x)[0], -np.inf) for x in batch.X]
         for mask, x, y in zip(masks, batch.X, batch.Y):
-            allowed = ~self._ruled_out(self.size(x), y, ()) if is_partial(y) else tuple(np.transpose(self.cells(x, y))[1:])
+            allowed = (
+                ~self._ruled_out(self.size(x), y, ()) if is_partial(y) else tuple(np.transpose(self.cells(x, y))[1:])
+            )
             mask[allowed] = 0.0
         return [CellTable(np.concatenate(masks), np.arange(batch.starts(0)[-1]))]
 

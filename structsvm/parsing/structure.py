@@ -1,6 +1,7 @@
 """Parsing with a grammar in Chomsky normal form (Taskar, Klein, Collins, Koller and Manning, EMNLP 2004)."""
 
-from structsvm.parsing.evaluation import weighted_f1
+import functools
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -13,10 +14,10 @@ from structsvm.core.restrictions import Restrictions
 from structsvm.core.structure import CodeNeededError
 from structsvm.inference.cky import END, Rules, best_derivation
 from structsvm.inference.forest import k_best
-from structsvm.parsing.brackets import BracketLoss, is_partial
+from structsvm.parsing.brackets import BracketLoss, crossing, is_partial, met
 from structsvm.parsing.candidates import CandidateFilter
 from structsvm.parsing.cnf import CNF, Bracket, with_lexical_rules
-from structsvm.parsing.evaluation import bracket_scores
+from structsvm.parsing.evaluation import weighted_f1
 from structsvm.parsing.featuriser import Featuriser
 from structsvm.parsing.grammar import Grammar
 from structsvm.parsing.induced import InducedCNF
@@ -164,7 +165,7 @@ class Parse(ChartSearch):
             "sentences": sentences,
             "derivations": derivations,
             "candidates": list(map(self._filter.of, sentences, derivations)),
-            "losses": list(map(self._loss, Y, derivations)),
+            "losses": list(map(self._loss, self._attainable(sentences, Y, derivations), derivations)),
         }
         return Encoded(self._featuriser.rows(sentences), self._cells(derivations), notes)
 
@@ -306,6 +307,17 @@ class Parse(ChartSearch):
     def _derivations(self, sentences: Sequence[Sentence], Y: Sequence[Any]) -> list[Ints]:
         return self._derived(sentences, self._trees(sentences, Y))
 
+    def _attainable(self, sentences: Sequence[Sentence], Y: Sequence[Any], derivations: list[Ints]) -> list[Any]:
+        """Leave out, with a warning, the known brackets that the grammar cannot make."""
+        kept = [
+            met(y, self._cnf.tree(nodes, x.words)) if is_partial(y) else y
+            for x, y, nodes in zip(sentences, Y, derivations)
+        ]
+        if short := [index for index, (y, some) in enumerate(zip(Y, kept)) if len(some) < len(y)]:
+            cause = f"the grammar cannot make some known brackets of {len(short):,} sentences, so those are not learnt"
+            warnings.warn(f"{cause}; the first is sentence {short[0]}", stacklevel=2)
+        return kept
+
     def _derived(self, sentences: Sequence[Sentence], trees: Sequence[Any]) -> list[Ints]:
         """Brackets are completed by the grammar's own weights, so that their spans get features and candidates."""
         cnf, rules = self._cnf, Rules.build(self._cnf.binary, len(self._cnf.symbols))
@@ -314,8 +326,18 @@ class Parse(ChartSearch):
             if not is_partial(pair[1]):
                 return cnf.derivation(pair[1])
             chart, lexical = cnf.full_chart(rules, pair[0].words)
-            if (found := best_derivation(rules, cnf.constrain(rules, chart, lexical, pair[1], ()))) is None:
-                raise ValueError("no parse under the grammar has all of its brackets")
+
+            def best(brackets: list[Bracket]) -> Any:
+                return best_derivation(rules, cnf.constrain(rules, chart, lexical, brackets, ()))
+
+            if (found := best(brackets := list(pair[1]))) is None:
+                if crossing(spans := [each[-2:] for each in brackets], spans).any():
+                    raise ValueError("some of its brackets cross")
+                kept = functools.reduce(
+                    lambda some, each: [*some, each] if best([*some, each]) else some, brackets, list[Any]()
+                )
+                if (found := best(kept)) is None:
+                    raise ValueError("its words have no parse under the grammar")
             return with_lexical_rules(found[0], lexical)
 
         return each_tree(derive, zip(sentences, trees))

@@ -51,14 +51,16 @@ class InputSpec:
     vocabulary: list[str] | None = None
     #: The state of the `Splitter` that a tagger learnt from raw text.
     splitter: dict[str, Any] | None = None
+    #: A tagger's `Vectors`, if it has an encoder.
+    vectors: dict[str, Any] | None = None
 
     def state(self) -> dict[str, Any]:
         return vars(self) | {"encoder": self.encoder and self.encoder.state()}
 
 
 def save_model(path: str, model: Any, spec: InputSpec) -> None:
-    """Save a model of the commands, which `load` has always opened as the estimator beneath any `Tagger`."""
-    write_model(path, model._to_content() | {KEY: spec.state(), "opens_as": None})
+    """Save a model of the commands, which `load` opens as the estimator beneath a `Tagger` that has no encoder."""
+    write_model(path, model._to_content() | {KEY: spec.state(), "opens_as": spec.vectors and "Tagger"})
 
 
 def open_model(path: PathLike, **functions: Any) -> tuple[Any, InputSpec | None]:
@@ -68,7 +70,7 @@ def open_model(path: PathLike, **functions: Any) -> tuple[Any, InputSpec | None]
 
 
 def input_spec_of(path: PathLike, content: dict[str, Any], model: Any) -> InputSpec | None:
-    kind = _kind_of(model)
+    kind = _kind_of(model, content)
     if KEY not in content:
         return None if kind is None else InputSpec(kind)
     try:
@@ -100,11 +102,12 @@ def _is_sound(spec: InputSpec) -> bool:
     )
 
 
-def _kind_of(model: Any) -> str | None:
+def _kind_of(model: Any, content: dict[str, Any]) -> str | None:
     name = type(model).__name__
     kinds = {"Chain": TAGGER, "MaxMarginParser": PARSER, "OneClassSVM": ONE_CLASS, "EnclosingBall": ONE_CLASS}
     kinds |= {
         "DependencyParser": DEPENDENCY_PARSER,
+        "VectorChain": TAGGER if content.get(KEY) else "",
         "Segments": TAGGER if getattr(model.structure_, "tags_", None) else "",
     }
     kinds |= dict.fromkeys(["Multiclass", "OutputCode", "MultiLabel", "MulticlassSVM", "OutputCodeSVM"], CLASSIFIER)

@@ -21,18 +21,21 @@ _ESTIMATORS = (
 _FUNCTIONS = ("decoding", "kernel", "span_features", "rule_features", "span_loss", "features", "extra_features")
 
 
-def load(path: PathLike, structure: Structure | None = None, **functions: Callable[..., Any]) -> Any:
+def load(
+    path: PathLike, structure: Structure | None = None, *, encoder: Any = None, **functions: Callable[..., Any]
+) -> Any:
     """Read a model that `save` wrote.
 
     Nothing that the file names is imported or run. So for a model of your own structure, pass an instance
     made with the same arguments as for training; what it learned in the fit comes from the file. Pass a
-    function of your own by its parameter's name: `load(path, kernel=f)`.
+    function of your own by its parameter's name: `load(path, kernel=f)`. `encoder` is another name or
+    folder for the encoder that the model was trained with.
     """
     if strays := set(functions) - set(_FUNCTIONS):
         raise TypeError(f"load() got an unexpected keyword argument {min(strays)!r}")
     if (content := read_content(path)).get("opens_as") == "Tagger":
-        return structsvm.Tagger.load(path, **functions)
-    return restored(path, content, structure, **functions)
+        return structsvm.Tagger.load(path, encoder=encoder, **functions)
+    return restored(path, content, structure, **functions)._locate_encoder(encoder)
 
 
 def read_content(path: PathLike) -> dict[str, Any]:

@@ -77,7 +77,7 @@ def code_matrix(model: Any, *, ax: Any = None) -> Any:
 def transitions(model: Any, *, ax: Any = None) -> Any:
     """Draw the weight of each pair of neighbouring labels, for a fitted model of a `Chain` or a `Graph`."""
     table, structure = _pair_table(model), model.structure_
-    labels, limit = [str(label) for label in structure.labels_], np.abs(table).max() or 1.0
+    labels, limit = [str(label) for label in structure.states_], np.abs(table).max() or 1.0
     side = min(3 + 0.09 * len(labels), 11)
     ax = canvas.axes(ax, side + 1.3, side)
     image = ax.imshow(table, cmap="RdBu", vmin=-limit, vmax=limit)

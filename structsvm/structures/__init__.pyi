@@ -6,8 +6,10 @@ from .multi_label import MultiLabel as MultiLabel
 from .multiclass import Multiclass as Multiclass
 from .output_code import OutputCode as OutputCode
 from .parse import Parse as Parse
+from .parse import SpanTree as SpanTree
 from .segments import Segments as Segments
 from .subset import Subset as Subset
+from .vector_chain import VectorChain as VectorChain
 
 __all__ = [
     "Chain",
@@ -18,6 +20,8 @@ __all__ = [
     "OutputCode",
     "Parse",
     "Segments",
+    "SpanTree",
     "Subset",
+    "VectorChain",
     "grid",
 ]

@@ -1,9 +1,5 @@
 """Chain Markov networks: a label for each token of a sequence."""
 
-from structsvm.arrays import len_of
-from structsvm.core.parts import is_bypassed
-from structsvm.features.encoder import FeatureEncoder
-from structsvm.structures.labels import LabelSet
 from collections.abc import Collection, Iterable, Sequence
 from itertools import product
 from numbers import Integral
@@ -12,17 +8,19 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from structsvm.arrays import Floats, Ints, offsets, owners
+from structsvm.arrays import Floats, Ints, len_of, offsets, owners
 from structsvm.compiled import compiled
 from structsvm.core.batches import Batch, Encoded, Tables, TrainingBatch, Traits
+from structsvm.core.parts import is_bypassed
 from structsvm.core.polytopes import Simplices
 from structsvm.core.restrictions import Restrictions
 from structsvm.errors import ExampleError
+from structsvm.features.encoder import FeatureEncoder
 from structsvm.features.numeric import with_constant
 from structsvm.inference.chain import k_best, log_partition, max_marginals, max_product, node_marginals, sum_product
 from structsvm.pickling import public
 from structsvm.structures.labelling import EDGES, NODES, Marginals, NodeLabelling
-from structsvm.structures.labels import least_loss
+from structsvm.structures.labels import LabelSet, least_loss
 from structsvm.structures.partial import Truths
 from structsvm.structures.transitions import Forbidden
 from structsvm.weights.cells import CellVectors, cell_key
@@ -93,7 +91,7 @@ class Chain(NodeLabelling):
 
         With `transition_features` there is a table of transitions for each, and then the constant one.
         """
-        nodes, transitions = split_weights(self.blocks(), w)
+        nodes, transitions, *_ = split_weights(self.blocks(), w)
         transitions = transitions.reshape(-1, *self._costs.shape)
         return nodes, transitions[0] if self.transition_columns_ is None else transitions
 

@@ -1,7 +1,5 @@
 """Dependency trees: a head for each word of a sentence."""
 
-from structsvm.core.parts import is_bypassed
-from structsvm.weights.space import Rows
 import math
 import warnings
 from collections.abc import Iterable, Sequence
@@ -12,7 +10,7 @@ import numpy as np
 from structsvm.arrays import Floats, Ints, offsets, owners
 from structsvm.compiled import compiled
 from structsvm.core.batches import Batch, CellTable, Encoded, Tables, TrainingBatch, Traits
-from structsvm.core.parts import PartStructure
+from structsvm.core.parts import PartStructure, is_bypassed
 from structsvm.core.restrictions import Restrictions, numbers_below
 from structsvm.errors import ExampleError
 from structsvm.features.arcs import TEMPLATES, ArcFeatures
@@ -23,7 +21,7 @@ from structsvm.pickling import public
 from structsvm.structures.heads import check_lengths, checked_heads, first_arcs, nearest_projective, split
 from structsvm.structures.labels import share_right
 from structsvm.weights.cells import CellVectors, cell_key, unpack
-from structsvm.weights.space import Block
+from structsvm.weights.space import Block, Rows
 
 ARCS, SIBLINGS = range(2)
 

@@ -63,6 +63,15 @@ class Labelling(PartStructure):
         return list(self.label_set_.labels)
 
     @property
+    def states_(self) -> list[Any]:
+        """The names of the columns of the weights: the labels, or with `hidden_states` such as "B-PER/2"."""
+        return (
+            self.labels_
+            if self.hidden_states == 1
+            else [f"{label}/{state + 1}" for label, state in self._state_names()]
+        )
+
+    @property
     def feature_names_(self) -> list[str] | None:
         """The named features, in the order of the rows of the node weights; None if numeric or hashed."""
         names = self.feature_encoders_[NODES].names

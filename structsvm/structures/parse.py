@@ -1,5 +1,6 @@
-"""`Parse` under its public name. It is written in `structsvm.parsing`, with the rest of the parser."""
+"""`Parse` and `SpanTree` under their public names. They are written in `structsvm.parsing`."""
 
+from structsvm.parsing.span_tree import SpanTree
 from structsvm.parsing.structure import Parse
 
-__all__ = ["Parse"]
+__all__ = ["Parse", "SpanTree"]

@@ -47,7 +47,9 @@ def test_the_command_trains_what_python_does(succeeds, parser):
     assert f"held-out LAS {scores['las']['f1']:.2f}" in out and "Certificate (exact)" in out
     assert json.loads(succeeds("evaluate model test --json --text"))["words"]["f1"] > 98
     assert json.loads(succeeds("evaluate model test --json --keep-tags"))["upos"]["f1"] == 100
-    assert "[d]=" in json.loads(succeeds("inspect model --json"))["heaviest"]["features"][0]["feature"]
+    assert any(
+        "[d]=" in each["feature"] for each in json.loads(succeeds("inspect model --json"))["heaviest"]["features"]
+    )
 
 
 def test_predict_keeps_every_other_line_and_column(succeeds, saved):

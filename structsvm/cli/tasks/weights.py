@@ -54,7 +54,7 @@ def tables_of(model: Any, spec: InputSpec | None) -> Iterator[WeightTable]:
             "edges", edges, {"labels": lambda j: tuple(map(int, structure.edges_[j])), "first": str, "second": str}
         )
     elif isinstance(structure, Multiclass | Chain | Graph):
-        label = structure.labels_.__getitem__
+        label = structure.states_.__getitem__
         yield _features(first, feature, {"label": label})
         if not isinstance(structure, Multiclass):
             yield _pairs(structure, structure.tables(coef)[1], feature, label)
