@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import KW_ONLY, dataclass
 from io import BytesIO
+from numbers import Integral
 from pathlib import Path
 from typing import Any, Self
 
@@ -28,10 +29,10 @@ Words = tuple[str, ...]
 _MEMORY = ContextVar[dict[Any, dict[Words, Array]] | None]("vectors", default=None)
 _ALLOWED: dict[str, list[Any]] = {
     "model": [str, os.PathLike],
-    "n_layers": [Interval(int, 1, None, closed="left"), None],
+    "n_layers": [Interval(Integral, 1, None, closed="left"), None],
     "revision": [str, None],
     "dtype": [StrOptions({"auto", "float32", "bfloat16"})],
-    "batch_size": [Interval(int, 1, None, closed="left")],
+    "batch_size": [Interval(Integral, 1, None, closed="left")],
     "cache": [str, os.PathLike, None],
 }
 

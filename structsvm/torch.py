@@ -19,6 +19,7 @@ from structsvm.core.batches import Batch
 from structsvm.core.given_scores import GivenScores
 from structsvm.core.parts import PartStructure
 from structsvm.core.restrictions import Restrictions
+from structsvm.errors import ExampleError
 from structsvm.neural.pretrained import require
 from structsvm.weights.cells import unpack
 
@@ -77,7 +78,7 @@ def decode(
 
 
 def _tables(batch: Batch, scores: Any) -> list[tuple[Any, Ints | None]]:
-    """Return each block's scores as a matrix, with the place in it of each of the batch's rows; None if it is shared."""
+    """Return each block's scores as a matrix, with the place in it of each row, or None if all share one."""
     import torch
 
     scores, n_blocks = [scores] if isinstance(scores, torch.Tensor) else list(scores), len(batch.blocks)
@@ -94,15 +95,7 @@ def _tables(batch: Batch, scores: Any) -> list[tuple[Any, Ints | None]]:
         sizes, n_rows = np.diff(starts := batch.starts(index)), int(starts[-1])
         if not all(isinstance(each, torch.Tensor) for each in (table if by_example else [table])):
             raise TypeError(f"the scores of block {name!r} must be tensors")
-        if by_example:
-            for example, (each, size) in enumerate(zip(table, sizes.tolist())):
-                if each.numel() != width and (each.numel() != size * width or (each.shape[:1] != (size,) and width > 1)):
-                    raise ValueError(
-                        f"example {example}: block {name!r} needs scores of shape {size, width}, got {tuple(each.shape)}"
-                    )
-            table = torch.cat(
-                [each.reshape(-1, width).expand(size, width) for each, size in zip(table, sizes.tolist())]
-            )
+        table = _joined(table, sizes.tolist(), name, width) if by_example else table
         if table.shape == (n_rows, width) or (width == 1 and table.shape == (n_rows,)):
             found.append((table.reshape(n_rows, width), np.arange(n_rows)))
         elif table.numel() == width:
@@ -114,6 +107,16 @@ def _tables(batch: Batch, scores: Any) -> list[tuple[Any, Ints | None]]:
             shapes = f"{n_rows, width}, or padded {len(batch), int(sizes.max()), width}, or {width} that all rows share"
             raise ValueError(f"block {name!r} needs scores of shape {shapes}; got {tuple(table.shape)}")
     return found
+
+
+def _joined(tables: Sequence[Any], sizes: list[int], name: str, width: int) -> Any:
+    import torch
+
+    for example, (each, size) in enumerate(zip(tables, sizes)):
+        if each.numel() != width and (each.numel() != size * width or (each.shape[:1] != (size,) and width > 1)):
+            cause = f"block {name!r} needs scores of shape {size, width}, got {tuple(each.shape)}"
+            raise ExampleError(example, None, cause)
+    return torch.cat([each.reshape(-1, width).expand(size, width) for each, size in zip(tables, sizes)])
 
 
 def _arrays(batch: Batch, tables: list[tuple[Any, Ints | None]]) -> list[Floats]:

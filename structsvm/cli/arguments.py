@@ -40,6 +40,7 @@ def _add_use(commands: Any) -> None:
         parser.add_argument("model", metavar="MODEL")
         options.add_common(parser)
         options.add_reading(parser, "by default, as in training")
+        options.add_encoder(parser, training=False)
         tagger = parser.add_argument_group("for a tagger")
         tagger.add_argument("--features", metavar="FILE.py:FUNCTION", help="your own features, as in training")
         options.add_extra_features(tagger)

@@ -9,6 +9,7 @@ import numpy as np
 
 from structsvm.cli.report import results, table
 from structsvm.cli.tasks.weights import tables_of
+from structsvm.neural.vectors import Vectors
 from structsvm.persistence.input_spec import BUILT_IN, OWN, TREEBANK, InputSpec, input_spec_of
 from structsvm.persistence.loading import read_content, restored
 from structsvm.persistence.model_file import ModelFileError
@@ -80,7 +81,11 @@ def _facts(model: Any, spec: InputSpec | None) -> dict[str, Any]:
         facts["labels"] = structure.labels_
     if hasattr(structure, "n_changed_"):
         facts |= {"projective": structure.projective, "trees_made_projective": structure.n_changed_}
-    if not hasattr(model._coef, "expansion"):
+    if vectors := model._vectors() or (spec and spec.vectors and Vectors.from_state(spec.vectors)):
+        facts |= {"encoder": vectors.name, "revision": vectors.revision, "encoder_layers": vectors.n_layers}
+    if network := getattr(model, "_network", None):
+        facts["n_weights"] = sum(each.size for each in network["weights"].values())
+    elif not hasattr(model._coef, "expansion"):
         values = getattr(model._coef, "values", model._coef)
         facts |= {"n_weights": len(model._coef), "n_nonzero_weights": np.count_nonzero(values)}
     if hasattr(model, "support_"):

@@ -60,6 +60,16 @@ def add_gold_punctuation(group: Any) -> None:
     group.add_argument("--gold-punctuation", action="store_true", help="the gold tags say what is punctuation")
 
 
+def add_encoder(parser: argparse.ArgumentParser, training: bool) -> None:
+    group = parser.add_argument_group("a pretrained encoder")
+    summary = "a model on the Hugging Face Hub, or a folder" if training else "another place for the model's encoder"
+    group.add_argument("--encoder", metavar="NAME", help=summary)
+    if training:
+        group.add_argument("--encoder-layers", type=count, metavar="N", help="how many to run (default: two thirds)")
+    group.add_argument("--encoder-cache", metavar="FOLDER", help="keep each sentence's vectors here, for later runs")
+    group.add_argument("--device", metavar="NAME", help="for the encoder, such as cuda (default: cpu)")
+
+
 def add_extra_features(group: Any) -> None:
     group.add_argument("--extra-features", action="append", metavar="FILE.py:FUNCTION", help="add these; repeatable")
 

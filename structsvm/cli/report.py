@@ -26,6 +26,8 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[Any]], n_left: int = 
 
 
 def certificate(model: Any) -> str:
+    if model.certificate_.startswith("none"):
+        return f"Certificate: {model.certificate_}."
     return (
         f"Certificate ({model.certificate_}): the optimum lies in [{model.dual_:.6g}, {model.primal_:.6g}], "
         f"a gap of {model.gap_:.2%}."

@@ -39,6 +39,7 @@ def _add_tagger(kinds: Any) -> None:
     parser.add_argument("--no-splitter", action="store_true", help=_NO_SPLITTER)
     _add_objective(parser)
     _add_kernel(parser, "linear")
+    options.add_encoder(parser, training=True)
     _add_solver(parser, C=0.1)
 
 
@@ -75,6 +76,7 @@ def _add_parser(kinds: Any) -> None:
     parser.add_argument("--parent-annotation", action="store_true", help="split each symbol by its parent")
     parser.add_argument("--no-prune", action="store_true", help="allow every phrase at every span")
     options.add_tree_reading(parser)
+    options.add_encoder(parser, training=True)
     _add_solver(parser, C="that of MaxMarginParser")
 
 
@@ -87,6 +89,7 @@ def _add_dependency_parser(kinds: Any) -> None:
     parser.add_argument("--no-splitter", action="store_true", help=_NO_SPLITTER)
     parser.add_argument("--skip-bad", action="store_true", help="skip and count the sentences that are no trees")
     parser.add_argument("--partial", action="store_true", help="a head or a relation may be _, for unknown")
+    options.add_encoder(parser, training=True)
     _add_solver(parser, C=0.04)
 
 

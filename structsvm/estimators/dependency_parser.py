@@ -14,11 +14,19 @@ from structsvm.core.batches import map_batches
 from structsvm.core.confidence import Confidence
 from structsvm.core.examples import as_examples, paired_examples, sample_weights
 from structsvm.core.restrictions import Restrictions
+from structsvm.encoders import remembered
 from structsvm.errors import ExampleError
 from structsvm.estimators import parameters
 from structsvm.estimators.base import Solving
-from structsvm.estimators.confidence import Confident
-from structsvm.estimators.dependency_stages import COLUMNS, Stages, Tokens
+from structsvm.estimators.dependency_stages import (
+    COLUMNS,
+    EncodedStages,
+    Stages,
+    Tokens,
+    relations_to_learn,
+    restored_stages,
+)
+from structsvm.estimators.encoded import WithEncoder
 from structsvm.estimators.progress import note
 from structsvm.estimators.splitting import Splitter, split_text
 from structsvm.estimators.tagging import Tagger
@@ -29,6 +37,7 @@ from structsvm.io.collector import collector_paused
 from structsvm.io.dependencies import Dependencies
 from structsvm.io.raw_text import warn_if_untokenised
 from structsvm.metrics.dependencies import DependencyScores, dependency_scores
+from structsvm.neural.vectors import Vectors
 from structsvm.pickling import public
 from structsvm.structures.dependency_tree import DependencyTree
 from structsvm.structures.heads import check_lengths, checked_heads, nearest_projective
@@ -38,10 +47,10 @@ _MOST_CROSSING = 0.03  # of heads: if a projective model would lose more, that o
 _BATCH, _N_NAMED, _SAMPLE = 256, 200, 2000
 
 
-class _WithStages(Confident):
+class _WithStages(WithEncoder):
     """The parser's fitted state besides its weights."""
 
-    _stages: Stages
+    _stages: Stages | EncodedStages
     _splitter: Splitter | None = None
     _heaviest: list[Any]
     # The training trees, and their tokens as labelled by stages that did not train on them.
@@ -54,13 +63,15 @@ class _WithStages(Confident):
         super().__setstate__(state)
         if "_stages" in state:
             self._restore_parts(state)
+            if self._network is not None:
+                self._stages.tagger.set_params(encoder=self.encoder)
 
     def _parts(self) -> dict[str, Any]:
         splitter = self._splitter and self._splitter.state()
         return {"_stages": self._stages.state(), "_splitter": splitter, "_heaviest": self._heaviest}
 
     def _restore_parts(self, state: dict[str, Any]) -> None:
-        self._stages, self._splitter = Stages.from_state(state["_stages"]), Splitter.from_state(state["_splitter"])
+        self._stages, self._splitter = restored_stages(state["_stages"]), Splitter.from_state(state["_splitter"])
         self._heaviest = [(str(name), float(weight)) for name, weight in state["_heaviest"]]
 
     def _state(self) -> dict[str, Any]:
@@ -69,6 +80,8 @@ class _WithStages(Confident):
     def _restore(self, state: dict[str, Any], supplied: dict[str, Any]) -> None:
         self._restore_weights(state, {}, DependencyTree)
         self._restore_parts(state)
+        if "network" in state:
+            self._restore_network(state)
 
 
 @public()
@@ -80,6 +93,9 @@ class DependencyParser(Solving, _WithStages):
     ----------
     projective : "auto" or bool
         A projective parser also scores adjacent siblings. "auto" is projective unless over 3% of heads would change.
+    encoder : str, path or Encoder, optional
+        A pretrained model. Arcs and relations are then scored from its vectors by a small network. That is far more
+        accurate, but the fit is not convex and has no certificate.
     extra_templates : list of str, optional
         More features of an arc, such as `"lemma[h] feats[d] direction"`. They may read the `columns` of sentences.
     n_candidates : int or None
@@ -92,6 +108,7 @@ class DependencyParser(Solving, _WithStages):
 
     projective: str | bool = "auto"
     _: KW_ONLY
+    encoder: Any = None
     C: float = 0.04
     tol: float = 0.1
     extra_templates: Any = None
@@ -104,26 +121,43 @@ class DependencyParser(Solving, _WithStages):
         self._costs(sample_weight, len(trees))
         structure = self._structure(trees)
         with self._all_or_nothing():
-            if afresh := not self.warm_start or self._jackknifed is None or self._jackknifed[0] != trees:
-                self._stages, tokens = Stages.trained(trees, settings.seed, settings.n_jobs, self.verbose)
-                self._stages, self._jackknifed = Stages.from_state(self._stages.state()), (trees, tokens)
-            inputs, heads = _with_columns(self._jackknifed[1], trees, structure.columns), [each.heads for each in trees]
-            self._heaviest = []
-            self._fit(structure, inputs, heads, sample_weight)
+            afresh = not self.warm_start or self._jackknifed is None or self._jackknifed[0] != trees
+            if self.encoder is None:
+                self._fit_with_features(structure, trees, sample_weight, afresh)
+            else:
+                self._fit_with_encoder(DependencyTree(structure.projective), trees, sample_weight)
             if afresh:
-                options: dict[str, Any] = {
-                    "random_state": settings.seed,
-                    "n_jobs": settings.n_jobs,
-                    "verbose": self.verbose,
-                }
-                self._splitter = Splitter.trained(trees, **options) if self.splitter else None
-            sample, weights = inputs[:_SAMPLE], split_weights(self._fitted.blocks(), self._coef)[0]
-            true = checked_heads(heads[:_SAMPLE], np.array(list(map(len, sample))))
-            self._heaviest = self._fitted.features_.heaviest(sample, true, np.asarray(weights)[:, 0], _N_NAMED)
+                options: dict[str, Any] = {"random_state": settings.seed, "n_jobs": settings.n_jobs}
+                self._splitter = Splitter.trained(trees, verbose=self.verbose, **options) if self.splitter else None
         return self
+
+    def _fit_with_features(
+        self, structure: DependencyTree, trees: list[Dependencies], sample_weight: Any, afresh: bool
+    ) -> None:
+        settings = self._settings()
+        if afresh or self._jackknifed is None:
+            stages, tokens = Stages.trained(trees, settings.seed, settings.n_jobs, self.verbose)
+            self._stages, self._jackknifed = Stages.from_state(stages.state()), (trees, tokens)
+            del stages  # they hold their solvers' memory
+        inputs, heads = _with_columns(self._jackknifed[1], trees, structure.columns), [each.heads for each in trees]
+        self._heaviest, self._network = [], None
+        self._fit(structure, inputs, heads, sample_weight)
+        sample, weights = inputs[:_SAMPLE], split_weights(self._fitted.blocks(), self._coef)[0]
+        true = checked_heads(heads[:_SAMPLE], np.array(list(map(len, sample))))
+        self._heaviest = self._fitted.features_.heaviest(sample, true, np.asarray(weights)[:, 0], _N_NAMED)
+
+    @remembered()
+    def _fit_with_encoder(self, structure: DependencyTree, trees: list[Dependencies], sample_weight: Any) -> None:
+        self._check_goes_with_encoder("extra_templates", "n_candidates")
+        words, (root, relations) = [each.words for each in trees], relations_to_learn(trees)
+        vectors = Vectors.learn(self.encoder, words, self.verbose)
+        self._stages = EncodedStages(self._new_tagger(words, [each.tags for each in trees]), root)
+        self._heaviest, self._jackknifed = [], None
+        self._fit_network(structure, words, [each.heads for each in trees], sample_weight, vectors, relations)
 
     @property
     def coef_(self) -> Any:
+        self._check_is_linear("coef_", AttributeError)
         return self._linear_coef()
 
     @property
@@ -131,6 +165,7 @@ class DependencyParser(Solving, _WithStages):
         check_is_fitted(self)
         return self._stages.tagger
 
+    @remembered()
     def predict(self, X: Any, *, keep_tags: bool = False, known: Any = None, allowed: Any = None) -> list[Dependencies]:
         """Parse lists of words, or `Dependencies`, whose tags count only with `keep_tags`.
 
@@ -143,14 +178,18 @@ class DependencyParser(Solving, _WithStages):
                 raise ValueError(f"X has {len(sentences)} examples, but {name} has {len(items)}")
         typed = [each.words for each in sentences if each.tokens is None]
         warn_if_untokenised(typed, lambda: self.tagger_.vocabulary_)
+        if isinstance(stages := self._stages, EncodedStages):
+            tokens = stages.before(sentences, keep_tags or paired)[0]
+            heads, relations = self._decoded(tokens, known=known, allowed=allowed)
+            return list(map(self._parsed, sentences, tokens, heads, relations))
 
         def parse(first: int, last: int) -> list[Dependencies]:
-            tokens, attributes = self._stages.before(some := sentences[first:last], keep_tags or paired)
+            tokens, attributes = stages.before(some := sentences[first:last], keep_tags or paired)
             inputs = _with_columns(tokens, some, self._fitted.columns, first)
             heads = self._fitted.predict_batch(
                 self._fitted.batch_of(inputs, first, Restrictions(known, allowed)), self._coef
             )
-            return list(map(_parsed, some, tokens, heads, self._stages.after(attributes, heads)))
+            return list(map(self._parsed, some, tokens, heads, stages.after(attributes, heads)))
 
         with collector_paused():
             return [each for batch in map_batches(parse, len(sentences), _BATCH, self._n_threads()) for each in batch]
@@ -160,6 +199,7 @@ class DependencyParser(Solving, _WithStages):
         check_is_fitted(self)
         return self.predict(split_text(text, self._splitter), **options)
 
+    @remembered()
     def k_best(
         self, sentence: Any, k: int, *, keep_tags: bool = False, probabilities: bool = False, **restrictions: Any
     ) -> list[tuple[Dependencies, float]]:
@@ -171,20 +211,24 @@ class DependencyParser(Solving, _WithStages):
         check_is_fitted(self)
         some, paired = _sentences([sentence], keep_tags)
         tokens, attributes = self._stages.before(some, keep_tags or paired)
-        found = self._fitted.k_best(
-            x := _with_columns(tokens, some, self._fitted.columns)[0], self._coef, k, **restrictions
-        )
-        trees = [_parsed(some[0], tokens[0], y, self._stages.after(attributes, [y])[0]) for y, _ in found]
+        found, trees = self._ranked(x := _with_columns(tokens, some, self._fitted.columns)[0], k, **restrictions), []
+        for y, _ in found:
+            named = (
+                self._stages.after(attributes, [y])[0] if isinstance(self._stages, Stages) else self._relations_of(x, y)
+            )
+            trees.append(self._parsed(some[0], tokens[0], y, named))
         for tree in trees if probabilities else ():
             tree.confidence = self._part_probabilities(x, tree.heads, **restrictions).tolist()
         found = self._with_probabilities(x, found, **restrictions) if probabilities else found
         return [(tree, value) for tree, (_, value) in zip(trees, found)]
 
+    @remembered()
     def calibrate(self, X: Any, y: Any = None) -> Self:
         """Fit the temperature of all probabilities on held-out trees. Predictions stay as they are."""
         parsed = self.predict(trees := _treebank(X, y))
         return self._calibrate(self._tokens(trees, False), *([each.heads for each in some] for some in (trees, parsed)))
 
+    @remembered()
     def predict_confidence(self, X: Any, *, keep_tags: bool = False, **restrictions: Any) -> list[Confidence]:
         """Return each best tree with the probability of all its heads. The tree's `confidence` has that of each."""
         parsed = self.predict(X := as_examples(X, "X"), keep_tags=keep_tags, **restrictions)
@@ -193,6 +237,13 @@ class DependencyParser(Solving, _WithStages):
             each._replace(output=dataclasses.replace(tree, confidence=list(each.parts.values())))
             for tree, each in zip(parsed, found)
         ]
+
+    def _parsed(self, sentence: Dependencies, tokens: Tokens, heads: list[int], relations: list[str]) -> Dependencies:
+        tags, relations = (
+            [token[1] for token in tokens],
+            [name if head else self._stages.root for head, name in zip(heads, relations)],
+        )
+        return dataclasses.replace(sentence, tags=tags, heads=heads, relations=relations, confidence=None)
 
     def _tokens(self, X: Any, keep_tags: bool) -> list[Tokens]:
         sentences, paired = _sentences(X, keep_tags)
@@ -218,6 +269,7 @@ class DependencyParser(Solving, _WithStages):
 
     def objective(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the primal objective on some trees. The training set keeps its jackknifed tags, until saved."""
+        self._check_is_linear("objective")
         check_is_fitted(self)
         trees, kept = _treebank(X, y), self._jackknifed
         tokens = kept[1] if kept is not None and kept[0] == trees else self._stages.before(trees, False)[0]
@@ -278,10 +330,10 @@ def _sentences(X: Sequence[Any], keep_tags: bool) -> tuple[list[Dependencies], b
 
 
 def _with_columns(
-    tokens: list[Tokens], sentences: Sequence[Dependencies], names: list[str], first: int = 0
+    tokens: list[Tokens], sentences: Sequence[Dependencies], names: list[str] | None, first: int = 0
 ) -> list[Tokens]:
     """Add the columns that the user's templates read."""
-    if not (names := names[len(COLUMNS) :]):
+    if not (names := (names or [])[len(COLUMNS) :]):
         return tokens
     for example, sentence in enumerate(sentences, first):
         for name in (name for name in names if name not in sentence.columns and sentence.words):
@@ -292,9 +344,3 @@ def _with_columns(
         [(*token, *(each.columns[name][t] for name in names)) for t, token in enumerate(own)]
         for own, each in zip(tokens, sentences)
     ]
-
-
-def _parsed(sentence: Dependencies, tokens: Tokens, heads: list[int], relations: list[str]) -> Dependencies:
-    return dataclasses.replace(
-        sentence, tags=[token[1] for token in tokens], heads=heads, relations=relations, confidence=None
-    )

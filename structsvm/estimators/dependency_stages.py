@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from structsvm.arrays import offsets
+from structsvm.estimators.encoded import restored_encoder_tagger
 from structsvm.estimators.jackknife import restored_tagger, tagger_state, train_tagger, with_likely_tags
 from structsvm.estimators.stage import Items, Stage
 from structsvm.estimators.tagging import Tagger
@@ -45,15 +46,15 @@ class Stages:
         items = Items(list(map(len, trees)), own)
         of_roles = Stage.trained("roles", ROLE_TEMPLATES, items, roles, chain=True, C=0.03, tol=0.15, **params)
         own |= coded({"role": (roles := of_roles.jackknifed(items, roles))})
-        root = Counter(name for _, h, name in arcs if h == 0 and name).most_common(1) or [("root", 0)]
-        labels = [name if h and name != root[0][0] else None for _, h, name in arcs]
+        root, learnt = relations_to_learn(trees)
+        labels = list(chain.from_iterable(learnt))
         items = _in_trees(own, [[h or 0 for h in each.heads or ()] for each in trees])
         of_relations = None
         if any(labels):
             of_relations = Stage.trained(
                 "relations", RELATION_TEMPLATES, items, labels, chain=False, C=0.06, tol=0.1, **params
             )
-        return cls(tagger, of_roles, of_relations, root[0][0]), _with_roles(tokens, roles)
+        return cls(tagger, of_roles, of_relations, root), _with_roles(tokens, roles)
 
     def before(self, sentences: Sequence[Dependencies], keep_tags: bool) -> tuple[list[Tokens], dict[str, Any]]:
         """Return the sentences' tokens, and their attributes for `after`."""
@@ -65,12 +66,12 @@ class Stages:
         return _with_roles(tokens, roles), own | coded({"role": roles})
 
     def after(self, attributes: dict[str, Any], heads: Sequence[Sequence[int]]) -> list[list[str]]:
-        """Return the relation of each word to its head."""
+        """Return the relation of each word to its head. That of the root means nothing."""
         n_words = sum(map(len, heads))
         labels = iter(
             ["dep"] * n_words if self.relations is None else self.relations.predict(_in_trees(attributes, heads))
         )
-        return [[label if head else self.root for head, label in zip(each, labels)] for each in heads]
+        return [list(islice(labels, len(each))) for each in heads]
 
     def state(self) -> dict[str, Any]:
         stages = {"roles": self.roles.state(), "relations": self.relations and self.relations.state()}
@@ -80,6 +81,35 @@ class Stages:
     def from_state(cls, state: dict[str, Any]) -> Self:
         relations = state["relations"] and Stage.from_state(state["relations"])
         return cls(restored_tagger(state["tagger"]), Stage.from_state(state["roles"]), relations, str(state["root"]))
+
+
+@dataclass
+class EncodedStages:
+    """With an encoder, only the tags come before the heads, and the parser's network gives the relations."""
+
+    tagger: Tagger
+    root: str
+
+    def before(self, sentences: Sequence[Dependencies], keep_tags: bool) -> tuple[list[Tokens], dict[str, Any]]:
+        words = [each.words for each in sentences]
+        tags = [each.tags or () for each in sentences] if keep_tags else self.tagger.predict(words)
+        return [list(zip(*pair)) for pair in zip(words, tags)], {}
+
+    def state(self) -> dict[str, Any]:
+        return {"encoded_tagger": self.tagger._to_content(), "root": self.root}
+
+
+def restored_stages(state: dict[str, Any]) -> Stages | EncodedStages:
+    if "encoded_tagger" not in state:
+        return Stages.from_state(state)
+    return EncodedStages(restored_encoder_tagger(state["encoded_tagger"]), str(state["root"]))
+
+
+def relations_to_learn(trees: Sequence[Dependencies]) -> tuple[str, list[list[str | None]]]:
+    """Return the root's relation, and those of the other words whose heads are known."""
+    arcs = [list(zip(each.heads or (), each.relations or ())) for each in trees]
+    ((root, _),) = Counter(name for own in arcs for h, name in own if h == 0 and name).most_common(1) or [("root", 0)]
+    return root, [[name if h and name != root else None for h, name in own] for own in arcs]
 
 
 def _with_rivals(tagged: Sequence[Sentence]) -> list[Tokens]:

@@ -13,20 +13,23 @@ from structsvm.core.confidence import Confidence
 from structsvm.core.examples import as_examples, paired_examples, sample_weights
 from structsvm.core.restrictions import Restrictions
 from structsvm.core.structure import CodeNeededError
+from structsvm.encoders import remembered
 from structsvm.estimators import parameters
 from structsvm.estimators.base import Solving
-from structsvm.estimators.confidence import Confident
+from structsvm.estimators.encoded import WithEncoder, restored_encoder_tagger
 from structsvm.estimators.jackknife import restored_tagger, tagger_state, train_tagger, with_likely_tags
 from structsvm.estimators.splitting import split_text
 from structsvm.estimators.tagging import Tagger
 from structsvm.io.collector import collector_paused
 from structsvm.io.raw_text import penn_words, warn_if_untokenised
 from structsvm.metrics.brackets import BracketScores
+from structsvm.neural.vectors import Vectors
 from structsvm.parsing.brackets import is_partial
 from structsvm.parsing.cnf import MAX_WORDS, Bracket
 from structsvm.parsing.evaluation import bracket_scores
 from structsvm.parsing.search import FallbackWarning
 from structsvm.parsing.sentences import Sentence, as_sentence, as_sentences, cleaned, each_tree, sentences_of
+from structsvm.parsing.span_tree import SpanTree
 from structsvm.parsing.structure import FUNCTIONS, Parse
 from structsvm.pickling import public
 
@@ -42,7 +45,7 @@ class ParsedText(NamedTuple):
     tree: Tree
 
 
-class _WithTagger(Confident):
+class _WithTagger(WithEncoder):
     """The parser's fitted state besides its weights."""
 
     _not_saved = ("callback", "grammar", *FUNCTIONS)
@@ -53,7 +56,8 @@ class _WithTagger(Confident):
 
     def __getstate__(self) -> dict[str, Any]:
         tagged = {name: list(map(tuple, each)) for name in _TAGGED if (each := getattr(self, name))}
-        return super().__getstate__() | tagged | {"_tagger": self._tagger and tagger_state(self._tagger)}
+        tagger = self._tagger if self._network else self._tagger and tagger_state(self._tagger)
+        return super().__getstate__() | tagged | {"_tagger": tagger}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
@@ -72,6 +76,9 @@ class MaxMarginParser(Solving, _WithTagger):
     features : {"default", "lexical", "basic"}
         "basic" has the rules and the lexicon. "lexical" adds the words at a span's edges and split, and its
         length and shape. "default" adds tags from a chain tagger, which is trained on the same trees.
+    encoder : str, path or Encoder, optional
+        A pretrained model. Spans are then scored from its vectors by a small network, with no grammar. That is far
+        more accurate, but the fit is not convex and has no certificate.
     grammar, markov_order, parent_annotation, prune, span_features, rule_features, span_loss
         As for `Parse`.
 
@@ -80,6 +87,7 @@ class MaxMarginParser(Solving, _WithTagger):
 
     features: str = "default"
     _: KW_ONLY
+    encoder: Any = None
     C: float = 0.02
     tol: float = 0.05
     grammar: Any = None
@@ -104,7 +112,10 @@ class MaxMarginParser(Solving, _WithTagger):
         structure._check_parameters()
         if y is not None:
             structure._trees(sentences, trees)
+        if self.encoder is not None:
+            return self._fit_with_encoder(_with_true_tags(sentences, trees), trees, sample_weight)
         with self._all_or_nothing(), collector_paused():
+            self._network = None
             if self.features != "default":
                 self._tagger = self._jackknifed = self._true_tags = None
             elif (tagged := _with_true_tags(sentences, trees)) != self._true_tags or not self.warm_start:
@@ -117,8 +128,20 @@ class MaxMarginParser(Solving, _WithTagger):
             self._fit(structure, self._jackknifed or [Sentence(each.words) for each in sentences], trees, sample_weight)
         return self
 
+    @remembered()
+    def _fit_with_encoder(self, sentences: list[Sentence], trees: Sequence[Any], sample_weight: Any) -> Self:
+        self._check_goes_with_encoder(*Parse().get_params())
+        (structure := SpanTree()).initialize(sentences, trees)
+        with self._all_or_nothing():
+            vectors = Vectors.learn(self.encoder, [each.words for each in sentences], self.verbose)
+            self._tagger = self._new_tagger(*zip(*(each[:2] for each in sentences if each.tags)))
+            self._jackknifed = self._true_tags = None
+            self._fit_network(structure, sentences, trees, sample_weight, vectors)
+        return self
+
     @property
     def coef_(self) -> Any:
+        self._check_is_linear("coef_", AttributeError)
         return self._linear_coef()
 
     @property
@@ -127,6 +150,7 @@ class MaxMarginParser(Solving, _WithTagger):
         check_is_fitted(self)
         return self._tagger
 
+    @remembered()
     def predict(self, X: Any) -> list[Tree]:
         """Return a tree for each list of words, or of (word, tag) pairs. Given tags are kept.
 
@@ -134,9 +158,12 @@ class MaxMarginParser(Solving, _WithTagger):
         `FallbackWarning` counts them.
         """
         structure, X = self.structure_, as_examples(X, "X")
-        with collector_paused():
-            trees = structure.predict_all(X, self._coef, self._n_threads(), Restrictions(), self._tagged)
-        warn_if_untokenised([each.words for each in as_sentences(X)], lambda: set(structure._cnf.words()))
+        if self._network is not None:
+            trees = self._decoded(self._tagged(X))[0]
+        else:
+            with collector_paused():
+                trees = structure.predict_all(X, self._coef, self._n_threads(), Restrictions(), self._tagged)
+        warn_if_untokenised([each.words for each in as_sentences(X)], self._vocabulary)
         return trees
 
     def predict_text(self, text: str) -> list[ParsedText]:
@@ -146,6 +173,7 @@ class MaxMarginParser(Solving, _WithTagger):
         trees = self.predict([penn_words(each.words) for each in sentences])
         return [ParsedText(each.words, each.offsets, tree) for each, tree in zip(sentences, trees)]
 
+    @remembered()
     def k_best(
         self,
         sentence: Sequence[Any],
@@ -161,9 +189,11 @@ class MaxMarginParser(Solving, _WithTagger):
         """
         parameters.check("k_best", k=k)
         brackets = {"required": list(required), "forbidden": list(forbidden)}
-        ranked = self.structure_.k_best(x := self._tagged([sentence])[0], self._coef, k, **brackets)
+        check_is_fitted(self)
+        ranked = self._ranked(x := self._tagged([sentence])[0], k, **brackets)
         return self._with_probabilities(x, ranked, **brackets) if probabilities else ranked
 
+    @remembered()
     def calibrate(self, X: Any, y: Any = None) -> Self:
         """Fit the temperature of all probabilities on held-out trees. Predictions stay as they are."""
         check_is_fitted(self)
@@ -171,6 +201,7 @@ class MaxMarginParser(Solving, _WithTagger):
         with warnings.catch_warnings(action="ignore", category=FallbackWarning):
             return self._calibrate(tagged := self._tagged(sentences), trees, self.predict(tagged))
 
+    @remembered()
     def predict_confidence(self, X: Any) -> list[Confidence]:
         """Return each best tree, with its probability and that of each `(label, start, end)` in it."""
         check_is_fitted(self)
@@ -192,6 +223,7 @@ class MaxMarginParser(Solving, _WithTagger):
 
     def objective(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the primal objective on some trees. The training set keeps its jackknifed tags, until saved."""
+        self._check_is_linear("objective")
         check_is_fitted(self)
         sentences, trees = _treebank(X, y)
         words = [each.words for each in sentences]
@@ -204,19 +236,30 @@ class MaxMarginParser(Solving, _WithTagger):
         options["features"] = _PRESETS[self.features]
         return Parse(**options)
 
+    def _vocabulary(self) -> Any:
+        return self._tagger.vocabulary_ if self._network and self._tagger else set(self._fitted._cnf.words())
+
     def _tagged(self, X: Any) -> list[Sentence]:
         sentences, tagger = as_sentences(X), self._tagger
         if tagger is None:
             return sentences
         raw = [each.words for each in sentences if each.tags is None]
-        batches = map_batches(lambda first, last: with_likely_tags(tagger, raw[first:last]), len(raw), 128, 1)
+        if self._network is not None:
+            batches = [list(map(Sentence, raw, map(list, tagger.predict(raw) if raw else ())))]
+        else:
+            batches = map_batches(lambda first, last: with_likely_tags(tagger, raw[first:last]), len(raw), 128, 1)
         tagged = (sentence for batch in batches for sentence in batch)
         return [next(tagged) if each.tags is None else each for each in sentences]
 
     def _state(self) -> dict[str, Any]:
-        return super()._state() | {"tagger": self._tagger and tagger_state(self._tagger)}
+        tagger = self._tagger and (self._tagger._to_content() if self._network else tagger_state(self._tagger))
+        return super()._state() | {"tagger": tagger}
 
     def _restore(self, state: dict[str, Any], supplied: dict[str, Any]) -> None:
+        if "network" in state:
+            self._restore_weights(state, {}, SpanTree)
+            self._tagger = restored_encoder_tagger(state["tagger"])
+            return self._restore_network(state)
         functions: dict[str, Any] = {name: supplied.get(name) for name in FUNCTIONS}
         try:
             fitted: Any = self._restore_weights(state, {"structure": Parse(**functions)}, Parse)

@@ -41,7 +41,8 @@ class Pretrained:
                 if self.n_layers > depth or getattr(config, "is_encoder_decoder", False):
                     cause = f"has only {depth} layers" if self.n_layers > depth else "has a decoder too"
                     raise ValueError(f"it {cause}")
-                self.dtype = _fastest(torch, device, config.hidden_size) if dtype == "auto" else dtype
+                fastest = fastest_dtype(device) if config.hidden_size >= _LEAST_HALVED else "float32"
+                self.dtype = fastest if dtype == "auto" else dtype
                 self.tokenizer = transformers.AutoTokenizer.from_pretrained(name, **options)
                 model, report = transformers.AutoModel.from_pretrained(
                     name, config=config, dtype=getattr(torch, self.dtype), output_loading_info=True, **options
@@ -116,13 +117,15 @@ def _loaded(files: Any, name: str, *options: Any) -> Pretrained:
     return Pretrained(name, *options)
 
 
-def _fastest(torch: Any, device: str, n_dimensions: int) -> str:
+def fastest_dtype(device: str) -> str:
+    import torch
+
     native = (
-        torch.cpu._is_avx512_bf16_supported()
-        if device == "cpu"
-        else "cuda" in device and torch.cuda.is_bf16_supported()
+        torch.cuda.is_bf16_supported()
+        if "cuda" in device
+        else device == "cpu" and torch.cpu._is_avx512_bf16_supported()
     )
-    return "bfloat16" if native and n_dimensions >= _LEAST_HALVED else "float32"
+    return "bfloat16" if native else "float32"
 
 
 @contextlib.contextmanager

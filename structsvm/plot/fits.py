@@ -23,7 +23,7 @@ def convergence(models: Any, *, ax: Any = None) -> Any:
     for model in named.values():
         check_is_fitted(model)
         if np.isnan(model.gap_):
-            raise ValueError("the model has no gap to draw, as its decoder is inexact and gives no bound")
+            raise ValueError("the model has no gap to draw: it has a hidden layer, or an inexact decoder with no bound")
     ax = canvas.axes(ax, 5.5, 3.6)
     for (name, model), colour in zip(named.items(), canvas.colours(len(named))):
         seconds, gaps = ([entry[key] for entry in model.history_] for key in ("seconds", "gap"))

@@ -98,7 +98,7 @@ def test_weights_of_nodes_and_classes(graph):
     value, w = optimum(losses=lambda i, z: scales[i] @ (Y[i] != z))
     assert_agrees(model.fit(inputs, Y, loss_weight=weights), value, w)
     assert model.objective(inputs, Y, loss_weight=weights) == pytest.approx(value, rel=1e-5)
-    with pytest.raises(ValueError, match="example 0 has 3 .*, but 1 loss weights"):
+    with pytest.raises(ValueError, match=r"example 0 has 3 .*, but 1 loss weights"):
         model.fit(inputs, Y, loss_weight=[[1]] * len(Y))
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from structsvm.cli.tasks import records
 from structsvm.core.encoding import inputs_of
+from structsvm.encoders import remembered
 from structsvm.estimators.tagging import TaggedText, Tagger
 from structsvm.io.dependencies import Dependencies
 
@@ -23,6 +24,7 @@ def check(model: Any, args: argparse.Namespace) -> None:
         warnings.warn(f"{args.model} is not calibrated, so its probabilities only rank: train with --dev", stacklevel=1)
 
 
+@remembered()
 def write_tagged(
     tagger: Tagger,
     sentences: list[Dependencies],

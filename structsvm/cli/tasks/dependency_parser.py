@@ -12,7 +12,7 @@ from typing import Any
 from structsvm.cli import report
 from structsvm.cli.escaping import visible
 from structsvm.cli.options import refuse
-from structsvm.cli.tasks import confidence, mistakes, records, training
+from structsvm.cli.tasks import confidence, encoder, mistakes, records, training
 from structsvm.errors import ExampleError
 from structsvm.estimators.dependency_parser import DependencyParser
 from structsvm.estimators.splitting import split_text
@@ -33,6 +33,7 @@ _NAMES = {"upos": "UPOS", "uas": "UAS", "las": "LAS"}
 def train(args: argparse.Namespace) -> None:
     refuse(args, ("scheduler",), "is not for a dependency parser, which trains on one machine")
     settings = training.solver_settings(args) | training.given(args, "projective", "n_candidates")
+    settings |= encoder.for_training(args, convex=False)
     trees, dev = _read(args.files, args, args.partial), None if args.dev is None else _read([args.dev], args)
     first = zip(trees[0].words, trees[0].tags or (), trees[0].heads or (), trees[0].relations or ())
     sample = " | ".join(f"{word} -> {' '.join(map(str, labels))}" for word, *labels in islice(first, 5))

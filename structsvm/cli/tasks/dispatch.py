@@ -4,7 +4,7 @@ import argparse
 from importlib import import_module
 
 from structsvm.cli.options import READING, refuse
-from structsvm.cli.tasks import confidence
+from structsvm.cli.tasks import confidence, encoder
 from structsvm.persistence.input_spec import DEPENDENCY_PARSER, PARSER, TAGGER, open_model
 
 _OF_BRACKETS = ("count_failures", "gold_punctuation", "drop_label", "drop_word")
@@ -16,6 +16,8 @@ def apply_model(command: str, args: argparse.Namespace) -> None:
         name = type(model.structure_).__name__
         raise ValueError(f"{args.model} holds a {name} structure, which only Python can use: structsvm.load")
     model.set_params(n_jobs=args.n_jobs)
+    if spec.kind != TAGGER:
+        encoder.locate(model, args)
     if confidence.wanted(args):
         confidence.check(model, args)
     if spec.kind != DEPENDENCY_PARSER:

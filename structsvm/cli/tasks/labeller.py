@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from structsvm.cli.options import refuse
-from structsvm.cli.tasks import confidence, mistakes, records, scores
+from structsvm.cli.tasks import confidence, encoder, mistakes, records, scores
 from structsvm.cli.tasks.examples import Examples, Item, batches
 from structsvm.cli.tasks.inputs import Inputs
 from structsvm.cli.tasks.own_features import own_functions
@@ -176,7 +176,7 @@ def labeller_of(model: Any, spec: InputSpec, args: argparse.Namespace) -> Labell
             f"{args.model} was trained with your own features, and a model file holds no code: "
             f"give the same {' '.join(f'{flag} FILE.py:FUNCTION' for flag in flags)} again"
         )
-    tagger = Tagger._of(model, spec, features, extra)
+    tagger = encoder.locate(Tagger._of(model, spec, features, extra), args)
     inputs = Inputs.for_model(model, spec, of_words=tagger.features != "given")
     return Labeller(tagger, inputs, forbidden_by(args, tagger.labels_))
 

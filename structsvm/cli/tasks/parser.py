@@ -14,7 +14,8 @@ from nltk import Tree
 from structsvm.cli.escaping import visible
 from structsvm.cli.evalb import show_scores
 from structsvm.cli.options import refuse
-from structsvm.cli.tasks import confidence, mistakes, records, training
+from structsvm.cli.tasks import confidence, encoder, mistakes, records, training
+from structsvm.encoders import remembered
 from structsvm.estimators.parser import MaxMarginParser
 from structsvm.estimators.splitting import split_text
 from structsvm.io.cleaning import clean_tree
@@ -38,6 +39,7 @@ _BATCH = 128
 
 def train(args: argparse.Namespace) -> None:
     settings = training.solver_settings(args) | training.given(args, "markov_order")
+    settings |= encoder.for_training(args, convex=False)
     grammar = Grammar.from_file(args.grammar) if args.grammar else None
     trees = _read(args.files, args, grammar, clean=grammar is None)  # cleaning here names an empty tree, or skips it
     dev = None if args.dev is None else _read([args.dev], args, grammar, clean=False)
@@ -88,6 +90,7 @@ def predict(model: MaxMarginParser, args: argparse.Namespace) -> None:
         warnings.warn(f"{len(fallbacks)} sentences have no parse and got a flat tree; lines {shown}", stacklevel=1)
 
 
+@remembered()
 def _confidence(model: MaxMarginParser, sentence: list[Any], args: argparse.Namespace) -> dict[str, Any]:
     with warnings.catch_warnings(action="ignore", category=FallbackWarning):
         (best,) = model.predict_confidence([sentence])
@@ -122,7 +125,7 @@ def evaluate(model: MaxMarginParser, args: argparse.Namespace) -> None:
     parsed = list(_parse(model, [each._replace(tags=each.tags if args.tagged else None) for each in sentences]))
     scores = bracket_scores(gold, parsed, args.count_failures, args.gold_punctuation)
     words, tags = [each.words for each in sentences], [[tag for _, tag in tree.pos()] for tree in parsed]
-    known = None if args.tagged else set(model.structure_._cnf.words())
+    known = None if args.tagged else model._vocabulary()
     more: dict[str, Any] = {"n_fallbacks": sum(tree.fallback for tree in parsed)}
     more["unknown_words"] = mistakes.on_unknown_words(words, [each.tags or () for each in sentences], tags, known)
     if args.errors:

@@ -5,7 +5,7 @@ import dataclasses
 from typing import Any
 
 from structsvm.cli.options import refuse
-from structsvm.cli.tasks import training
+from structsvm.cli.tasks import encoder, training
 from structsvm.cli.tasks.examples import COLUMN_FORMATS, Examples, read_training_set
 from structsvm.cli.tasks.inputs import Inputs
 from structsvm.cli.tasks.labeller import Labeller, forbidden_by, labeller_of
@@ -47,13 +47,19 @@ def train(args: argparse.Namespace) -> None:
 
 
 def _afresh(args: argparse.Namespace, written: list[Dependencies] | None) -> tuple[Tagger, Inputs, Examples]:
+    encoded = encoder.for_training(args, convex=True)
     (features, extra), examples = own_functions(args), read_training_set(args, flat=False, written=written)
     spec = InputSpec(TAGGER, examples.reader.format, examples.reader.layout)
     if not (of_words := spec.format in COLUMN_FORMATS):
-        refuse(args, ("features", "extra_features"), f"is for CoNLL columns, and a {spec.format} file brings its own")
+        refuse(
+            args,
+            ("features", "extra_features", "encoder"),
+            f"is for CoNLL columns, and a {spec.format} file brings its own",
+        )
     tagger = Tagger(
         features or ("default" if of_words else "given"),
         extra_features=extra,
+        **encoded,
         fit_intercept=not args.no_intercept,
         transition_features=_transition_features(args.transition_features, numbered=spec.format == "svmlight"),
         **training.given(args, "min_count", "n_buckets", "many_labels", "segments", "hidden_states"),
@@ -62,7 +68,9 @@ def _afresh(args: argparse.Namespace, written: list[Dependencies] | None) -> tup
 
 
 def _earlier(args: argparse.Namespace, written: Any) -> tuple[Tagger, Inputs, Examples]:
-    model, spec = training.earlier_model(args, TAGGER, "forbid", "forbid_pair", "segments", "transition_features")
+    model, spec = training.earlier_model(
+        args, TAGGER, "forbid", "forbid_pair", "segments", "transition_features", "encoder_layers"
+    )
     labeller = labeller_of(model, spec, argparse.Namespace(**vars(args), model=args.earlier))
     return labeller.model, labeller.inputs, labeller.inputs.read_all(args.files, args)
 

@@ -16,6 +16,7 @@ from structsvm.cli import report
 from structsvm.cli.options import READING, flag, refuse
 from structsvm.cli.tasks import cluster
 from structsvm.core.confidence import NothingToCalibrateError
+from structsvm.encoders import remembered
 from structsvm.estimators import parameters
 from structsvm.io.atomic import check_writable
 from structsvm.persistence.checkpoint import Checkpoint
@@ -29,6 +30,7 @@ _WATCHING_SHARE = 0.2  # of the time in a fit, the most that goes to scoring hel
 _FREE = {"files", "output", "dev", "quiet", "encoding", "features", "grammar", "skip_bad", "cache_size", *READING}
 _FREE |= {"run", "tol", "max_iter", "max_time", "n_jobs", "checkpoint", "checkpoint_every", "resume"}
 _FREE |= {"extra_features", "many_labels", "zero_is_label", "drop_label", "drop_word", "no_splitter"}
+_FREE |= {"encoder_cache", "device"}
 
 Score = Callable[[Any], tuple[str, float]]
 
@@ -95,6 +97,7 @@ def earlier_model(args: argparse.Namespace, kind: str, *fixed: str) -> tuple[Any
     return model, spec
 
 
+@remembered()
 def train(job: Job, args: argparse.Namespace) -> Any:
     """Return the model for the best C. Each starts from the one below it, and a tie goes to the smaller."""
     model, tried, best = job.model, job.spec.held_out, None
@@ -107,6 +110,7 @@ def train(job: Job, args: argparse.Namespace) -> Any:
             fit(model.set_params(**{name: value for name, value in changes.items() if name in available}))
             if job.score is not None:
                 measure, score = job.score(model)
+                C = None if getattr(model, "_network", None) else C
                 tried.append({"C": C and float(C), "measure": measure, "score": score})
                 _result(("" if C is None else f"C = {C:g}: ") + f"held-out {measure} {score:.2f}")
             if best is None or tried[-1]["score"] > max(each["score"] for each in tried[:-1]):

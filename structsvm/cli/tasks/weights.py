@@ -21,6 +21,8 @@ from structsvm.weights.space import split_weights
 
 def tables_of(model: Any, spec: InputSpec | None) -> Iterator[WeightTable]:
     structure = model.structure_
+    if getattr(model, "_network", None):  # its hidden units have no names
+        return
     if type(structure).__name__ == "Parse":
         from structsvm.cli.tasks.parser_weights import parser_tables  # it loads NLTK
 
