@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
+import tiny
 
 from structsvm.datasets import load_ocr
 
@@ -18,3 +19,9 @@ def data_dir():
     if not folder or not Path(folder).is_dir():
         pytest.skip("STRUCTSVM_DATA does not name a folder of corpora")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def tiny_encoder(tmp_path_factory):
+    pytest.importorskip("transformers", reason="the encoders extra is not installed")
+    return str(tiny.encoder(tmp_path_factory.mktemp("encoder")))

@@ -3,6 +3,8 @@
 import itertools
 
 import cvxpy as cp
+import networkx as nx
+import nltk
 import numpy as np
 
 
@@ -69,3 +71,30 @@ def random_chains(seed, lengths=(3, 1, 4, 0, 2, 3, 4), n_features=3, n_labels=3)
     Y[0][:] = np.arange(lengths[0]) % n_labels
     centres = rng.normal(size=(n_labels, n_features))
     return [centres[y] + rng.normal(size=(len(y), n_features)) for y in Y], Y
+
+
+def crosses(heads):
+    arcs = [sorted(arc) for arc in enumerate(heads, 1)]
+    return any(a < c < b < d for (a, b), (c, d) in itertools.product(arcs, arcs))
+
+
+def dependency_trees(n, projective):
+    found = []
+    for heads in itertools.product(range(n + 1), repeat=n):
+        graph = nx.DiGraph(zip(heads, range(1, n + 1)))
+        if not n or (heads.count(0) == 1 and nx.is_arborescence(graph) and not (projective and crosses(heads))):
+            found.append(list(heads))
+    return found
+
+
+def span_trees(words):
+    """Return every tree whose phrases are A or B, with at most one over a span."""
+
+    def children(words):
+        return span_trees(words) + ([nltk.Tree("X", words)] if len(words) == 1 else [])
+
+    def rows(words):
+        splits = ((children(words[:k]), words[k:]) for k in range(1, len(words)))
+        return [[a, *b] for firsts, rest in splits for a in firsts for b in [[c] for c in children(rest)] + rows(rest)]
+
+    return [nltk.Tree(label, row) for row in rows(words) or [[nltk.Tree("X", words)]] for label in "AB"]

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 import toys
 from alignment import Alignment
-from oracles import labellings, random_chains
+from oracles import labellings, random_chains, span_trees
 from programs import Apart, Brackets, Labels, Rising, alignments, examples_of, random_inputs
 from second_order import SecondOrder
 from taxonomy import Taxonomy
 
 from structsvm import StructuredSVM, StructureError
-from structsvm.structures import Chain, Graph, Multiclass, MultiLabel, OutputCode, Parse
+from structsvm.structures import Chain, Graph, Multiclass, MultiLabel, OutputCode, Parse, SpanTree, VectorChain
 from structsvm.testing import StructureContract
 
 
@@ -42,6 +42,22 @@ class TestGraph(Sequences):
 
     def outputs(self, x):
         return super().outputs(x[0])
+
+
+class TestVectorChain(Sequences):
+    structure = VectorChain()
+    X = tuple(([[f"sign={row[0] > 0}"] for row in x], x) for x in Sequences.X)
+
+    def outputs(self, x):
+        return super().outputs(x[1])
+
+
+class TestSpanTree(StructureContract):
+    structure = SpanTree()
+    X, Y = examples_of(span_trees, [list("abc"), ["a"], list("ab"), list("cab")])
+
+    def outputs(self, x):
+        return span_trees(x) + ([nltk.Tree("X", x)] if len(x) == 1 else [])
 
 
 class TestMultiLabel(StructureContract):

@@ -37,6 +37,14 @@ def test_the_estimators_load_no_extra():
     assert python(script) == "set()"
 
 
+def test_nothing_loads_torch_until_an_encoder_runs():
+    script = (
+        "import sys, structsvm.encoders, structsvm.torch; from structsvm import *;"
+        "Tagger().fit([['a', 'b']], ['xy']).predict([['a']]); print({'torch', 'transformers'} & set(sys.modules))"
+    )
+    assert python(script) == "set()"
+
+
 def test_an_edit_to_a_helper_in_another_file_is_noticed(tmp_path):
     header = "from structsvm.compiled import compiled\n"
     (tmp_path / "caller.py").write_text(header + "from helper import g\n@compiled\ndef f():\n    return g()\n")

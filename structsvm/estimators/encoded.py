@@ -42,7 +42,7 @@ class WithEncoder(Confident):
         return None if self._network is None else Vectors.from_state(self._network["vectors"])
 
     def _check_goes_with_encoder(self, *unwanted: str) -> None:
-        defaults = {field.name: field.default for field in dataclasses.fields(self)}  # type: ignore[arg-type]
+        defaults = {field.name: field.default for field in dataclasses.fields(self)}
         for name in (name for name in unwanted if not equal(getattr(self, name), defaults[name])):
             raise ValueError(f"{name} does not go with an encoder, whose vectors take the place of features and rules")
         if idle := [name for name in ("C", "tol", "solver", "warm_start") if getattr(self, name) != defaults[name]]:
@@ -150,7 +150,7 @@ class WithEncoder(Confident):
     def _locate_encoder(self, encoder: Any) -> Self:
         super()._locate_encoder(encoder)
         if self._network is not None:
-            self.tagger_.set_params(encoder=self.encoder)  # type: ignore[attr-defined]
+            self.tagger_.set_params(encoder=self.encoder)
         return self
 
     def _state(self) -> dict[str, Any]:

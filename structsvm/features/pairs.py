@@ -97,12 +97,12 @@ class Pairs:
             jobs.append(
                 (*ends, kept, self._classes, *self._plan(templates), n_bits, np.zeros(len(heads) + 1, np.int32))
             )
-        starts = offsets([_write_rows(*job, np.empty(0, np.int32)) for job in jobs])
+        starts = offsets([_write_rows(np.empty(0, np.int32), *job) for job in jobs])
         if starts[-1] >= 1 << 31:
             raise ValueError("the sentences have over 2^31 features in all: use fewer templates or candidates")
         matrices, every = [], np.empty(starts[-1], np.int32)
         for job, indices in zip(jobs, np.split(every, starts[1:-1])):
-            _write_rows(*job, indices)
+            _write_rows(indices, *job)
             matrices.append(matrix := sparse.csr_array((len(job[0]), 1 << job[-2]), dtype=np.int8))
             matrix.indptr, matrix.indices, matrix.data = job[-1], indices, np.broadcast_to(np.int8(1), indices.shape)
         return matrices
@@ -161,6 +161,7 @@ def _bucket(key: Any, n_bits: int) -> Any:
 
 @compiled
 def _write_rows(
+    indices: Array,
     heads: Array,
     dependents: Array,
     kept: Array,
@@ -169,7 +170,6 @@ def _write_rows(
     keys: Array,
     n_bits: int,
     indptr: Array,
-    indices: Array,
 ) -> int:
     """Return the number of features. Without room in `indices`, only count them."""
     end, n_between, tags = 0, 0, 0

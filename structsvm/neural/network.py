@@ -75,7 +75,7 @@ class PairNetwork(nn.Module):
         table = torch.cat([self.outputs(ends, some, None if self.spans else 1) for some in pairs.split(_PAIRS_AT_ONCE)])
         return functional.pad(table, (1, 0)) if self.spans else table
 
-    def relations(self, ends: Ends, heads: Sequence[Sequence[Any]]) -> Tensor:
+    def relations(self, ends: Ends, heads: Sequence[Any]) -> Tensor:
         """Return the (words, relations) scores of the arcs of some trees. An unknown head counts as the root."""
         shifts = offsets([len(each) + 1 for each in heads]).tolist()
         arcs = [

@@ -41,8 +41,8 @@ def as_written(words: Sequence[str]) -> tuple[str, Ints]:
     text, places, in_quotes, attached = "", [], False, True
     for word in words:
         in_quotes ^= word == '"'
-        closes = _CLOSES.fullmatch(word) or (word == '"' and not in_quotes)
         spelled = _ESCAPES.get(word.upper()) or _QUOTES.get(word) or re.sub(r"\\([/*])", r"\1", word)
+        closes = _CLOSES.fullmatch(word if word in _QUOTES else spelled) or (word == '"' and not in_quotes)
         text += ("" if attached or closes else " ") + spelled
         places.append((len(text) - len(spelled), len(text)))
         attached = spelled in _OPENS or word in _OPENS or (word == '"' and in_quotes)

@@ -64,9 +64,8 @@ class Pretrained:
         self.revision = None if os.path.isdir(name) else Path(str(place)).parent.name
         self.n_dimensions, self._lock = int(config.hidden_size), threading.Lock()
         reserved = getattr(getattr(model, "embeddings", None), "padding_idx", -1) + 1  # RoBERTa's first positions
-        self.window = min(
-            self.tokenizer.model_max_length, getattr(config, "max_position_embeddings", math.inf) - reserved, _LONGEST
-        )
+        positions = getattr(config, "max_position_embeddings", math.inf) - reserved
+        self.window = int(min(self.tokenizer.model_max_length, positions, _LONGEST))
 
     @functools.cached_property
     def probe(self) -> Array:

@@ -63,7 +63,7 @@ def train(
 
 def _add_gradient(network: PairNetwork, structure: PartStructure, examples: Examples, batch: list[int]) -> float:
     """Every row is scored without a gradient. Only the few that the hinge's gradient touches are scored again."""
-    X, Y, vectors = ([items[example] for example in batch] for items in examples[:3])
+    X, Y, vectors = ([items[i] for i in batch] for items in (examples.X, examples.Y, examples.vectors))
     weights, lengths = torch.tensor(examples.weights[batch], dtype=torch.float32), list(map(len, vectors))
     with torch.autocast("cpu", torch.bfloat16, fastest_dtype("cpu") == "bfloat16", cache_enabled=False):
         ends, pairs = network(vectors), network.pairs(lengths)

@@ -128,7 +128,9 @@ class SpanTree(DynamicProgram):
         masks = [np.full(self.part_shapes(x)[0], -np.inf) for x in batch.X]
         for mask, x, y in zip(masks, batch.X, batch.Y):
             allowed = (
-                ~self._ruled_out(self.size(x), y, ()) if is_partial(y) else tuple(np.transpose(self.cells(x, y))[1:])
+                ~self._ruled_out(self.size(x), y, ())
+                if is_partial(y)
+                else tuple(np.transpose(list(self.cells(x, y)))[1:])
             )
             mask[allowed] = 0.0
         return [CellTable(np.concatenate(masks), np.arange(batch.starts(0)[-1]))]

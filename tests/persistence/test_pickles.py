@@ -62,7 +62,7 @@ def classes_named(value):
 
 def assert_only_public(value):
     for module, name in classes_named(value):
-        assert module in ("structsvm", "structsvm.structures", "structsvm.grammar")
+        assert module in ("structsvm", "structsvm.structures", "structsvm.grammar", "structsvm.encoders")
         assert name in importlib.import_module(module).__all__
 
 

@@ -1,8 +1,6 @@
-import itertools
-
-import networkx as nx
 import numpy as np
 import pytest
+from oracles import crosses, dependency_trees
 from scipy.special import softmax
 
 from structsvm import StructuredSVM
@@ -13,24 +11,12 @@ from structsvm.structures.heads import nearest_projective
 from structsvm.testing import StructureContract
 
 
-def crosses(heads):
-    arcs = [sorted(arc) for arc in enumerate(heads, 1)]
-    return any(a < c < b < d for (a, b), (c, d) in itertools.product(arcs, arcs))
-
-
-def trees(n, projective):
-    for heads in itertools.product(range(n + 1), repeat=n):
-        graph = nx.DiGraph(zip(heads, range(1, n + 1)))
-        if not n or (heads.count(0) == 1 and nx.is_arborescence(graph) and not (projective and crosses(heads))):
-            yield list(heads)
-
-
 class Trees(StructureContract):
     X = tuple([(word, word.upper()) for word in text] for text in ("abc", "c", "bacb", "", "ca", "abca"))
     Y = ([2, 0, 2], [0], [2, 0, 4, 2], [], [0, 1], [4, 1, 1, 0])
 
     def outputs(self, x):
-        return trees(len(x), self.structure.projective)
+        return dependency_trees(len(x), self.structure.projective)
 
 
 class TestProjective(Trees):
@@ -48,7 +34,7 @@ class TestCrossing(Trees):
 
 @pytest.mark.parametrize("projective", [True, False])
 def test_decoders_equal_enumeration_under_masks(projective):
-    rng, every = np.random.default_rng(0), np.array(list(trees(5, projective)))
+    rng, every = np.random.default_rng(0), np.array(list(dependency_trees(5, projective)))
     for share in np.linspace(0, 0.7, 150):
         arcs = np.where(rng.random((5, 6)) < share, -np.inf, rng.normal(size=(5, 6)).round(1))
         heads, (score,) = (best_projective if projective else arborescence.best_arborescences)(arcs, np.array([0, 5]))
@@ -59,7 +45,7 @@ def test_decoders_equal_enumeration_under_masks(projective):
 
 @pytest.mark.parametrize("scale", [1, 300])
 def test_matrix_tree_marginals_survive_extreme_scores_and_masks(scale):
-    rng, every = np.random.default_rng(1), np.array(list(trees(4, False)))
+    rng, every = np.random.default_rng(1), np.array(list(dependency_trees(4, False)))
     for _ in range(40):
         arcs, expected = np.where(rng.random((4, 5)) < 0.3, -np.inf, scale * rng.normal(size=(4, 5))), np.zeros((4, 5))
         if (scores := arcs[range(4), every].sum(axis=1)).max() > -np.inf:
@@ -68,8 +54,8 @@ def test_matrix_tree_marginals_survive_extreme_scores_and_masks(scale):
 
 
 def test_the_nearest_projective_tree_keeps_the_most_heads():
-    flat = np.array(list(trees(5, True)))
-    for heads in map(np.array, trees(5, False)):
+    flat = np.array(list(dependency_trees(5, True)))
+    for heads in map(np.array, dependency_trees(5, False)):
         found = nearest_projective(heads, np.array([0, 5]))
         assert not crosses(found) and (found == heads).sum() == (flat == heads).sum(axis=1).max()
 
