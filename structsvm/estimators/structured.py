@@ -222,7 +222,7 @@ class StructuredSVM(OnStructure):
     max_time : float, optional
         The most seconds to spend in the solver. The first certificate is completed whatever it takes.
     warm_start : bool
-        Continue from the last fit: from its dual solution on the same data, else from its weights.
+        Continue from the last fit: from the dual solution of the examples that remain, else from its weights.
     callback : callable, optional
         Called after each certified pass with a copy of the model as it stands. Return True to stop.
     n_jobs : int, optional

@@ -36,6 +36,7 @@ from structsvm.persistence.loading import CERTIFICATE
 from structsvm.pickling import public
 from structsvm.structures.chain import Chain
 from structsvm.structures.chunks import SCHEMES, marking, parse_tag, repaired, spans
+from structsvm.structures.labels import where_known
 from structsvm.structures.segments import Segments
 from structsvm.structures.vector_chain import VectorChain
 
@@ -188,7 +189,7 @@ class Tagger(OnStructure):
     def evaluate(self, X: Any, Y: Any, *, strict: bool = False) -> TaggingScores:
         """Return the accuracy, the confusions and, for chunk tags, the precision, recall and F1."""
         X, Y = paired_examples(X, Y)
-        return tagging_scores(Y, self.predict(X), strict=strict)
+        return tagging_scores(*(where_known(each, Y, self.unknown) for each in (Y, self.predict(X))), strict=strict)
 
     def predict_text(self, text: str, **restrictions: Any) -> list[TaggedText]:
         """Split raw text into sentences and words, and tag them. Offsets count the text's characters."""

@@ -29,7 +29,10 @@ def test_a_taggers_confidence(run, succeeds):
     (best,), (entities,) = tagger.predict_confidence([words]), tagger.entities([words], confidence=True)
     lines = succeeds("predict model train --confidence").splitlines()
     assert lines[:2] == [f"# confidence = {best.probability:.4g}", f"Ann\tB-PER\t{best.parts[0, 'B-PER']:.4f}"]
-    assert succeeds("predict model train --k-best 3 --confidence").count("# rank = 3") == 3
+    out = succeeds("predict model train --k-best 3 --confidence")
+    assert out.count("# rank = 3") == 3
+    word, label, chance = out.split("# rank = 2")[1].splitlines()[2].split("\t")
+    assert (word, chance) == ("Ann", f"{tagger.predict_marginals(words).nodes[0, tagger.labels_.index(label)]:.4f}")
     record = json.loads(succeeds("predict model text --text --json --confidence --k-best 2", text="Ann Lee sails"))
     assert record["entities"][0]["confidence"] == round(entities[0][1], 4) and record["tokens"][0]["confidence"] > 0.5
     assert [(each["labels"], each["confidence"]) for each in record["k_best"]] == tagger.k_best(
@@ -56,6 +59,7 @@ def test_a_classifier(succeeds, options):
     )
     rows = [line.split("\t") for line in succeeds("predict model d.csv --k-best 3").splitlines()]
     assert [row[0] for row in rows] == list("123" * 4) and sum(map(float, rows[0][1::2])) == pytest.approx(1, abs=1e-3)
+    assert json.loads(succeeds("evaluate model t.csv --json")) == json.loads(succeeds("evaluate model d.csv --json"))
     succeeds("train classifier m.csv -o next --from model", **{"m.csv": "a,b,kind\n-5,-5,4\n"})
     assert load("next").classes_.tolist() == [1, 2, 3, 4] and succeeds("inspect next")
 

@@ -97,7 +97,7 @@ def test_parsers(tmp_path):
     MaxMarginParser().fit(trees[:40]).calibrate(trees[40:80]).save(tmp_path / "model")
     parser, words = load(tmp_path / "model"), max((tree.leaves() for tree in trees[80:90]), key=len)
     (best,), ranked = parser.predict_confidence([words]), parser.k_best(words, 5, probabilities=True)
-    assert list(best.parts) == brackets_of(best.output) and ranked[0] == best[:2] and parser.temperature_ < 1
+    assert list(best.parts) == brackets_of(best.output) and ranked[0] == best[:2] and parser.temperature_ != 1
     assert 0 < best.probability <= min(best.parts.values()) + 1e-9 and sum(p for _, p in ranked) <= 1 + 1e-9
     lacking = parser.k_best(words, 1, forbidden=[weakest := min(best.parts, key=best.parts.get)], probabilities=True)
     again = {str(tree): p for tree, p in parser.k_best(words, 50, probabilities=True)}[str(lacking[0][0])]

@@ -53,8 +53,8 @@ def write_tagged(
         for rank, (labels, probability) in enumerate(ranked, 1):
             columns = [sentence.words, map(spell, labels), *(zip(*sentence.offsets) if text is not None else ())]
             if args.confidence:
-                own = chances if rank == 1 else tagger._part_probabilities(x, labels, forbidden=forbidden).tolist()
-                columns.append(f"{chance:.4f}" for chance in own or ())
+                own = tagger._part_probabilities(tagger._inputs([x])[0], labels, forbidden=forbidden)
+                columns.append(f"{chance:.4f}" for chance in own)
             rows = "".join("\t".join(map(str, row)) + "\n" for row in zip(*columns))
             sys.stdout.write(f"{comments(rank if args.k_best else None, probability)}{rows}\n")
 

@@ -6,8 +6,6 @@ import sys
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from structsvm.cli.options import refuse
 from structsvm.cli.tasks import confidence, encoder, mistakes, records, scores
 from structsvm.cli.tasks.examples import Examples, Item, batches
@@ -20,7 +18,7 @@ from structsvm.io.svmlight import NO_LABELS, SvmlightReader
 from structsvm.io.table import as_integers
 from structsvm.metrics.tagging import tagging_scores
 from structsvm.persistence.input_spec import BUILT_IN, CLASSIFIER, ONE_CLASS, OWN, TAGGER, TREEBANK, InputSpec
-from structsvm.structures.labels import share_right
+from structsvm.structures.labels import where_known
 
 _BATCH = 4096  # tokens or rows
 
@@ -73,9 +71,7 @@ class Labeller:
         if self.is_multi_label:
             return "micro F1", scores.of_sets(self.truths(examples), predicted)["micro_f1"]
         truths, unknown = self.truths(examples), getattr(self.model.structure_, "unknown", None)
-        if any(unknown in y for y in truths):
-            return "accuracy", 100 * share_right(truths, predicted, np.ones(len(truths)), unknown)
-        found = tagging_scores(truths, predicted)
+        found = tagging_scores(*(where_known(each, truths, unknown) for each in (truths, predicted)))
         return ("F1", found.chunks.f1) if found.chunks and kind == TAGGER else ("accuracy", found.token_accuracy)
 
 
@@ -133,16 +129,18 @@ def evaluate(model: Any, spec: InputSpec, args: argparse.Namespace) -> None:
         gold += _verdicts(examples, truths, args.inliers) if spec.kind == ONE_CLASS else truths
         predicted += labeller.label(examples)
         items += examples.items
+    words = list(map(labeller.words, items)) if spec.kind == TAGGER else gold
+    if (unknown := getattr(getattr(model, "structure_", None), "unknown", None)) is not None:
+        words, gold, predicted = [where_known(each, gold, unknown) for each in (words, gold, predicted)]
     if spec.kind == TAGGER:
         result = tagging_scores(gold, predicted, strict=args.strict).as_dict()
-        words = list(map(labeller.words, items))
         result["unknown_words"] = mistakes.on_unknown_words(words, gold, predicted, labeller.model.vocabulary_)
         if args.errors:
             places = [{"file": item.path, "line": item.line} for item in items]
             result |= mistakes.first_of(map(mistakes.of_labels, places, words, gold, predicted), args.errors)
     else:
         of_kind = scores.of_sets if labeller.is_multi_label else scores.of_classes
-        result = (scores.of_outliers if spec.kind == ONE_CLASS else of_kind)(gold, predicted)
+        result = (scores.of_outliers if spec.kind == ONE_CLASS else of_kind)(*_not_empty(gold, predicted))
     if args.json:
         print(json.dumps(result, indent=2))
     else:
@@ -179,6 +177,12 @@ def labeller_of(model: Any, spec: InputSpec, args: argparse.Namespace) -> Labell
     tagger = encoder.locate(Tagger._of(model, spec, features, extra), args)
     inputs = Inputs.for_model(model, spec, of_words=tagger.features != "given")
     return Labeller(tagger, inputs, forbidden_by(args, tagger.labels_))
+
+
+def _not_empty(gold: list[Any], predicted: list[Any]) -> list[list[Any]]:
+    if not any(gold):
+        raise ValueError("every label is unknown, so there is nothing to score")
+    return [list(filter(None, each)) for each in (gold, predicted)]
 
 
 def _verdicts(examples: Examples, truths: list[Any], inliers: list[str] | None) -> list[Any]:
