@@ -21,7 +21,7 @@ SUITES = (
     "cluster",
     "startup",
 )
-LONG_SUITES = ("dependencies", "release", "presets", "craft", "large_kernel")
+LONG_SUITES = ("dependencies", "encoders", "release", "presets", "craft", "large_kernel")
 
 
 def main():

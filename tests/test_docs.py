@@ -25,18 +25,26 @@ def run(command, folder):
     return done.stdout
 
 
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
+def blocks(text, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_page(page, tmp_path):
+def test_page(page, tmp_path, request):
     """A page's Python blocks are one script. Its shell blocks run afterwards, in the same folder."""
-    for target in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text(encoding="utf-8")):
-        assert (page.parent / target).exists(), target
-    (tmp_path / "page.py").write_text("\n".join(blocks(page, "python")), encoding="utf-8")
+    text = page.read_text(encoding="utf-8")
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+        assert (linked := page.parent / (target or page.name)).exists() and (not anchor or anchor in anchors(linked))
+    if page.stem in ("encoders", "pytorch"):
+        text = text.replace("FacebookAI/roberta-base", request.getfixturevalue("tiny_encoder"))
+    (tmp_path / "page.py").write_text("\n".join(blocks(text, "python")), encoding="utf-8")
     run("python page.py", tmp_path)
-    commands = [line for block in blocks(page, "sh") for line in block.splitlines() if not line.startswith(SET_UP)]
+    commands = [line for block in blocks(text, "sh") for line in block.splitlines() if not line.startswith(SET_UP)]
     run("\n".join(["set -e", *commands]), tmp_path)
 
 

@@ -171,3 +171,9 @@ def test_labels_stay_text():
     ]
     for texts in drawn:
         assert [(text.get_text(), text.get_parse_math()) for text in texts] == [(name, False) for name in names]
+
+
+def test_reliability_has_a_dot_for_each_bin_that_is_used():
+    ax = plot.reliability({"mine": ([0.12, 0.18, 0.95], [False, True, True])})
+    assert np.allclose(ax.collections[0].get_offsets(), [[0.15, 0.5], [0.95, 1]])
+    assert ax.get_legend().get_texts()[0].get_text() == "mine: calibration error 25.0%"
