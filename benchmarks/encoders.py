@@ -10,7 +10,7 @@ from benchmarks import tagging, treebanks
 from benchmarks.harness import data_path
 from structsvm import DependencyParser, MaxMarginParser, Tagger
 from structsvm.datasets import load_ocr, load_toy_treebank
-from structsvm.encoders import Encoder
+from structsvm.encoders import Encoder, remembered
 from structsvm.io import read_conll, read_dependencies
 from structsvm.structures import Chain
 from structsvm.torch import decode
@@ -60,11 +60,16 @@ def constituents(bench):
     bench.row("Parsing", f"{both.seconds:.3g} s, {note}", f"the encoder alone {alone.seconds:.3g} s")
 
 
+@remembered()
 def entities(bench):
-    train, test = (read_conll(data_path(f"nltk_data/corpora/conll2002/esp.{part}")) for part in ("train", "testb"))
-    tagger, seconds = timed(Tagger(encoder=MULTILINGUAL, forbidden="BIO").fit, *train)
-    note = f"{seconds:.0f} s, of which the solver {tagger.history_[-1]['seconds']:.0f} s, to a {tagger.gap_:.1%} gap"
-    bench.row("Spanish `testb`", f"F1 {tagging.f1(test[1], tagger.predict(test[0])):.2f}; {note}")
+    parts = ("train", "testa", "testb")
+    train, dev, test = (read_conll(data_path(f"nltk_data/corpora/conll2002/esp.{part}")) for part in parts)
+    bench.row("Spanish entities, encoding", f"{timed(Encoder(MULTILINGUAL).transform, train[0])[1]:.0f} s")
+    fits = [timed(Tagger(encoder=MULTILINGUAL, C=C, forbidden="BIO").fit, *train) for C in (0.1, 0.05, 0.025, 0.0125)]
+    for tagger, seconds in (fits[0], max(fits, key=lambda fit: tagging.f1(dev[1], fit[0].predict(dev[0])))):
+        scores = [tagging.f1(Y, tagger.predict(X)) for X, Y in (dev, test)]
+        note = f"testa {scores[0]:.2f}, testb {scores[1]:.2f}; {seconds:.0f} s to a {tagger.gap_:.1%} gap"
+        bench.row(f"Spanish entities, C={tagger.C:g}", note)
 
 
 def dependencies(bench):

@@ -12,7 +12,7 @@ from structsvm.bundled import bundled
 from structsvm.io.atomic import PathLike
 from structsvm.io.letter_data import read_letter_data
 
-__all__ = ["Words", "load_ocr", "load_toy_treebank"]
+__all__ = ["Words", "load_ocr", "load_toy_dependencies", "load_toy_treebank"]
 
 
 @dataclass(frozen=True, repr=False)

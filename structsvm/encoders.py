@@ -86,7 +86,7 @@ class Encoder(TransformerMixin, BaseEstimator):
 
     def _loaded(self) -> Pretrained:
         validate_parameter_constraints(_ALLOWED, self.get_params(), "Encoder")
-        return pretrained(os.fspath(self.model), self.revision, self.n_layers, self.dtype, str(self.device))
+        return pretrained(os.path.expanduser(self.model), self.revision, self.n_layers, self.dtype, str(self.device))
 
     def _compact(self, X: Any) -> list[Array]:
         """Return the vectors in no more precision than they have."""
@@ -124,7 +124,9 @@ class _Cache:
     _AT_ONCE = 64
 
     def __init__(self, folder: Any, model: Pretrained) -> None:
-        self._path = None if folder is None else Path(folder, f"{quick_digest(model.probe.tobytes())}.sqlite")
+        self._path = (
+            None if folder is None else Path(folder, f"{quick_digest(model.probe.tobytes())}.sqlite").expanduser()
+        )
         self._waiting: list[tuple[str, bytes]] = []
 
     def __enter__(self) -> Self:

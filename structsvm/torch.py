@@ -3,19 +3,21 @@
 `scores` has a tensor for each of a structure's blocks, or is just the tensor if there is one block. A tensor is
 
 - `(examples, most rows, columns)`, padded at the end with anything;
+- `(examples, most words, most others, columns)`, padded on both axes, if each word has as many rows, as arcs do;
 - `(all rows, columns)`, with the examples' rows end to end; or
 - one row that all share, in any shape, such as the `(labels, labels)` transitions of a chain.
 
 Or `scores` has, for each example, a list with its own `(rows, columns)` tensor for each block.
 """
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from typing import Any
 
 import numpy as np
 
 from structsvm.arrays import Floats, Ints, len_of, owners
 from structsvm.core.batches import Batch
+from structsvm.core.encoding import inputs_of
 from structsvm.core.given_scores import GivenScores
 from structsvm.core.parts import PartStructure
 from structsvm.core.restrictions import Restrictions
@@ -99,14 +101,29 @@ def _tables(batch: Batch, scores: Any) -> list[tuple[Any, Ints | None]]:
         if table.shape == (n_rows, width) or (width == 1 and table.shape == (n_rows,)):
             found.append((table.reshape(n_rows, width), np.arange(n_rows)))
         elif table.numel() == width:
-            found.append((table.reshape(1, width), None))
+            found.append((table.reshape(1, width), None if index else np.zeros(n_rows, np.int64)))
         elif table.ndim == 3 and (len(table), table.shape[2]) == (len(batch), width) and table.shape[1] >= sizes.max():
             shifts = table.shape[1] * np.arange(len(batch)) - starts[:-1]
             found.append((table.reshape(-1, width), np.arange(n_rows) + shifts.repeat(sizes)))
+        elif (places := _in_grids(batch, sizes, width, table.shape)) is not None:
+            found.append((table.reshape(-1, width), places))
         else:
             shapes = f"{n_rows, width}, or padded {len(batch), int(sizes.max()), width}, or {width} that all rows share"
+            shapes += " (for pairs of words, give each word an axis, and pad both)" * (sizes.max() > 1 and width == 1)
             raise ValueError(f"block {name!r} needs scores of shape {shapes}; got {tuple(table.shape)}")
     return found
+
+
+def _in_grids(batch: Batch, sizes: Ints, width: int, shape: tuple[int, ...]) -> Ints | None:
+    """Return the place of each row in a padded (examples, words, others[, columns]) tensor, if it can be that."""
+    if len(shape) < 3 or shape[3:] not in [(width,), *[()] * (width == 1)] or shape[0] != len(batch):
+        return None
+    lengths = np.array([len(x) if isinstance(x, Sized) else 0 for x in inputs_of(batch.X)])
+    others = sizes // np.maximum(lengths, 1)
+    if (lengths * others != sizes).any() or lengths.max() > shape[1] or others.max() > shape[2]:
+        return None
+    words, rest = np.arange(shape[1])[:, None], np.arange(shape[2])
+    return np.flatnonzero((words < lengths[:, None, None]) & (rest < others[:, None, None]))
 
 
 def _joined(tables: Sequence[Any], sizes: list[int], name: str, width: int) -> Any:

@@ -17,6 +17,7 @@ from structsvm.persistence.model_file import ModelFileError
 _CERTIFICATE = ("certificate", "primal", "dual", "gap", "converged", "n_iter")
 _LEARNED = ("offset_", "radius_", "min_distance_", "error_bound_")
 _OF_THE_RUN = ("callback", "verbose", "n_jobs", "warm_start", "structure")
+_OF_NETWORKS = ("projective", "splitter", "max_iter", "max_time", "random_state")
 _OF_KERNELS = ("gamma", "degree", "coef0", "cache_size")
 
 
@@ -57,6 +58,9 @@ def _manifest(content: dict[str, Any]) -> dict[str, Any]:
     if settings.get("grammar") or structure.get("params", {}).get("grammar"):
         settings["grammar"] = "your own"
     certificate = {name: content["certificate"][name + "_"] for name in _CERTIFICATE}
+    if "network" in content["state"]:
+        hidden += tuple(settings.keys() - _OF_NETWORKS)
+        certificate["converged"] = None
     return {
         "model": {"estimator": content["estimator"], "structure": structure.get("built_in") or structure["class"]},
         "settings": {name: value for name, value in settings.items() if name not in hidden},

@@ -61,6 +61,8 @@ def _log_losses(cases: Iterable[Case], powers: Sequence[float] | Floats) -> Floa
     if not found:
         raise NothingToCalibrateError("there is no predicted part with a known answer to calibrate on")
     right = np.concatenate([each for each, _ in found])
+    if not right.any():
+        raise NothingToCalibrateError("no prediction is right: are the held-out labels spelled as those of training?")
     chances = np.concatenate([each for _, each in found], axis=1).clip(1e-12, 1 - 1e-12)
     targets = (right * len(right) + 1) / (len(right) + 2)  # so that a small set without mistakes proves no certainty
     return -(np.log(chances) @ targets + np.log1p(-chances) @ (1 - targets))

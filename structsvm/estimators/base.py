@@ -75,14 +75,18 @@ class Saveable(BaseEstimator):
             "state": self._state(),
         }
 
-    def _vectors(self) -> Vectors | None:
-        """Return the record of the encoder that the fit had, if any."""
+    def _vector_record(self) -> Any:
+        """Return the `Vectors` of the encoder that the fit had, as plain data; None if it had none."""
         return None
+
+    def _vectors(self) -> Vectors | None:
+        return Vectors.from_state(record) if (record := self._vector_record()) else None
 
     def _locate_encoder(self, encoder: Any) -> Self:
         """After loading, take another location for the encoder, or None. Refuse one that gives other vectors."""
         if (vectors := self._vectors()) is not None:
-            vectors.checked(self.set_params(encoder=encoder or vectors.name).get_params(deep=False)["encoder"])
+            self.set_params(encoder=encoder or vectors.name)
+            self._vector_record()["name"] = vectors.place_after(vectors.checked(encoder or vectors.name))
         elif encoder is not None:
             raise ValueError("the model was trained with no encoder, so it takes none")
         return self

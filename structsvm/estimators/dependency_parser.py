@@ -3,7 +3,7 @@
 import dataclasses
 import re
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, astuple, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -252,8 +252,11 @@ class DependencyParser(Solving, _WithStages):
     def evaluate(self, X: Any, y: Any = None, *, keep_tags: bool = False, from_text: bool = False) -> DependencyScores:
         """Return the scores of the CoNLL 2018 shared task. `from_text` starts from the trees' raw text."""
         trees = _treebank(X, y)
-        if from_text and not all(each.text for each in trees):
-            raise ExampleError([each.text for each in trees].index(None), None, "the sentence has no `# text` line")
+        for example, tree in enumerate(trees if from_text else ()):
+            if not tree.text:
+                raise ExampleError(example, None, "the sentence has no `# text` line")
+            if "".join(tree.text.split()) != "".join("".join(token.form for token in tree.surface()).split()):
+                raise ExampleError(example, None, "its `# text` line does not spell its words")
         parsed = (
             self.predict_text(" ".join(each.text or "" for each in trees))
             if from_text
@@ -264,8 +267,9 @@ class DependencyParser(Solving, _WithStages):
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the labelled attachment score, from 0 to 1."""
         parsed = self.predict(trees := _treebank(X, y))
-        right = [dependency_scores([tree], [guess]).las.n_matched for tree, guess in zip(trees, parsed)]
-        return float((weights := sample_weights(sample_weight, len(trees))) @ right / (weights @ list(map(len, trees))))
+        counts = [astuple(dependency_scores([tree], [guess]).las)[:2] for tree, guess in zip(trees, parsed)]
+        right, total = sample_weights(sample_weight, len(trees)) @ np.array(counts)
+        return float(right / total)
 
     def objective(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the primal objective on some trees. The training set keeps its jackknifed tags, until saved."""

@@ -38,8 +38,8 @@ class WithEncoder(Confident):
     #: The `vectors`, the network's `weights` and the names of its `relations`, as plain data; None without an encoder.
     _network: dict[str, Any] | None = None
 
-    def _vectors(self) -> Vectors | None:
-        return None if self._network is None else Vectors.from_state(self._network["vectors"])
+    def _vector_record(self) -> Any:
+        return self._network and self._network["vectors"]
 
     def _check_goes_with_encoder(self, *unwanted: str) -> None:
         defaults = {field.name: field.default for field in dataclasses.fields(self)}
@@ -150,7 +150,7 @@ class WithEncoder(Confident):
     def _locate_encoder(self, encoder: Any) -> Self:
         super()._locate_encoder(encoder)
         if self._network is not None:
-            self.tagger_.set_params(encoder=self.encoder)
+            self.tagger_._locate_encoder(self.encoder)
         return self
 
     def _state(self) -> dict[str, Any]:

@@ -1,5 +1,7 @@
 """`MulticlassSVM`: the `Multiclass` structure as a scikit-learn classifier."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
@@ -18,6 +20,7 @@ from structsvm.estimators.shaping import Shaping
 from structsvm.pickling import public
 from structsvm.structures.labels import LabelSet
 from structsvm.structures.multiclass import Multiclass
+from structsvm.weights.space import Block
 
 
 @public()
@@ -99,6 +102,17 @@ class MulticlassSVM(Shaping, Solving, FlatClassifier, Confident):
             self.fit_intercept,
             hidden_states=self.hidden_states,
         )
+
+    def _weight_signs(self, blocks: Sequence[Block]) -> Any:
+        """`signs` has the shape of `coef_`. With two classes, the first's best weights are minus the second's."""
+        if self.signs is None:
+            return None
+        n_features, n_classes = blocks[0].n_features - self.fit_intercept, blocks[0].n_columns // self.hidden_states
+        signs, shape = np.asarray(self.signs), (1 if n_classes == 2 else n_classes, n_features)
+        if signs.shape not in (shape, (math.prod(shape),)):
+            raise ValueError(f"signs needs the shape of coef_, which is {shape}; got {signs.shape}")
+        rows = signs.reshape(shape) * ([[-1], [1]] if n_classes == 2 else 1)
+        return np.pad(rows.repeat(self.hidden_states, axis=0).T, [(0, int(self.fit_intercept)), (0, 0)])
 
     def _class_scores(self, X: Any) -> Floats:
         X = self._test_data(X)

@@ -38,7 +38,7 @@ _PRESETS = {"default": "tagged", "lexical": "lexical", "basic": "basic"}
 
 
 class ParsedText(NamedTuple):
-    """A sentence of raw text. Each word has its `(start, end)` in characters. The tree respells quotes."""
+    """A sentence of raw text, with each word's `(start, end)`. The tree spells quotes and brackets as treebanks do."""
 
     words: list[str]
     offsets: list[tuple[int, int]]
@@ -132,6 +132,7 @@ class MaxMarginParser(Solving, _WithTagger):
     def _fit_with_encoder(self, sentences: list[Sentence], trees: Sequence[Any], sample_weight: Any) -> Self:
         self._check_goes_with_encoder(*Parse().get_params())
         (structure := SpanTree()).initialize(sentences, trees)
+        trees = structure.attainable(sentences, trees)
         with self._all_or_nothing():
             vectors = Vectors.learn(self.encoder, [each.words for each in sentences], self.verbose)
             self._tagger = self._new_tagger(*zip(*(each[:2] for each in sentences if each.tags)))
@@ -171,6 +172,9 @@ class MaxMarginParser(Solving, _WithTagger):
         check_is_fitted(self)
         sentences = split_text(text, None, MAX_WORDS)
         trees = self.predict([penn_words(each.words) for each in sentences])
+        for tree in trees:
+            for place in tree.treepositions("leaves"):
+                tree[place] = tree[place].replace("(", "-LRB-").replace(")", "-RRB-")
         return [ParsedText(each.words, each.offsets, tree) for each, tree in zip(sentences, trees)]
 
     @remembered()

@@ -14,7 +14,7 @@ from structsvm.core.problem import Problem
 from structsvm.errors import ExampleError
 from structsvm.estimators import parameters
 from structsvm.weights.penalty import Penalty
-from structsvm.weights.space import n_weights
+from structsvm.weights.space import Block, n_weights
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -23,13 +23,18 @@ class Shaping:
     signs: Any = None
     class_weight: Any = None
 
+    def _weight_signs(self, blocks: Sequence[Block]) -> Any:
+        """Return `signs` in the order of the structure's weights."""
+        return self.signs
+
 
 def penalty_of(estimator: Any, problem: Problem, centre: Any, stiffness: Any) -> Penalty:
     """Return an estimator's penalty in a problem's space, or refuse one that its solver or kernel cannot take."""
     l1, space = getattr(estimator, "l1", 0.0), problem.space
     parameters.check(type(estimator).__name__, l1=l1)
-    signs, structure = _signs(getattr(estimator, "signs", None), problem), type(unwrapped(problem.structure)).__name__
-    sign_name = "signs" if getattr(estimator, "signs", None) is not None else f"the signs of {structure}'s weights"
+    given = estimator._weight_signs(space.blocks) if isinstance(estimator, Shaping) else None
+    signs, structure = _signs(given, problem), type(unwrapped(problem.structure)).__name__
+    sign_name = "signs" if given is not None else f"the signs of {structure}'s weights"
     names = ["l1"] * bool(l1) + [sign_name] * bool(signs.any()) + ["partial_fit"] * (centre is not None)
     obstacles = {
         f"solver={estimator.solver!r}": estimator.solver not in ("marginal_dual", "n_slack"),

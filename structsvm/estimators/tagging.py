@@ -36,7 +36,6 @@ from structsvm.persistence.loading import CERTIFICATE
 from structsvm.pickling import public
 from structsvm.structures.chain import Chain
 from structsvm.structures.chunks import SCHEMES, marking, parse_tag, repaired, spans
-from structsvm.structures.labels import where_known
 from structsvm.structures.segments import Segments
 from structsvm.structures.vector_chain import VectorChain
 
@@ -45,7 +44,7 @@ Function = Callable[[list[Any]], Any]
 _OF_CHAIN = list(Chain().get_params())
 _SAVED_FEATURES = {"default": BUILT_IN, "treebank": TREEBANK, "given": None}
 _FEW_LABELS = 100
-_VECTOR_NORM = 3.0  # about the length of a word's vector, beside indicator features
+_VECTOR_NORM = 4.0  # about the length of a word's vector, beside indicator features; saved models rely on it
 
 
 class Entity(NamedTuple):
@@ -189,7 +188,7 @@ class Tagger(OnStructure):
     def evaluate(self, X: Any, Y: Any, *, strict: bool = False) -> TaggingScores:
         """Return the accuracy, the confusions and, for chunk tags, the precision, recall and F1."""
         X, Y = paired_examples(X, Y)
-        return tagging_scores(*(where_known(each, Y, self.unknown) for each in (Y, self.predict(X))), strict=strict)
+        return tagging_scores(Y, self.predict(X), strict=strict, unknown=self.unknown)
 
     def predict_text(self, text: str, **restrictions: Any) -> list[TaggedText]:
         """Split raw text into sentences and words, and tag them. Offsets count the text's characters."""
@@ -249,9 +248,8 @@ class Tagger(OnStructure):
         rows, scale = vectors.of(self.encoder, X), np.float32(_VECTOR_NORM / np.sqrt(len(vectors.mean)))
         return OnDemand(lambda example: (features[example], rows[example] * scale), range(len(rows)))
 
-    def _vectors(self) -> Vectors | None:
-        state = (self._spec or {}).get("vectors")
-        return None if state is None else Vectors.from_state(state)
+    def _vector_record(self) -> Any:
+        return (self._spec or {}).get("vectors")
 
     def _training_set(self, X: Any, Y: Any) -> tuple[Any, Any]:
         Y, facts = self._survey(X, Y)

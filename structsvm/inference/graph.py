@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import entr, softmax
+from scipy.special import entr, logsumexp, softmax
 
 from structsvm.arrays import Array, Floats, Ints, gather
 from structsvm.inference import polytope
@@ -23,6 +23,9 @@ class Labelled(NamedTuple):
     labels: Ints  # (nodes,)
     bounds: Floats  # (graphs,) upper bounds on the best score
     unproved: Array  # (graphs,) whether a labelling may fall short of the best
+
+
+_LISTED_BITS = 12
 
 
 def best_labels(network: Network, method: str, examples: Ints) -> Labelled:
@@ -66,7 +69,12 @@ def bounds_from(network: Network, messages: Floats, n_sweeps: int) -> Floats:
 
 
 def sum_product(network: Network) -> tuple[Floats, Floats]:
-    """Return the (nodes, K) and (edges, K, K) marginals of `p ~ exp(score)`. They are exact on forests."""
+    """Return the (nodes, K) and (edges, K, K) marginals of `p ~ exp(score)`. Large cyclic graphs get estimates."""
+    if listed := _listed(network):
+        (labels, scores), (first, second) = listed, network.topology.ends.T
+        each = np.eye(network.nodes.shape[1])[labels]
+        weighted = each * softmax(scores)[:, None, None]
+        return weighted.sum(axis=0), np.einsum("yea,yeb->eab", weighted[:, first], each[:, second])
     state = _beliefs(network, summing=True)
     apart = state.beliefs[network.topology.ends] - state.messages
     edges = network.tables[network.table_of] + apart[:, 0, :, None] + apart[:, 1, None, :]
@@ -74,7 +82,9 @@ def sum_product(network: Network) -> tuple[Floats, Floats]:
 
 
 def log_partition(network: Network) -> float:
-    """Return Bethe's estimate for one graph, which is exact on a forest."""
+    """Return Bethe's estimate for one graph, which is exact on a forest. A tiny graph is enumerated."""
+    if listed := _listed(network):
+        return float(logsumexp(listed[1]))
     nodes, edges = sum_product(network)
     entropy = entr(edges).sum() - (np.diff(network.topology.half_starts) - 1) @ entr(nodes).sum(axis=1)
     return float(np.vdot(nodes, network.nodes) + np.vdot(edges, network.tables[network.table_of]) + entropy)
@@ -143,6 +153,16 @@ def trws(network: Network, messages: Floats | None = None, n_rounds: int = _ROUN
         if not len(active := np.flatnonzero(unproved & (before - bounds > _STALLED * (bounds - scores)))):
             break
     return Labelled(labels, np.maximum(bounds, scores), unproved), state
+
+
+def _listed(network: Network) -> tuple[Ints, Floats] | None:
+    """Return every labelling with its score, if there are cycles and few labellings."""
+    (n_nodes, n_labels), (first, second) = network.nodes.shape, network.topology.ends.T
+    if not network.topology.has_cycle.any() or n_nodes > _LISTED_BITS / np.log2(max(n_labels, 2)):
+        return None
+    labels = np.indices([n_labels] * n_nodes).reshape(n_nodes, -1).T
+    edges = network.tables[network.table_of, labels[:, first], labels[:, second]]
+    return labels, network.nodes[np.arange(n_nodes), labels].sum(axis=1) + edges.sum(axis=1)
 
 
 def _beliefs(network: Network, summing: bool) -> Messages:

@@ -5,6 +5,7 @@ Comments, ranges (1-2) and empty nodes (1.1) are not tokens.
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from sys import intern
 from typing import Any, NamedTuple
 
@@ -133,6 +134,8 @@ class ConlluReader(Reader):
             elif len(row) != width:
                 cause = f"expected {width} columns separated by tabs, found {len(row)}; an empty one is '_'"
                 raise self._error(number, cause)
+            elif not words and tuple(map(str.lower, row)) == self._names:
+                continue  # a header, as a spreadsheet writes one
             elif at is None or row[at] == str(len(words) + 1):
                 words[number] = row
             elif not (match := ID.fullmatch(row[at])) or not match[1]:
@@ -149,6 +152,17 @@ class ConlluReader(Reader):
                 field.write(row, value)
             changed[number] = "\t".join(row)
         return [*(changed.get(number, text) for number, text in block), ""]
+
+
+def is_conllu(sample: Iterable[Line], least_columns: int = 2) -> bool:
+    """Say whether one of the first rows is a word's. A title or a header may come before it."""
+    for text in islice((text for _, text in sample if text.strip() and not text.startswith("#")), 3):
+        row = split_row(text)
+        if ID.fullmatch(row[0]) and (
+            len(row) >= least_columns if "\t" in text.strip() else len(row) == 10 and "_" in row
+        ):
+            return True
+    return False
 
 
 def split_row(text: str) -> list[str]:

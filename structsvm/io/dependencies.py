@@ -181,9 +181,12 @@ class DependencyReader(ConlluReader):
         tags, heads, relations = (
             [row[at] for row in words.values()] for at in map(self._names.index, ("upos", "head", "deprel"))
         )
+        advice = ", or to train without it give --partial or partial=True"
         for name, values in (("HEAD", heads), ("DEPREL", relations), ("UPOS", tags))[2 * self._partial :]:
             if "_" in values:
-                raise self._error(lines[values.index("_")], f"the word has no {name}; fill it in")
+                raise self._error(
+                    lines[values.index("_")], f"the word has no {name}; fill it in{advice * (name != 'UPOS')}"
+                )
         numbers: list[Any] = [
             int(each) if each.isascii() and each.isdecimal() else None if each == "_" else each for each in heads
         ]

@@ -87,7 +87,7 @@ class SvmlightReader(Reader):
         self.n_labels = n_labels
         if n_features is not None and not 0 < n_features <= MAX_INDEX + 1:
             raise ValueError(f"n_features must be from 1 to the limit of {MAX_INDEX + 1:,}, found {n_features!r}")
-        self._fixed = n_features is not None
+        self._fixed, self.largest_ignored = n_features is not None, 0
         self.n_features = n_features or 1  # unless fixed, it grows as the file is read
 
     @property
@@ -180,6 +180,7 @@ class SvmlightReader(Reader):
             raise ValueError("a value is outside the range of a float")
         if (largest := max(indices, default=0)) >= self.n_features:
             if self._fixed:
+                self.largest_ignored = max(self.largest_ignored, largest)
                 values = tuple([value for index, value in zip(indices, values) if index < self.n_features])
                 indices = tuple([index for index in indices if index < self.n_features])
             elif largest > MAX_INDEX:

@@ -1,7 +1,7 @@
 """The scores of the CoNLL 2018 shared task on parsing from raw text (Zeman and others 2018)."""
 
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any, NamedTuple
@@ -64,7 +64,7 @@ class _Corpus:
 def dependency_scores(gold: Iterable[Any], predicted: Iterable[Any]) -> DependencyScores:
     """Compare two lists of `Dependencies` that spell the same text, and may split it differently.
 
-    Punctuation counts, and the subtypes of relations do not.
+    Punctuation counts, and the subtypes of relations do not. True heads and relations that are None are left out.
     """
     truth, guess = _Corpus(gold), _Corpus(predicted)
     if truth.text != guess.text:
@@ -75,18 +75,18 @@ def dependency_scores(gold: Iterable[Any], predicted: Iterable[Any]) -> Dependen
     partner = {g: t for t, g in _aligned(truth.words, guess.words)}
     pairs, heads = [(truth.words[t], guess.words[g]) for g, t in partner.items()], partner | {_ROOT: _ROOT}
     attached = [(a, b) for a, b in pairs if b.head in heads and a.head == heads[b.head]]
-    counts = (
-        len(pairs),
-        sum(a.tag == b.tag for a, b in pairs),
-        len(attached),
-        sum(a.relation == b.relation for a, b in attached),
-    )
+
+    def matches(right: Iterable[_Word], is_known: Callable[[_Word], bool]) -> Matches:
+        n_left_out = sum(not is_known(a) for a, _ in pairs)
+        return Matches(sum(map(is_known, right)), sum(map(is_known, truth.words)), len(guess.words) - n_left_out)
+
     return DependencyScores(
-        *(
-            Matches(len(a & b), len(a), len(b))
-            for a, b in [(truth.tokens, guess.tokens), (truth.sentences, guess.sentences)]
-        ),
-        *(Matches(count, len(truth.words), len(guess.words)) for count in counts),
+        Matches(len(truth.tokens & guess.tokens), len(truth.tokens), len(guess.tokens)),
+        Matches(len(truth.sentences & guess.sentences), len(truth.sentences), len(guess.sentences)),
+        Matches(len(pairs), len(truth.words), len(guess.words)),
+        Matches(sum(a.tag == b.tag for a, b in pairs), len(truth.words), len(guess.words)),
+        matches((a for a, _ in attached), lambda word: word.head is not None),
+        matches((a for a, b in attached if a.relation == b.relation), lambda a: None not in (a.head, a.relation)),
     )
 
 

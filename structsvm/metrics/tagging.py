@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from structsvm.metrics.rates import percent
 from structsvm.structures.chunks import Rules, Tag, find_chunks, parse_tag, scheme_of
-from structsvm.structures.labels import warn_of_twins
+from structsvm.structures.labels import is_choice, warn_of_twins
 
 
 @dataclass(frozen=True)
@@ -69,35 +69,37 @@ class TaggingScores:
 
 
 def tagging_scores(
-    gold: Iterable[Iterable[Any]], predicted: Iterable[Iterable[Any]], *, strict: bool = False
+    gold: Iterable[Iterable[Any]], predicted: Iterable[Iterable[Any]], *, strict: bool = False, unknown: Any = None
 ) -> TaggingScores:
     """Score each predicted sequence of labels against the gold one in the same position.
 
     Chunks follow conlleval's rules. With `strict`, an ill-formed chunk is no chunk: the scheme is IOB2, IOE2 or
-    BIOES, by the letters that the labels have.
+    BIOES, by the letters that the labels have. Tokens whose gold label is `unknown` are left out, and only sequences
+    without any count for chunks and for `sequence_accuracy`.
     """
     truths, guesses = _sequences(gold, "gold"), _sequences(predicted, "predicted")
     if len(truths) != len(guesses):
         raise ValueError(f"the numbers of sequences differ: {len(truths):,} gold and {len(guesses):,} predicted")
-    pairs = Counter[tuple[Any, Any]]()
+    pairs, whole = Counter[tuple[Any, Any]](), []
     for index, (truth, guess) in enumerate(zip(truths, guesses)):
         if len(truth) != len(guess):
             raise ValueError(f"sequence {index} has {len(truth)} gold labels and {len(guess)} predicted ones")
-        pairs.update(zip(truth, guess))
+        pairs.update(known := [pair for pair in zip(truth, guess) if not is_choice(pair[0], unknown)])
+        whole += [(truth, guess)] * (len(known) == len(truth))
     if not pairs:
         raise ValueError("there are no labels to score")
 
     by_label = _matches_by_label(pairs)
     rules, by_type, chunks = None, {}, None
-    if tags := _chunk_tags(by_label, strict):
+    if whole and (tags := _chunk_tags(by_label, strict)):
         rules = scheme_of(tags.values()) if strict else "conlleval"
-        by_type = _matches_by_type(truths, guesses, tags, rules)
+        by_type = _matches_by_type(whole, tags, rules)
         chunks = _total(by_type.values())
     return TaggingScores(
         n_tokens=pairs.total(),
         n_sequences=len(truths),
         token_accuracy=_total(by_label.values()).recall,
-        sequence_accuracy=percent(sum(truth == guess for truth, guess in zip(truths, guesses)), len(truths)),
+        sequence_accuracy=percent(sum(truth == guess for truth, guess in whole), len(whole)),
         rules=rules,
         chunks=chunks,
         by_type=by_type,
@@ -153,10 +155,10 @@ def _matches_by_label(pairs: Counter[tuple[Any, Any]]) -> dict[Any, Matches]:
 
 
 def _matches_by_type(
-    truths: list[list[Any]], guesses: list[list[Any]], tags: dict[Any, Tag], rules: Rules
+    pairs: list[tuple[list[Any], list[Any]]], tags: dict[Any, Tag], rules: Rules
 ) -> dict[str, Matches]:
     matched, gold, predicted = Counter[str](), Counter[str](), Counter[str]()
-    for pair in zip(truths, guesses):
+    for pair in pairs:
         truth, guess = (set(find_chunks([tags[label] for label in labels], rules)) for labels in pair)
         for counter, chunks in ((matched, truth & guess), (gold, truth), (predicted, guess)):
             counter.update(chunk.label for chunk in chunks)

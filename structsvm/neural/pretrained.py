@@ -107,6 +107,8 @@ class Pretrained:
 def pretrained(name: str, *options: Any) -> Pretrained:
     """The last two models stay in memory. A folder is read again if its files change."""
     require("torch", "transformers")
+    if not os.path.isdir(name) and (os.path.isabs(name) or name.startswith(".") or name.count("/") > 1):
+        raise ValueError(f"cannot load the encoder {name!r}: there is no such folder.")
     files = sorted(Path(name).iterdir()) if os.path.isdir(name) else []
     return _loaded(tuple((str(each.resolve()), each.stat().st_mtime_ns) for each in files), name, *options)
 

@@ -36,7 +36,7 @@ class Vectors(NamedTuple):
             raise ValueError("every example is empty: there are no words to learn from")
         spread = sample.std(axis=0)
         spread = np.maximum(spread, 0.01 * spread.mean()) if spread.any() else spread + 1
-        name = os.fspath(encoder.model) if model.revision else os.path.abspath(encoder.model)
+        name = os.fspath(encoder.model) if model.revision else _folder(encoder)
         return cls(name, model.revision, model.n_layers, model.dtype, model.probe, sample.mean(axis=0), spread)
 
     @classmethod
@@ -71,12 +71,20 @@ class Vectors(NamedTuple):
             )
         return encoder
 
+    def place_after(self, encoder: Encoder) -> str:
+        """Return where to look for the encoder from now on. A name on the Hub stays, as it holds on any machine."""
+        return _folder(encoder) if self.revision is None and os.path.isdir(_folder(encoder)) else self.name
+
     def of(self, encoder: Any, sentences: Sequence[Any]) -> Sequence[Array]:
         """Return each sentence's vectors. In training, each dimension had the mean 0 and the variance 1."""
         return OnDemand(self._standard, self.checked(encoder)._compact(sentences))
 
     def _standard(self, vectors: Array) -> Array:
         return (vectors - self.mean) / self.spread
+
+
+def _folder(encoder: Encoder) -> str:
+    return os.path.abspath(os.path.expanduser(encoder.model))
 
 
 def _as_encoder(encoder: Any) -> Encoder:

@@ -1,5 +1,6 @@
 """A parse as its brackets: their probabilities, and the loss when only some are known."""
 
+import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -58,6 +59,14 @@ def met(brackets: Any, tree: Tree) -> list[Bracket]:
     has = {(label, *span) for span, labels in chains_of(tree, tags=True).items() for label in labels}
     has.add((tree.label(), 0, len(tree.leaves())))
     return [each for each in brackets if any(tuple(each) in (own, own[1:], (None, *own[1:])) for own in has)]
+
+
+def warned_of_losses(Y: Sequence[Any], kept: list[Any]) -> list[Any]:
+    """Return the truths that are kept, with a warning if any has lost brackets."""
+    if short := [index for index, (y, some) in enumerate(zip(Y, kept)) if len(some) < len(y)]:
+        cause = f"the grammar cannot make some known brackets of {len(short):,} sentences, so those are not learnt"
+        warnings.warn(f"{cause}; the first is sentence {short[0]}", stacklevel=3)
+    return kept
 
 
 def crossing(known: Any, spans: Any) -> Array:

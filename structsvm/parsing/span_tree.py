@@ -13,7 +13,7 @@ from structsvm.core.dynamic_program import DynamicProgram
 from structsvm.core.restrictions import Restrictions
 from structsvm.inference.cky import span_row
 from structsvm.inference.recurrence import Chart, choose
-from structsvm.parsing.brackets import brackets_of, chains_of, crossing, is_partial, judged
+from structsvm.parsing.brackets import brackets_of, chains_of, crossing, is_partial, judged, warned_of_losses
 from structsvm.parsing.cnf import Bracket, checked_bracket
 from structsvm.parsing.evaluation import weighted_f1
 from structsvm.parsing.induced import ROOT_LABELS
@@ -47,6 +47,22 @@ class SpanTree(DynamicProgram):
         outer = Counter(tree.label() if tree.label() in ROOT_LABELS else None for tree in trees)
         #: The label of the outer bracket that every output gets, if training had one.
         self.root_: str | None = outer.most_common(1)[0][0]
+
+    def attainable(self, X: Sequence[Any], Y: Sequence[Any]) -> list[Any]:
+        """Leave out, with a warning, the known brackets whose labels no tree can have."""
+
+        def kept(pair: tuple[Any, Any]) -> Any:
+            (x, y), some = pair, list[Bracket]()
+            if not is_partial(y):
+                return y
+            if crossing(spans := [checked_bracket(each, self.size(x))[1:] for each in y], spans).any():
+                raise ValueError("some of its brackets cross")
+            for bracket in y:
+                ruled_out = self._ruled_out(self.size(x), [*some, bracket], ())
+                some += [] if ruled_out[span_row(*bracket[-2:])].all() else [bracket]
+            return some
+
+        return warned_of_losses(Y, each_tree(kept, zip(X, Y)))
 
     def blocks(self) -> Sequence[Block]:
         return [Block("spans", 1, len(self.labels_))]

@@ -1,7 +1,6 @@
 """Parsing with a grammar in Chomsky normal form (Taskar, Klein, Collins, Koller and Manning, EMNLP 2004)."""
 
 import functools
-import warnings
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -14,7 +13,7 @@ from structsvm.core.restrictions import Restrictions
 from structsvm.core.structure import CodeNeededError
 from structsvm.inference.cky import END, Rules, best_derivation
 from structsvm.inference.forest import k_best
-from structsvm.parsing.brackets import BracketLoss, crossing, is_partial, met
+from structsvm.parsing.brackets import BracketLoss, crossing, is_partial, met, warned_of_losses
 from structsvm.parsing.candidates import CandidateFilter
 from structsvm.parsing.cnf import CNF, Bracket, with_lexical_rules
 from structsvm.parsing.evaluation import weighted_f1
@@ -313,10 +312,7 @@ class Parse(ChartSearch):
             met(y, self._cnf.tree(nodes, x.words)) if is_partial(y) else y
             for x, y, nodes in zip(sentences, Y, derivations)
         ]
-        if short := [index for index, (y, some) in enumerate(zip(Y, kept)) if len(some) < len(y)]:
-            cause = f"the grammar cannot make some known brackets of {len(short):,} sentences, so those are not learnt"
-            warnings.warn(f"{cause}; the first is sentence {short[0]}", stacklevel=2)
-        return kept
+        return warned_of_losses(Y, kept)
 
     def _derived(self, sentences: Sequence[Sentence], trees: Sequence[Any]) -> list[Ints]:
         """Brackets are completed by the grammar's own weights, so that their spans get features and candidates."""

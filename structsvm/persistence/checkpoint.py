@@ -82,7 +82,9 @@ class Checkpoint:
         if (entry := self._entries.get(key)) is None:
             # Only on one thread do fits begin in a fixed order, so that the first must be known.
             if self._unconfirmed and threading.current_thread() is self._thread:
-                raise ValueError(f"{self.path} is a checkpoint for other data or features. {_ADVICE}")
+                raise ValueError(
+                    f"{self.path} is a checkpoint for other data or features, or another penalty. {_ADVICE}"
+                )
             return None
         self._unconfirmed = False
         try:

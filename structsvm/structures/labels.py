@@ -3,7 +3,7 @@
 import unicodedata
 import warnings
 from collections.abc import Hashable, Iterable, Sequence
-from itertools import chain, compress, pairwise, repeat
+from itertools import chain, pairwise, repeat
 from typing import Any
 
 import numpy as np
@@ -145,12 +145,6 @@ def verdicts(truths: Iterable[Any], guesses: Iterable[Any], unknown: Any) -> lis
         None if truth is None or not (members := _members(truth, unknown)) else guess in members
         for truth, guess in zip(truths, guesses)
     ]
-
-
-def where_known(rows: Sequence[Sequence[Any]], Y: Sequence[Sequence[Any]], unknown: Any) -> list[list[Any]]:
-    """Keep each row's items at the positions where `Y` has one known label."""
-    kept = ([not is_choice(label, unknown) for label in y] for y in Y)
-    return [list(compress(row, each)) if len(row) == len(each) else list(row) for row, each in zip(rows, kept)]
 
 
 def is_choice(label: Any, unknown: Any) -> bool:

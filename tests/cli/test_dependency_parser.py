@@ -158,3 +158,20 @@ def test_the_picture_keeps_text_as_text_and_marks_mistakes():
     ax = plot.dependencies(Dependencies(truth.words, ["X", "Z"], truth.heads, truth.relations), truth)
     assert [text.get_text() for text in ax.texts if text.get_color() == "#d62728"] == ["Z"]
     assert not any(text.get_parse_math() for text in ax.texts)
+
+
+def test_a_header_row_is_skipped_and_a_title_is_named(saved, succeeds, refused):
+    header = "ID\tFORM\tLEMMA\tUPOS\tXPOS\tFEATS\tHEAD\tDEPREL\tDEPS\tMISC\n"
+    assert succeeds("predict model a", a=header + rows(2, 0)) == header + succeeds("predict model b", b=rows(2, 0))
+    assert "line 1" in refused("predict model c", c="My treebank\n" + rows(2, 0))
+
+
+def test_text_that_is_not_what_it_claims_is_named(saved, refused):
+    assert "leave out --text" in refused("predict model a --text", a=ODD)
+    assert "line 4: its `# text` line does not" in refused("evaluate model b --text", b=ODD.replace("= Vino", "= Fue"))
+
+
+def test_an_earlier_confidence_is_not_kept(saved, succeeds):
+    sure = succeeds("predict model a --confidence", a=ODD)
+    assert succeeds("predict model b", b=sure) == succeeds("predict model a")
+    assert succeeds("predict model b --confidence") == sure

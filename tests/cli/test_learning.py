@@ -52,7 +52,7 @@ def test_a_tagger_goes_on_from_a_model(succeeds, refused):
 
 
 @pytest.mark.parametrize("options", ["", "--hidden-states 2 --l1 0.01", "--class-weight balanced", "--unknown ?"])
-def test_a_classifier(succeeds, options):
+def test_a_classifier(succeeds, refused, options):
     succeeds(
         f"train classifier t.csv -o model -C 9 --dev d.csv {options}",
         **{"t.csv": TABLE + "1,1,?\n" * ("?" in options), "d.csv": TABLE},
@@ -62,11 +62,14 @@ def test_a_classifier(succeeds, options):
     assert json.loads(succeeds("evaluate model t.csv --json")) == json.loads(succeeds("evaluate model d.csv --json"))
     succeeds("train classifier m.csv -o next --from model", **{"m.csv": "a,b,kind\n-5,-5,4\n"})
     assert load("next").classes_.tolist() == [1, 2, 3, 4] and succeeds("inspect next")
+    assert "be a number" in refused("train classifier m.csv -o named --from model", **{"m.csv": TABLE + "5,5,new\n"})
 
 
 def test_refusals(succeeds, refused):
     succeeds("train one-class t.csv -o model", **{"t.csv": TABLE})
     assert "gives no probabilities" in refused("predict model t.csv --confidence")
+    succeeds("train classifier a.svm -o numbered", **{"a.svm": "1 1:1\n-1 2:1\n"})
+    assert "the index 5" in refused("train classifier b.svm -o next --from numbered", **{"b.svm": "1 5:2\n"})
     assert "LABEL=WEIGHT" in refused("train classifier t.csv -o other --class-weight 1:2x")
     assert "the label 'x'" in refused("train classifier t.csv -o other --class-weight x=2")
     assert "--l1 does not go with --code" in refused("train classifier t.csv -o other --l1 1 --code all_pairs")

@@ -22,6 +22,7 @@ TREES = [list("abc"), list("bca"), list("cabb")], [[2, 0, 2], [0, 1, 2], [3, 3, 
 CASES = {
     "chain": (Chain(), X, Y),
     "graph": (Graph(), [(x, [(0, t) for t in range(1, len(x))]) for x in X], Y),
+    "cycles": (Graph(inference="exact"), [(x, list(itertools.combinations(range(len(x)), 2))) for x in X], Y),
     "own": (SecondOrder([0, 1, 2]), [x for x in X if len(x) > 1], [y for y in Y if len(y) > 1]),
     "classes": (Multiclass(), ROWS, CLASSES),
     "code": (OutputCode("all_pairs"), ROWS, CLASSES),
@@ -83,7 +84,7 @@ def test_letters_are_calibrated(ocr):
 @pytest.mark.parametrize("options", [{}, {"forbidden": "BIO"}, {"segments": True}])
 def test_an_entitys_probability_is_that_of_just_its_chunk(options):
     words, tags = [["a", "b", "c", "a"], ["c", "a", "b", "b"]], [["B-X", "I-X", "O", "B-Y"], ["O", "B-X", "I-X", "I-X"]]
-    tagger = Tagger(**options).fit(words, tags).calibrate(words, tags[::-1])
+    tagger = Tagger(**options).fit(words, tags).calibrate(words, tags[:1] * 2)
     listed, chances = zip(*tagger.k_best(words[0], 999, probabilities=True))
     (found,) = tagger.entities(words[:1], confidence=True)
     assert found
@@ -114,3 +115,8 @@ def test_reliability():
     assert found.counts.tolist() == [1, 1, 2] and found.error == pytest.approx((0.05 + 0.85 + 0.95) / 4)
     with pytest.raises(ValueError, match="from 0 to 1"):
         reliability([1.5], [True])
+
+
+def test_labels_of_another_kind_calibrate_nothing():
+    with pytest.raises(ValueError, match="no prediction is right"):
+        StructuredSVM(Chain()).fit(X, Y).calibrate(X, [list(map(str, y)) for y in Y])

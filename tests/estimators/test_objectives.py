@@ -206,3 +206,15 @@ def test_a_warm_start_keeps_its_dual_though_the_vocabulary_grew():
     dual, cold = model.dual_, Tagger(tol=1e-3).fit(words, tags)
     assert model.fit(words[::-1], tags[::-1]).history_[0]["dual"] >= dual and model.n_iter_ < cold.n_iter_
     assert max(model.dual_, cold.dual_) <= min(model.primal_, cold.primal_)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_classifiers_signs_have_the_shape_of_its_weights(n_classes):
+    rows, y = np.concatenate(X), np.concatenate(Y) % n_classes
+    signs = -np.sign(MulticlassSVM().fit(rows, y).coef_) * [1, 0, 0]
+    model, w = MulticlassSVM(signs=signs, tol=1e-6).fit(rows, y), cp.Variable((4, n_classes))
+    scores, coef = np.c_[rows, np.ones(len(y))] @ w, (w[:3, 1:] - w[:3, :1] if n_classes == 2 else w[:3]).T
+    slack = cp.sum(cp.max(scores + 1 - np.eye(n_classes)[y], axis=1)) - cp.sum(scores[np.arange(len(y)), y])
+    best = cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + slack), [cp.multiply(signs, coef) >= 0]).solve("CLARABEL")
+    assert_agrees(model, best)
+    assert (model.coef_ * signs >= 0).all()

@@ -164,6 +164,9 @@ def test_a_dependency_parser_takes_some_heads():
         tree.heads[::2] = [None] * len(tree.heads[::2])
     assert_never_rises(parser := DependencyParser(False, splitter=False).fit(trees[:100]))
     assert parser.evaluate(trees[200:]).uas.f1 > 75
+    for tree in (own := parser.predict(trees[200:220])):
+        tree.heads[0] = tree.relations[-1] = None
+    assert parser.score(own) == 1 and parser.evaluate(own).uas.n_gold == sum(map(len, own)) - 20
 
 
 @pytest.mark.parametrize("labelled", [True, False])

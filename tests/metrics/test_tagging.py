@@ -69,3 +69,10 @@ def test_a_slip_among_chunk_tags_is_reported():
 def test_faults(gold, predicted, message):
     with pytest.raises((TypeError, ValueError), match=message):
         tagging_scores(gold, predicted)
+
+
+def test_unknown_labels_are_left_out_and_join_no_chunks():
+    gold, predicted = [["?", "B-X"], ["B-X", "O"]], [["B-X", "I-X"], ["B-X", "O"]]
+    scores = tagging_scores(gold, predicted, unknown="?")
+    assert (scores.n_tokens, round(scores.token_accuracy), scores.chunks.n_gold, scores.chunks.f1) == (3, 67, 1, 100)
+    assert tagging_scores(gold[:1], predicted[:1], unknown="?").chunks is None

@@ -75,7 +75,7 @@ def test_no_code_of_a_model_runs(tiny_encoder, tmp_path):
 def test_mistakes_are_named(tiny_encoder, tmp_path):
     with pytest.raises(ValueError, match="has only 3 layers"):
         Encoder(tiny_encoder, n_layers=4).fit()
-    with pytest.raises(ValueError, match="give a folder with the model"):
+    with pytest.raises(ValueError, match="no such folder"):
         Encoder(tmp_path / "absent").fit()
     with pytest.raises((TypeError, ValueError), match="example 0"):
         Encoder(tiny_encoder).transform(["the cat sat"])

@@ -103,6 +103,8 @@ def test_a_model_finds_its_encoder_elsewhere_and_refuses_another(model, tiny_enc
     moved = shutil.copytree(tiny_encoder, tmp_path / "moved")
     for again in (load(path), load(path, encoder=moved), pickle.loads(pickle.dumps(model))):
         assert again.predict(WORDS) == model.predict(WORDS)
+    load(path, encoder=moved).save(tmp_path / "again")
+    assert getattr(again := load(tmp_path / "again"), "tagger_", again).encoder == again.encoder == str(moved)
     with pytest.raises(ValueError, match="gives other vectors"):
         load(path, encoder=tiny.encoder(tmp_path / "other", seed=1))
     with pytest.raises(ValueError, match="encoder=FOLDER"):
@@ -137,3 +139,17 @@ def test_the_commands(task, tiny_encoder, tmp_path, monkeypatch, capsys):
     assert main(["evaluate", "model", "train"]) == 2 and "--encoder FOLDER" in capsys.readouterr().err
     assert json.loads(run("evaluate model train --json --encoder moved"))
     assert run("predict model text --text --encoder moved --k-best 2 --confidence").count("sleeps") >= 2
+
+
+def test_some_brackets(tiny_encoder):
+    words, parser = [tree.leaves() for tree in TREES[:11]], MaxMarginParser(encoder=tiny_encoder)
+    with pytest.raises(ValueError, match="tree 10: some of its brackets cross"):
+        parser.fit(words, [*TREES[:10], [(0, 2), (1, 3)]])
+    with pytest.warns(UserWarning, match="the first is sentence 10"):
+        parser.fit(words, [*TREES[:10], [("ZZ", 0, 1), ("VP", 1, 3)]])
+    assert ("VP", 1, 3) in parser.predict_confidence(words[10:])[0].parts
+
+
+def test_a_tree_of_raw_text_can_be_printed_and_read(parser):
+    (found,) = parser.predict_text("He (Bob) left.")
+    assert type(found.tree).fromstring(str(found.tree)).leaves() == ["He", "-LRB-", "Bob", "-RRB-", "left", "."]

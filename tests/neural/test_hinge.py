@@ -167,3 +167,18 @@ def test_decoding_obeys_restrictions():
 def test_mistakes_are_named(nodes, labels, message):
     with pytest.raises(ValueError, match=message):
         hinge_loss(Chain(labels=range(3)), WORDS[:1], [labels], [nodes, torch.zeros(3, 3)])
+
+
+def test_arcs_may_be_padded_on_both_axes():
+    Y, scores = (
+        examples_of(lambda x: dependency_trees(len(x), True), WORDS)[1],
+        random_scores("x", lambda _: [(4, 5, 7)], 0)[0][0],
+    )
+    own = [[table[: len(x), : len(x) + 1].reshape(-1)] for table, x in zip(scores, WORDS)]
+    assert decode(DependencyTree(), WORDS, scores) == decode(DependencyTree(), WORDS, own)
+    found, expected = (hinge_loss(DependencyTree(), WORDS, Y, each, "none") for each in (scores[..., None], own))
+    assert_same_with_gradients(found, expected, [scores])
+
+
+def test_tokens_may_share_their_scores():
+    assert decode(Chain(labels="cab"), ["xyz", "xy"], [torch.arange(3.0), torch.zeros(3, 3)]) == [["b"] * 3, ["b"] * 2]

@@ -16,10 +16,10 @@ from structsvm.cli.tasks import confidence, encoder, mistakes, records, training
 from structsvm.errors import ExampleError
 from structsvm.estimators.dependency_parser import DependencyParser
 from structsvm.estimators.splitting import split_text
-from structsvm.io.conllu import ID, split_row
+from structsvm.io.conllu import is_conllu
 from structsvm.io.dependencies import Dependencies, DependencyReader, read_dependencies
 from structsvm.io.messages import ENCODINGS, FormatError
-from structsvm.io.reader import Line, peek
+from structsvm.io.reader import peek
 from structsvm.io.text import read_lines
 from structsvm.metrics.dependencies import dependency_scores
 from structsvm.parsing.sentence_files import sentences_in
@@ -27,6 +27,7 @@ from structsvm.persistence.input_spec import DEPENDENCY_PARSER, InputSpec
 from structsvm.structures.heads import check_lengths
 
 _BATCH = 2048
+_OUR_COMMENT = re.compile(r"# (rank|confidence) = [\d.e-]+")
 _NAMES = {"upos": "UPOS", "uas": "UAS", "las": "LAS"}
 
 
@@ -34,7 +35,10 @@ def train(args: argparse.Namespace) -> None:
     refuse(args, ("scheduler",), "is not for a dependency parser, which trains on one machine")
     settings = training.solver_settings(args) | training.given(args, "projective", "n_candidates")
     settings |= encoder.for_training(args, convex=False)
-    trees, dev = _read(args.files, args, args.partial), None if args.dev is None else _read([args.dev], args)
+    trees, dev = (
+        _read(args.files, args, args.partial),
+        None if args.dev is None else _read([args.dev], args, args.partial),
+    )
     first = zip(trees[0].words, trees[0].tags or (), trees[0].heads or (), trees[0].relations or ())
     sample = " | ".join(f"{word} -> {' '.join(map(str, labels))}" for word, *labels in islice(first, 5))
     names = ", ".join(sorted(set(ENCODINGS.values())))
@@ -133,7 +137,8 @@ def _inputs(model: DependencyParser, args: argparse.Namespace, tail: list[str]) 
         yield from split_text(records.read_text(args), model._splitter)
         return
     sample, lines = peek(read_lines(args.file, args.encoding))
-    if _is_conllu(sample):
+    if is_conllu(sample):
+        lines = ((number, _without_confidence(text)) for number, text in lines if not _OUR_COMMENT.fullmatch(text))
         yield from (reader := DependencyReader(args.file, lines, False, False, args.skip_bad)).sentences()
         tail.append(reader.tail)
         return
@@ -142,19 +147,16 @@ def _inputs(model: DependencyParser, args: argparse.Namespace, tail: list[str]) 
             yield Dependencies(*map(list, zip(*tokens))) if args.tagged or args.keep_tags else Dependencies(tokens)  # type: ignore[arg-type]
 
 
+def _without_confidence(line: str) -> str:
+    """What an earlier `predict` was sure of does not hold for the new tree."""
+    return re.sub(r"\|Confidence=[\d.]+$", "", re.sub(r"\tConfidence=[\d.]+$", "\t_", line))
+
+
 def _check_length(n_words: int) -> None:
     try:
         check_lengths([range(n_words)], 0)
     except ExampleError as error:
         raise ValueError(error.cause) from None
-
-
-def _is_conllu(sample: list[Line]) -> bool:
-    for _, text in sample:
-        if text.strip() and not text.startswith("#"):
-            row = split_row(text)
-            return bool(ID.fullmatch(row[0])) and ("\t" in text.strip() or (len(row) == 10 and "_" in row))
-    return False
 
 
 @contextlib.contextmanager

@@ -49,6 +49,8 @@ class Examples:
         """Numbered classes are integers, as the readers return them, unless those that they are `like` are text."""
         Y, as_text = [item.labels for item in self.items], like is not None and all(isinstance(y, str) for y in like)
         known = (label for label in chain.from_iterable(Y) if label != unknown)
+        if like is not None:  # the model's numbers stay numbers beside any new name
+            known = (label for label in known if as_integers([label]))
         if self.reader.format in ("svmlight", "table") and not as_text and (integers := as_integers(known)):
             return [[integers.get(label, label) for label in y] for y in Y]
         return Y

@@ -65,6 +65,8 @@ def _from_earlier(settings: dict[str, Any], args: argparse.Namespace) -> None:
     examples = labeller.labelled(inputs.read_all(args.files, args))
     training.announce(args, f"Training on {len(examples.items):,} more examples")
     y = _targets(model, examples, args)
+    if y.dtype.kind == "U" and not all(isinstance(label, str) for label in model.structure_.labels_):
+        raise ValueError(f"the classes of {args.earlier} are numbers, so a new one must be a number too")
     model.set_params(**settings | training.class_weight(args, y.ravel().tolist()))
     _train(model, (inputs.X(examples), y), examples, inputs, args)
 

@@ -57,7 +57,12 @@ class Inputs:
         return examples
 
     def read_all(self, paths: list[str], args: argparse.Namespace) -> Examples:
+        """Read more examples to train on."""
         first, *others = (self.read(path, args) for path in paths)
+        for reader in (each.reader for each in (first, *others)):
+            if index := getattr(reader, "largest_ignored", 0):
+                cause = f"it has the index {index}, but the model's numbered features cannot grow: train afresh"
+                raise FormatError(reader.path, None, cause)
         return Examples(first.reader, [item for each in (first, *others) for item in each.items])
 
     def X(self, examples: Examples) -> Any:

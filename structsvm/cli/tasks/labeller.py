@@ -4,6 +4,7 @@ import argparse
 import json
 import sys
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any
 
 from structsvm.cli.options import refuse
@@ -18,7 +19,6 @@ from structsvm.io.svmlight import NO_LABELS, SvmlightReader
 from structsvm.io.table import as_integers
 from structsvm.metrics.tagging import tagging_scores
 from structsvm.persistence.input_spec import BUILT_IN, CLASSIFIER, ONE_CLASS, OWN, TAGGER, TREEBANK, InputSpec
-from structsvm.structures.labels import where_known
 
 _BATCH = 4096  # tokens or rows
 
@@ -71,7 +71,7 @@ class Labeller:
         if self.is_multi_label:
             return "micro F1", scores.of_sets(self.truths(examples), predicted)["micro_f1"]
         truths, unknown = self.truths(examples), getattr(self.model.structure_, "unknown", None)
-        found = tagging_scores(*(where_known(each, truths, unknown) for each in (truths, predicted)))
+        found = tagging_scores(truths, predicted, unknown=unknown)
         return ("F1", found.chunks.f1) if found.chunks and kind == TAGGER else ("accuracy", found.token_accuracy)
 
 
@@ -129,18 +129,20 @@ def evaluate(model: Any, spec: InputSpec, args: argparse.Namespace) -> None:
         gold += _verdicts(examples, truths, args.inliers) if spec.kind == ONE_CLASS else truths
         predicted += labeller.label(examples)
         items += examples.items
-    words = list(map(labeller.words, items)) if spec.kind == TAGGER else gold
-    if (unknown := getattr(getattr(model, "structure_", None), "unknown", None)) is not None:
-        words, gold, predicted = [where_known(each, gold, unknown) for each in (words, gold, predicted)]
+    unknown = getattr(getattr(model, "structure_", None), "unknown", None)
     if spec.kind == TAGGER:
-        result = tagging_scores(gold, predicted, strict=args.strict).as_dict()
-        result["unknown_words"] = mistakes.on_unknown_words(words, gold, predicted, labeller.model.vocabulary_)
+        result = tagging_scores(gold, predicted, strict=args.strict, unknown=unknown).as_dict()
+        words, vocabulary = list(map(labeller.words, items)), labeller.model.vocabulary_
+        result["unknown_words"] = mistakes.on_unknown_words(words, gold, predicted, vocabulary, unknown)
         if args.errors:
             places = [{"file": item.path, "line": item.line} for item in items]
-            result |= mistakes.first_of(map(mistakes.of_labels, places, words, gold, predicted), args.errors)
+            described = map(mistakes.of_labels, places, words, gold, predicted, repeat(unknown))
+            result |= mistakes.first_of(described, args.errors)
     else:
+        if not (known := [pair for pair in zip(gold, predicted) if pair[0] != [unknown]]):
+            raise ValueError("every label is unknown, so there is nothing to score")
         of_kind = scores.of_sets if labeller.is_multi_label else scores.of_classes
-        result = (scores.of_outliers if spec.kind == ONE_CLASS else of_kind)(*_not_empty(gold, predicted))
+        result = (scores.of_outliers if spec.kind == ONE_CLASS else of_kind)(*map(list, zip(*known)))
     if args.json:
         print(json.dumps(result, indent=2))
     else:
@@ -177,12 +179,6 @@ def labeller_of(model: Any, spec: InputSpec, args: argparse.Namespace) -> Labell
     tagger = encoder.locate(Tagger._of(model, spec, features, extra), args)
     inputs = Inputs.for_model(model, spec, of_words=tagger.features != "given")
     return Labeller(tagger, inputs, forbidden_by(args, tagger.labels_))
-
-
-def _not_empty(gold: list[Any], predicted: list[Any]) -> list[list[Any]]:
-    if not any(gold):
-        raise ValueError("every label is unknown, so there is nothing to score")
-    return [list(filter(None, each)) for each in (gold, predicted)]
 
 
 def _verdicts(examples: Examples, truths: list[Any], inliers: list[str] | None) -> list[Any]:

@@ -14,19 +14,22 @@ _CONTEXT = 4  # words on each side of a wrong label
 
 
 def on_unknown_words(
-    words: Sequences, gold: Sequences, predicted: Sequences, vocabulary: Collection[str] | None
+    words: Sequences, gold: Sequences, predicted: Sequences, vocabulary: Collection[str] | None, mark: Any = None
 ) -> dict[str, Any] | None:
     """Return the accuracy on the words that training never saw; None if the model does not know which those are."""
     if vocabulary is None:
         return None
     tokens = zip(*map(chain.from_iterable, (words, gold, predicted)))
-    right = [truth == guess for word, truth, guess in tokens if word not in vocabulary]
+    right = [truth == guess for word, truth, guess in tokens if word not in vocabulary and truth != mark]
     return {"n_tokens": len(right), "accuracy": percent(sum(right), len(right))}
 
 
-def of_labels(place: dict[str, Any], words: Sequence[str], gold: Sequence[str], predicted: Sequence[str]) -> Any:
-    """Describe a tagged sentence, unless it is right."""
-    return None if gold == predicted else place | {"words": words, "gold": gold, "predicted": predicted}
+def of_labels(
+    place: dict[str, Any], words: Sequence[str], gold: Sequence[str], predicted: Sequence[str], mark: Any = None
+) -> Any:
+    """Describe a tagged sentence, unless it is right wherever the truth is not the `mark` for unknown."""
+    right = all(truth in (guess, mark) for truth, guess in zip(gold, predicted))
+    return None if right else place | {"words": words, "gold": gold, "predicted": predicted}
 
 
 def of_brackets(place: dict[str, Any], words: Sequence[str], gold: Iterable[Any], predicted: Iterable[Any]) -> Any:
