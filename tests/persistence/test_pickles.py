@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from structsvm import StructuredSVM
+from structsvm import Dependencies, StructuredSVM
 from structsvm.structures import Chain
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "pickles"
@@ -34,6 +34,8 @@ def assert_same(found, expected):
         assert len(found) == len(expected)
         for pair in zip(found, expected):
             assert_same(*pair)
+    elif isinstance(expected, Dependencies):
+        assert found == expected
     elif np.asarray(expected).dtype.kind == "f":
         np.testing.assert_allclose(found, expected, atol=1e-9)
     else:
