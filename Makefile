@@ -9,7 +9,7 @@ demo: $(VENV)/.has-base
 	$(BIN)/structsvm demo
 
 test: $(VENV)/.has-test
-	$(BIN)/pytest -q -n 2 --dist loadgroup
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadgroup
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .
