@@ -30,13 +30,11 @@ def run(bench):
 def small_model(bench):
     train, (test, gold) = (read(f"conll2000/{part}.txt", conll.chunk_features) for part in ("train", "test"))
     for name, params in (("Chunking", {"C": 0.1}), (f"Chunking, `l1={L1['l1']}`", L1)):
-        ((seconds, model),) = bench.race(
-            lambda p=params: StructuredSVM(Chain(fit_intercept=False), **p).fit(*train), repeats=1
-        )
+        model = StructuredSVM(Chain(fit_intercept=False), **params).fit(*train)
         with tempfile.TemporaryDirectory() as folder:
             model.save(path := Path(folder, "model"))
             size = f"{np.count_nonzero(model.coef_):,} weights, {path.stat().st_size / 1e6:.2f} MB"
-        bench.row(name, f"F1 {f1(gold, model.predict(test)):.2f}, {size}, {seconds:.3g} s")
+        bench.row(name, f"F1 {f1(gold, model.predict(test)):.2f}, {size}")
 
 
 def hidden_labels(bench):

@@ -5,6 +5,7 @@ import functools
 import math
 import os
 import threading
+from collections import deque
 from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
 from pathlib import Path
@@ -18,6 +19,8 @@ from structsvm.neural.pieces import pieces_of
 _LEAST_HALVED = 512  # dimensions: on a smaller model, half precision gains no speed
 _PROBE = ("Zoë", "did", "n't", "sell", "-LRB-", "42", "-RRB-", "old", "Ships", "en", "el", "港", ".")  # never change it
 _LONGEST = 512  # pieces in a window, for a model that states no limit or a vast one
+_LOADED: deque[tuple[Any, ...]] = deque(maxlen=2)
+_LOADING = threading.Lock()
 
 
 def require(*packages: str) -> None:
@@ -104,18 +107,21 @@ class Pretrained:
         return found.last_hidden_state.float().cpu().numpy()
 
 
-def pretrained(name: str, *options: Any) -> Pretrained:
+def pretrained(name: str, revision: str | None, n_layers: int | None, dtype: str, device: str) -> Pretrained:
     """The last two models stay in memory. A folder is read again if its files change."""
     require("torch", "transformers")
     if not os.path.isdir(name) and (os.path.isabs(name) or name.startswith(".") or name.count("/") > 1):
         raise ValueError(f"cannot load the encoder {name!r}: there is no such folder.")
     files = sorted(Path(name).iterdir()) if os.path.isdir(name) else []
-    return _loaded(tuple((str(each.resolve()), each.stat().st_mtime_ns) for each in files), name, *options)
-
-
-@functools.lru_cache(maxsize=2)
-def _loaded(files: Any, name: str, *options: Any) -> Pretrained:
-    return Pretrained(name, *options)
+    source = name, [(each.resolve(), each.stat().st_mtime_ns) for each in files], dtype, device
+    with _LOADING:
+        for own, revisions, depths, model in _LOADED:
+            if own == source and revision in revisions and n_layers in depths:
+                return model
+        model = Pretrained(name, revision, n_layers, dtype, device)
+        # A fitted model asks for the same one by its commit and its number of layers.
+        _LOADED.append((source, (revision, model.revision), (n_layers, model.n_layers), model))
+        return model
 
 
 def fastest_dtype(device: str) -> str:

@@ -11,6 +11,7 @@ from structsvm import DependencyParser, MaxMarginParser, StructuredSVM, Tagger, 
 from structsvm.cli import main
 from structsvm.datasets import load_toy_dependencies, load_toy_treebank
 from structsvm.encoders import Encoder
+from structsvm.neural import pretrained
 
 pytestmark = pytest.mark.xdist_group("encoders")
 
@@ -153,3 +154,11 @@ def test_some_brackets(tiny_encoder):
 def test_a_tree_of_raw_text_can_be_printed_and_read(parser):
     (found,) = parser.predict_text("He (Bob) left.")
     assert type(found.tree).fromstring(str(found.tree)).leaves() == ["He", "-LRB-", "Bob", "-RRB-", "left", "."]
+
+
+def test_no_sentence_is_encoded_twice(model, monkeypatch):
+    seen, pieces_of = [], pretrained.pieces_of
+    monkeypatch.setattr(pretrained, "pieces_of", lambda tokenizer, x: seen.append(x) or pieces_of(tokenizer, x))
+    data = {Tagger: (X[:9], Y[:9]), MaxMarginParser: (TREES[:9],), DependencyParser: (HEADS[:9],)}[type(model)]
+    clone(model).fit(*data).predict(WORDS)
+    assert len(seen) == len(set(seen)) >= 14
