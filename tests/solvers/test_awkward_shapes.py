@@ -7,6 +7,7 @@ from sklearn.datasets import load_breast_cancer, load_wine
 from sklearn.preprocessing import scale
 
 from structsvm import MulticlassSVM, StructuredSVM
+from structsvm.solvers.marginal_dual import local_polytope
 from structsvm.structures import Chain, Graph, Multiclass, chain, grid
 
 WINE, CANCER = load_wine(return_X_y=True), load_breast_cancer(return_X_y=True)
@@ -48,3 +49,11 @@ def test_the_dual_value_of_a_grid_rises_early():
     rng, labels = np.random.default_rng(0), (np.add.outer(np.arange(40), np.arange(40)) // 20 % 2)
     model = StructuredSVM(Graph(), 0.1).fit([grid(np.eye(2)[labels] + rng.normal(size=(40, 40, 2)))], [labels])
     assert model.history_[1]["dual"] > 0
+
+
+def test_visiting_a_network_in_runs_reaches_the_optimum(monkeypatch):
+    X, Y = random_chains(0)
+    monkeypatch.setattr(chain, "_LONG", 1)
+    monkeypatch.setattr(local_polytope, "_RUNS", 5)
+    model = StructuredSVM(Chain(), tol=1e-4).fit(X, Y)
+    assert_agrees(model, *solve_qp(X, Y, chain_phi(3), hamming, labellings(3), 1.0))

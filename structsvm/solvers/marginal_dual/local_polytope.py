@@ -38,6 +38,8 @@ _SWEEPS = 4  # over the simplices that are awake, after each whole pass
 _MIN_VISITS = 512  # fewer visits in a call would cost less than the call
 _STATES_PER_CALL = 1 << 20  # so that Ctrl-C gets through
 _FEW_WEIGHTS = 1 << 15
+_PASSES_PER_LATEST = 4  # on a network a certificate is dear, and the average's is mostly the better one
+_RUNS, _LONGEST_RUN = 4096, 32  # a sweep has at least this many runs, to stay random
 
 
 class PolytopePoint(NamedTuple):
@@ -70,14 +72,15 @@ class PolytopePoint(NamedTuple):
 
 def solve(run: Run, start: Start | None) -> PolytopePoint:
     ascent = Ascent(run, start.state if start is not None and isinstance(start.state, PolytopePoint) else None)
-    run.snapshot, at, dual = ascent.point, ascent.at, 0.0
+    run.snapshot, at, dual, latest = ascent.point, ascent.at, 0.0, None
     if start is not None:
         run.certify_by_messages(start.weights, at.messages)
     last = run.n_iter + newton.passes_before(ascent.shape, run.space)
     while run.n_iter < last:
         run.n_iter += 1
         ascent.sweeps()
-        run.certify_by_messages(ascent.weights.copy(), at.messages)
+        if not len(at.edges) or run.n_iter % _PASSES_PER_LATEST == 1 or run.weights is latest:
+            run.certify_by_messages(latest := ascent.weights.copy(), at.messages)
         run.space.trim(ascent.average.value, ascent.weights)
         run.certify_by_messages(ascent.average.value.copy(), ascent.average_messages.value)
         dual = max(dual, ascent.dual())
@@ -142,10 +145,10 @@ class Ascent:
     def sweeps(self) -> None:
         """Take one whole pass, then sweeps over what is awake, for a budget that grows as the run goes on."""
         run, everything = self.run, np.flatnonzero(self.at.costs)
-        self._sweep(run.rng.permutation(everything), whole=True)
+        self._sweep(self._shuffled(everything), whole=True)
         budget = (_SWEEPS + run.n_iter // 8) * max(len(everything), _MIN_VISITS) * min(1.0, run.n_iter / 8)
         while budget > 0 and not run.out_of_time() and len(awake := np.flatnonzero(self.at.awake)):
-            gap = self._sweep(run.rng.permutation(awake), whole=False)
+            gap = self._sweep(self._shuffled(awake), whole=False)
             budget -= max(len(awake), _MIN_VISITS // 8) + len(self.at.edges) // 8
             if not len(self.at.edges) and gap <= 0.1 * (run.primal - run.dual):
                 return
@@ -173,6 +176,15 @@ class Ascent:
         """If no step follows, the edges' tables, which may be most of the memory, are repaired where they lie."""
         self._repaired(self.weights.copy(), edges := self.at.edges if last else self.at.edges.copy())
         return PolytopePoint(self.at.nodes.copy(), edges, self.at.messages.copy(), self.run.costs)
+
+    def _shuffled(self, items: Ints) -> Ints:
+        """Return the items in random order. In a large network, runs of neighbours stay together, for the cache."""
+        length = min(len(items) // _RUNS, _LONGEST_RUN) if len(self.at.edges) else 1
+        if length <= 1:
+            return self.run.rng.permutation(items)
+        n_whole = len(items) - len(items) % length
+        runs = items[:n_whole].reshape(-1, length)
+        return np.append(runs[self.run.rng.permutation(len(runs))], items[n_whole:])
 
     def _sweep(self, order: Ints, whole: bool) -> float:
         gap, step = 0.0, max(1, _STATES_PER_CALL // self._size)

@@ -14,7 +14,7 @@ from structsvm.core.polytopes import Simplices
 from structsvm.weights.products import DENSE, Pool, add_cell, score_cell, score_columns
 
 NODES, EDGES = range(2)
-_EDGE_STEPS = 6
+_EDGE_STEPS = 3
 _SETTLED = 1e-14
 _CACHED = 2048  # simplices that a sweep may expect to find in the cache
 
@@ -170,23 +170,25 @@ def _step_edge(
         before[n_states + k] = at.messages[edge, 1, k] + penalty * (sides[1, k] - at.nodes[v, k])
     least = np.inf
     for a in range(n_states):
-        for b in range(n_states):
-            state = np.uint64(a * n_states + b)
-            gradient[state] = scores[np.uint64(columns[state])] - before[a] - before[np.uint64(n_states + b)]
         for b in range(n_states if sides[0, a] > 0.0 else 0):
-            least = min(least, gradient[a * n_states + b]) if mass[a * n_states + b] > 0.0 else least
-    size, most, mean = 0, -np.inf, 0.0
-    for a in range(n_states):
-        for b in range(n_states):
             state = np.uint64(a * n_states + b)
-            if gradient[state] >= least:  # as it is for every state with mass
-                states[size], firsts[size], seconds[size] = state, a, b
-                gradient[size], before[size] = gradient[state], mass[state]
-                most, mean = max(most, gradient[size]), mean + mass[state] * gradient[size]
-                size += 1
+            slope = scores[np.uint64(columns[state])] - before[a] - before[np.uint64(n_states + b)]
+            least = min(least, slope if mass[state] > 0.0 else np.inf)
+    size = 0
+    for a in range(n_states):
+        for b in range(n_states):  # with no branch, as it could not be predicted
+            state, place = np.uint64(a * n_states + b), np.uint64(size)
+            slope = scores[np.uint64(columns[state])] - before[a] - before[np.uint64(n_states + b)]
+            states[place], gradient[place] = state, slope
+            size += (slope >= least) | (mass[state] > 0.0)
     at.awake[item] = size > 1
     if size == 1:
         return 0.0
+    most, mean = -np.inf, 0.0
+    for j in range(size):
+        firsts[j], seconds[j] = np.uint32(states[j]) // np.uint32(n_states), np.uint32(states[j]) % np.uint32(n_states)
+        before[j] = mass[np.uint64(states[j])]
+        most, mean = max(most, gradient[j]), mean + before[j] * gradient[j]
 
     for _ in range(_EDGE_STEPS):
         top, source = 0, -1
@@ -231,13 +233,16 @@ def update_messages(ends: Ints, at: Iterate, penalty: float) -> None:
     """Move each multiplier by the residual of its tie, and wake the simplices that it concerns."""
     for edge in range(len(ends)):
         for side in range(2):
-            node = ends[edge, side]
-            for k in range(at.nodes.shape[1]):
-                residual = at.sides[edge, side, k] - at.nodes[node, k]
-                if abs(residual) > _SETTLED:
-                    at.messages[edge, side, k] += penalty * residual
-                    at.pulls[node, k] += penalty * residual
-                    at.awake[node] = at.awake[len(at.nodes) + edge] = True
+            node, moved = ends[edge, side], False
+            messages, pulls, sums, mass = at.messages[edge, side], at.pulls[node], at.sides[edge, side], at.nodes[node]
+            for k in range(len(mass)):
+                unsettled = abs(sums[k] - mass[k]) > _SETTLED
+                change = penalty * (sums[k] - mass[k]) * unsettled
+                messages[k] += change
+                pulls[k] += change
+                moved |= unsettled
+            at.awake[node] |= moved
+            at.awake[len(at.nodes) + edge] |= moved
 
 
 @compiled
