@@ -38,14 +38,17 @@ class Penalty(NamedTuple):
         if self.is_plain:
             return penalty_from_norm(space.squared_norm(weights))
         apart = space.padded(weights) - space.padded(self.centre)
-        return penalty_from_norm(self._squared_norm(apart)) + self.l1 * float(np.abs(weights).sum())
+        return penalty_from_norm(self._inner(apart, apart)) + self.l1 * float(np.abs(weights).sum())
 
     def dual(self, space: Space, expected_loss: float, weights: Floats) -> float:
-        squared_norm = self._squared_norm(weights) if len(self.stiffness) else space.squared_norm(weights)
-        return dual_value(expected_loss, squared_norm - self._squared_norm(self.centre))
+        if not len(self.centre):
+            return dual_value(expected_loss, space.squared_norm(weights))
+        weights, centre = space.padded(weights), space.padded(self.centre)
+        # This is |w|^2 - |centre|^2, in a form that keeps a small move from being lost in rounding.
+        return dual_value(expected_loss, self._inner(weights - centre, weights + centre))
 
-    def _squared_norm(self, vector: Floats) -> float:
-        return float(vector @ (self.stiffness * vector if len(self.stiffness) else vector))
+    def _inner(self, first: Floats, second: Floats) -> float:
+        return float(first @ (self.stiffness * second if len(self.stiffness) else second))
 
     def shrunk(self, unshrunk: Floats) -> Floats:
         """Return the weights of a dual point. With no `l1` and no signs, that is the same array."""

@@ -173,7 +173,7 @@ class Space:
         return float(weights @ weights)
 
     def matrix(self, block: int) -> Matrix:
-        """View a block's features; None if they are constant."""
+        """Return a block's features; None if they are constant. Sparse ones are copied, as SciPy sorts in place."""
         at, shape = self.pool.layout[block], (int(self.starts[block][-1]), self.blocks[block].n_features)
         values = self.pool.values[at["values_at"] :]
         if at["storage"] == products.CONSTANT:
@@ -181,9 +181,9 @@ class Space:
         if at["storage"] == products.DENSE:
             return values[: shape[0] * shape[1]].reshape(shape)
         indptr = self.pool.indptr[at["indptr_at"] :][: shape[0] + 1]
-        values = np.ones(indptr[-1]) if at["storage"] == products.INDICATOR else values[: indptr[-1]]
+        values = np.ones(indptr[-1]) if at["storage"] == products.INDICATOR else values[: indptr[-1]].copy()
         indices = self.pool.indices[at["indices_at"] :][: indptr[-1]]
-        return sparse.csr_array((values, indices.astype(np.int64), indptr), shape=shape)
+        return sparse.csr_array((values, indices.astype(np.int64), indptr.copy()), shape=shape)
 
     def squared_norms(self, block: int) -> Floats:
         """Return the squared norm of each row's features."""

@@ -161,6 +161,15 @@ def test_a_tagger_holds_its_frequent_features_more_firmly(l1):
     assert_agrees(tagger, *optimum(dense, labels, chain_phi(3, False), l1=l1, centre=centre, stiffness=stiffness))
 
 
+@pytest.mark.parametrize("token", [["b", "a", "a"], {"b": 0.5, "a": 2.0}], ids=["repeated", "out of order"])
+def test_partial_fit_takes_a_tokens_features_as_they_are(token):
+    old = Tagger("given", C=1, tol=1e-7).fit([[["a"], ["b"]]], [[0, 1]])
+    tidy = {"a": 2.0, "b": 1.0 if isinstance(token, list) else 0.5}
+    model, expected = (copy.copy(old).partial_fit([[each, ["a"], ["b"]]], [[1, 1, 0]]) for each in (token, tidy))
+    assert model.primal_ == pytest.approx(expected.primal_)
+    assert model.objective([[token, ["a"], ["b"]]], [[1, 1, 0]]) == pytest.approx(model.primal_)
+
+
 def named(labels):
     return [[f"is {label}"] for label in labels]
 
