@@ -60,3 +60,7 @@ def run(bench):
             validate = [sys.executable, "-m", "udtools.cli", "--lang", "en", "--level", "2", folder / "out.conllu"]
             verdict = subprocess.run(validate, capture_output=True, text=True)
             bench.row(f"The validator at level 2, from {source}", (verdict.stdout + verdict.stderr).splitlines()[-1])
+
+        (more,) = bench.race(lambda: parser.partial_fit(read_dependencies(dev)[:100]), repeats=1)
+        note = f"LAS {parser.evaluate(gold).las.f1:.2f}; {more.seconds:.1f} s"
+        bench.row("EWT test, after `partial_fit` on 100 dev trees", note)

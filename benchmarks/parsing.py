@@ -27,6 +27,11 @@ def run(bench):
     sentences = [tree.leaves() for trees in held_out.values() for tree in trees]
     rate = len(sentences) * second / bench.race(lambda: parser.predict(sentences))[0].seconds
     bench.row("Parsing raw words", f"{rate:.0f} sentences a ref. s", "Berkeley 11", rate / 11)
+    (more,) = bench.race(lambda: parser.partial_fit(held_out["dev"][:100]), repeats=1)
+    bench.row(
+        "WSJ test, after `partial_fit` on 100 dev trees",
+        f"{f1(parser.evaluate(held_out['test']))}; {more.seconds:.1f} s",
+    )
 
 
 if __name__ == "__main__":

@@ -70,12 +70,13 @@ def _add_one_class(kinds: Any) -> None:
 
 def _add_parser(kinds: Any) -> None:
     parser = _trainer(kinds, "parser", "a constituency parser, from Penn-format trees", "parser:train")
-    parser.add_argument("--features", choices=["default", "lexical", "basic"], default="default")
+    parser.add_argument("--features", choices=["default", "lexical", "basic"])
     parser.add_argument("--grammar", metavar="FILE", help="your own rules, in NLTK's notation")
     parser.add_argument("--markov-order", type=int, metavar="N", help="siblings that binarising remembers")
     parser.add_argument("--parent-annotation", action="store_true", help="split each symbol by its parent")
     parser.add_argument("--no-prune", action="store_true", help="allow every phrase at every span")
     options.add_tree_reading(parser)
+    _add_penalty(parser)
     options.add_encoder(parser, training=True)
     _add_solver(parser, C="that of MaxMarginParser")
 
@@ -89,6 +90,7 @@ def _add_dependency_parser(kinds: Any) -> None:
     parser.add_argument("--no-splitter", action="store_true", help=_NO_SPLITTER)
     parser.add_argument("--skip-bad", action="store_true", help="skip and count the sentences that are no trees")
     parser.add_argument("--partial", action="store_true", help="a head or a relation may be _, for unknown")
+    _add_penalty(parser)
     options.add_encoder(parser, training=True)
     _add_solver(parser, C=0.04)
 
@@ -112,11 +114,16 @@ def _add_features(parser: argparse.ArgumentParser, intercept: bool = True) -> An
     return group
 
 
-def _add_objective(parser: argparse.ArgumentParser) -> None:
+def _add_penalty(parser: argparse.ArgumentParser) -> Any:
     group = parser.add_argument_group("what is learnt")
     summary = "go on from this model and stay near it, without its old examples"
     group.add_argument("--from", dest="earlier", metavar="MODEL", help=summary)
     group.add_argument("--l1", type=float, help="a penalty that makes weights 0, for a small model")
+    return group
+
+
+def _add_objective(parser: argparse.ArgumentParser) -> None:
+    group = _add_penalty(parser)
     summary = "'balanced', or the weight of a label's mistakes; repeatable"
     group.add_argument("--class-weight", action="append", metavar="LABEL=WEIGHT", help=summary)
     group.add_argument("--unknown", metavar="MARK", help="the label that says that a label is not known")

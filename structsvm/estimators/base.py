@@ -25,7 +25,7 @@ from structsvm.core.whole_vectors import JointFeatures
 from structsvm.estimators import parameters
 from structsvm.estimators.kernel_choice import cache_bytes, kernel_space, restored_weights, weights_state
 from structsvm.estimators.progress import progress
-from structsvm.estimators.shaping import class_weights, node_weights, penalty_of
+from structsvm.estimators.shaping import class_weights, node_weights, penalty_of, stiffness_by_frequency
 from structsvm.estimators.warm_start import carried_state, feature_totals
 from structsvm.io.atomic import PathLike
 from structsvm.neural.vectors import Vectors
@@ -145,6 +145,7 @@ class StructureEstimator(Stopping, Saveable):
     _joint_features: JointFeatures | None = None  # if the structure gives whole vectors
     _coef: Any  # a flat vector, `SparseWeights` or `KernelWeights`
     _warns = True
+    _holds_frequent_features = False  # more firmly than others, in `partial_fit`
     # The solver's last state as plain data, and the fingerprint and rescaling of the problem that it belongs to.
     _solver_state: tuple[Any, Any, Any] = (None, None, None)
     _marginals_layout: Any = None
@@ -233,7 +234,7 @@ class StructureEstimator(Stopping, Saveable):
         self._centre = carried_weights(self._adapted(), self._coef, own) if more else None
         if more and self._centre is None:
             raise ValueError("partial_fit cannot match the old weights with these features and labels")
-        self._stiffness = self._stiffness_in(own, problem) if more else None
+        self._stiffness = self._stiffness_in(own, problem) if more and self._holds_frequent_features else None
         problem.penalise(penalty_of(self, problem, self._centre, self._stiffness))
         if self.solver in ("marginal_dual", "n_slack") and math.inf != self.C:
             problem.list_large_blocks()
@@ -285,8 +286,9 @@ class StructureEstimator(Stopping, Saveable):
             unwrapped(own).learn_more(X, Y)
         return own
 
-    def _stiffness_in(self, own: PartStructure, problem: Problem) -> Floats | None:
-        return None
+    def _stiffness_in(self, own: PartStructure, problem: Problem) -> Floats:
+        is_old: Any = carried_weights(self._adapted(), np.ones(len(self._coef)), own)
+        return stiffness_by_frequency(problem, is_old != 0)
 
     def _weighted(
         self, own: PartStructure, X: Any, Y: Any, costs: Floats, loss_weight: Any, afresh: bool

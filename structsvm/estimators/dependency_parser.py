@@ -111,6 +111,7 @@ class DependencyParser(Solving, _WithStages):
     encoder: Any = None
     C: float = 0.04
     tol: float = 0.1
+    l1: float = 0.0
     extra_templates: Any = None
     n_candidates: int | None = 10
     splitter: bool = True
@@ -122,6 +123,7 @@ class DependencyParser(Solving, _WithStages):
         structure = self._structure(trees)
         with self._all_or_nothing():
             afresh = not self.warm_start or self._jackknifed is None or self._jackknifed[0] != trees
+            afresh |= self._centre is not None  # the stages of `partial_fit` know other trees too
             if self.encoder is None:
                 self._fit_with_features(structure, trees, sample_weight, afresh)
             else:
@@ -129,6 +131,25 @@ class DependencyParser(Solving, _WithStages):
             if afresh:
                 options: dict[str, Any] = {"random_state": settings.seed, "n_jobs": settings.n_jobs}
                 self._splitter = Splitter.trained(trees, verbose=self.verbose, **options) if self.splitter else None
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from more trees, which may have new words, tags and relations, without the old ones.
+
+        Each step's penalty is on the distance from its present weights, and the certificate is for that problem.
+        """
+        if not self.__sklearn_is_fitted__():
+            return self.fit(X, y, sample_weight)
+        self._check_can_learn_more()
+        assert isinstance(self._stages, Stages)
+        trees, settings = _treebank(X, y), self._settings()
+        with self._all_or_nothing():
+            stages, tokens = self._stages.with_more(trees, settings.seed, settings.n_jobs, self.verbose)
+            self._stages, self._jackknifed = Stages.from_state(stages.state()), (trees, tokens)
+            self._fit_heads(self._fitted, trees, tokens, sample_weight, more=True)
+            if self.splitter and self._splitter is not None:
+                options: dict[str, Any] = {"random_state": settings.seed, "n_jobs": settings.n_jobs}
+                self._splitter = Splitter.trained(trees, self._splitter, verbose=self.verbose, **options)
         return self
 
     def _fit_with_features(
@@ -139,9 +160,19 @@ class DependencyParser(Solving, _WithStages):
             stages, tokens = Stages.trained(trees, settings.seed, settings.n_jobs, self.verbose)
             self._stages, self._jackknifed = Stages.from_state(stages.state()), (trees, tokens)
             del stages  # they hold their solvers' memory
-        inputs, heads = _with_columns(self._jackknifed[1], trees, structure.columns), [each.heads for each in trees]
+        self._fit_heads(structure, trees, self._jackknifed[1], sample_weight)
+
+    def _fit_heads(
+        self,
+        structure: DependencyTree,
+        trees: list[Dependencies],
+        tokens: list[Tokens],
+        weight: Any,
+        more: bool = False,
+    ) -> None:
+        inputs, heads = _with_columns(tokens, trees, structure.columns), [each.heads for each in trees]
         self._heaviest, self._network = [], None
-        self._fit(structure, inputs, heads, sample_weight)
+        self._fit(structure, inputs, heads, weight, more=more)
         sample, weights = inputs[:_SAMPLE], split_weights(self._fitted.blocks(), self._coef)[0]
         true = checked_heads(heads[:_SAMPLE], np.array(list(map(len, sample))))
         self._heaviest = self._fitted.features_.heaviest(sample, true, np.asarray(weights)[:, 0], _N_NAMED)
@@ -284,7 +315,7 @@ class DependencyParser(Solving, _WithStages):
     def _structure(self, trees: list[Dependencies]) -> DependencyTree:
         """Refuse any mistake before the stages are trained."""
         parameters.check_choice(type(self).__name__, "projective", self.projective, ["auto"], "boolean")
-        parameters.check(self, "splitter", "n_candidates")
+        parameters.check(self, "splitter", "n_candidates", "l1")
         extra = [self.extra_templates] if isinstance(self.extra_templates, str) else list(self.extra_templates or ())
         for template in extra:
             parse_template(template, [*COLUMNS, *DERIVED, *trees[0].columns])

@@ -10,7 +10,13 @@ import numpy as np
 
 from structsvm.arrays import offsets
 from structsvm.estimators.encoded import restored_encoder_tagger
-from structsvm.estimators.jackknife import restored_tagger, tagger_state, train_tagger, with_likely_tags
+from structsvm.estimators.jackknife import (
+    restored_tagger,
+    tagger_state,
+    tagger_with_more,
+    train_tagger,
+    with_likely_tags,
+)
 from structsvm.estimators.stage import Items, Stage
 from structsvm.estimators.tagging import Tagger
 from structsvm.features.arcs import attributes_of
@@ -39,22 +45,25 @@ class Stages:
         """Return the stages, and the trees' tokens as labelled by stages that did not train on them."""
         tagger, tagged = train_tagger([Sentence(each.words, each.tags) for each in trees], seed, n_jobs, verbose)
         params: dict[str, Any] = {"random_state": seed, "n_jobs": n_jobs, "verbose": verbose}
-        arcs = [arc for each in trees for arc in zip(range(1, len(each) + 1), each.heads or (), each.relations or ())]
-        roles = ["_" if None in (h, name) else f"{name.split(':')[0]} {'<>'[h > d]}" for d, h, name in arcs]
-        common = dict(Counter(roles).most_common(_MOST_ROLES))
-        roles, own = [role if role in common else "_" for role in roles], _attributes(tokens := _with_rivals(tagged))
+        roles, own = _true_roles(trees, ()), _attributes(tokens := _with_rivals(tagged))
         items = Items(list(map(len, trees)), own)
         of_roles = Stage.trained("roles", ROLE_TEMPLATES, items, roles, chain=True, C=0.03, tol=0.15, **params)
         own |= coded({"role": (roles := of_roles.jackknifed(items, roles))})
         root, learnt = relations_to_learn(trees)
-        labels = list(chain.from_iterable(learnt))
-        items = _in_trees(own, [[h or 0 for h in each.heads or ()] for each in trees])
-        of_relations = None
-        if any(labels):
-            of_relations = Stage.trained(
-                "relations", RELATION_TEMPLATES, items, labels, chain=False, C=0.06, tol=0.1, **params
-            )
-        return cls(tagger, of_roles, of_relations, root), _with_roles(tokens, roles)
+        return cls(tagger, of_roles, _of_relations(None, own, trees, learnt, params), root), _with_roles(tokens, roles)
+
+    def with_more(
+        self, trees: Sequence[Dependencies], seed: int, n_jobs: int, verbose: bool
+    ) -> tuple[Self, list[Tokens]]:
+        """Like `trained`, but go on from these stages. They have yet to see the trees, so no jackknife is needed."""
+        tokens, own = self.before(trees, keep_tags=False)
+        tagged = [Sentence(each.words, each.tags) for each in trees]
+        tagger = tagger_with_more(self.tagger, tagged, seed, n_jobs, verbose)
+        params: dict[str, Any] = {"random_state": seed, "n_jobs": n_jobs, "verbose": verbose}
+        roles = _true_roles(trees, self.roles.model.structure_.labels_)
+        of_roles = self.roles.with_more("roles", Items(list(map(len, trees)), own), roles, **params)
+        of_relations = _of_relations(self.relations, own, trees, relations_to_learn(trees, self.root)[1], params)
+        return type(self)(tagger, of_roles, of_relations, self.root), tokens
 
     def before(self, sentences: Sequence[Dependencies], keep_tags: bool) -> tuple[list[Tokens], dict[str, Any]]:
         """Return the sentences' tokens, and their attributes for `after`."""
@@ -105,11 +114,36 @@ def restored_stages(state: dict[str, Any]) -> Stages | EncodedStages:
     return EncodedStages(restored_encoder_tagger(state["encoded_tagger"]), str(state["root"]))
 
 
-def relations_to_learn(trees: Sequence[Dependencies]) -> tuple[str, list[list[str | None]]]:
-    """Return the root's relation, and those of the other words whose heads are known."""
+def relations_to_learn(trees: Sequence[Dependencies], root: str = "") -> tuple[str, list[list[str | None]]]:
+    """Return the root's relation, unless it is given, and those of the other words whose heads are known."""
     arcs = [list(zip(each.heads or (), each.relations or ())) for each in trees]
-    ((root, _),) = Counter(name for own in arcs for h, name in own if h == 0 and name).most_common(1) or [("root", 0)]
+    of_roots = Counter(name for own in arcs for h, name in own if h == 0 and name)
+    root = root or max(of_roots, key=of_roots.__getitem__, default="root")
     return root, [[name if h and name != root else None for h, name in own] for own in arcs]
+
+
+def _true_roles(trees: Sequence[Dependencies], known: Sequence[str]) -> list[str]:
+    """Return each word's relation and side; or `_` if that is unknown, or too rare to be added to the known roles."""
+    arcs = [arc for each in trees for arc in zip(range(1, len(each) + 1), each.heads or (), each.relations or ())]
+    roles = ["_" if None in (h, name) else f"{name.split(':')[0]} {'<>'[h > d]}" for d, h, name in arcs]
+    new = Counter(role for role in roles if role not in known).most_common(max(_MOST_ROLES - len(known), 0))
+    kept = {*known, *dict(new)}
+    return [role if role in kept else "_" for role in roles]
+
+
+def _of_relations(
+    earlier: Stage | None,
+    attributes: dict[str, Any],
+    trees: Sequence[Dependencies],
+    learnt: Any,
+    params: dict[str, Any],
+) -> Stage | None:
+    if not any(labels := list(chain.from_iterable(learnt))):
+        return earlier
+    items = _in_trees(attributes, [[h or 0 for h in each.heads or ()] for each in trees])
+    if earlier is not None:
+        return earlier.with_more("relations", items, labels, **params)
+    return Stage.trained("relations", RELATION_TEMPLATES, items, labels, chain=False, C=0.06, tol=0.1, **params)
 
 
 def _with_rivals(tagged: Sequence[Sentence]) -> list[Tokens]:

@@ -16,7 +16,7 @@ from structsvm.core.parameters import equal
 from structsvm.core.parts import PartStructure
 from structsvm.errors import ExampleError
 from structsvm.estimators.confidence import Confident
-from structsvm.estimators.progress import note
+from structsvm.estimators.progress import note, note_fit
 from structsvm.estimators.tagging import Tagger
 from structsvm.neural.vectors import Vectors
 from structsvm.persistence.input_spec import input_spec_of
@@ -35,6 +35,7 @@ class WithEncoder(Confident):
     """The structure's own weights are all 0. Its inputs are lists of tokens, or have `words`."""
 
     encoder: Any
+    _holds_frequent_features = True
     #: The `vectors`, the network's `weights` and the names of its `relations`, as plain data; None without an encoder.
     _network: dict[str, Any] | None = None
 
@@ -43,17 +44,21 @@ class WithEncoder(Confident):
 
     def _check_goes_with_encoder(self, *unwanted: str) -> None:
         defaults = {field.name: field.default for field in dataclasses.fields(self)}
-        for name in (name for name in unwanted if not equal(getattr(self, name), defaults[name])):
+        for name in (name for name in (*unwanted, "l1") if not equal(getattr(self, name), defaults[name])):
             raise ValueError(f"{name} does not go with an encoder, whose vectors take the place of features and rules")
         if idle := [name for name in ("C", "tol", "solver", "warm_start") if getattr(self, name) != defaults[name]]:
             warnings.warn(f"with an encoder, {' and '.join(idle)} will have no effect on a parser", stacklevel=4)
+
+    def _check_can_learn_more(self) -> None:
+        if self._network is not None or self.encoder is not None:
+            raise ValueError("a parser with an encoder cannot learn from more trees alone: fit it on all of them")
 
     def _new_tagger(self, words: Sequence[Any], tags: Sequence[Any]) -> Tagger:
         settings = self._settings()
         tagger = Tagger("treebank", encoder=self.encoder, tol=0.1, many_labels=True, random_state=settings.seed)
         tagger.set_params(n_jobs=settings.n_jobs).fit(words, tags)
         if self.verbose:
-            note(f"tagger: {tagger.history_[-1]['seconds']:.1f} s, gap {tagger.gap_:.2%}")
+            note_fit("tagger", tagger)
         return tagger
 
     def _fit_network(

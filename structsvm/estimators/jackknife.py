@@ -10,7 +10,7 @@ import numpy as np
 
 from structsvm.core.batches import map_batches
 from structsvm.estimators.kernel_choice import restored_weights, weights_state
-from structsvm.estimators.progress import note
+from structsvm.estimators.progress import note_fit
 from structsvm.estimators.stage import folds_of
 from structsvm.estimators.tagging import Tagger
 from structsvm.features.encoder import FeatureEncoder, Features, OnDemand
@@ -43,7 +43,7 @@ def train_tagger(sentences: Sequence[Sentence], seed: int, n_jobs: int, verbose:
     def fit(model: Tagger, weights: Any, name: str) -> Tagger:
         model.fit(X, Y, weights)
         if verbose:
-            note(f"{name}: {model.history_[-1]['seconds']:.1f} s, gap {model.gap_:.2%}")
+            note_fit(name, model)
         return restored_tagger(_fitted_state(model), encoder)
 
     whole = tagging_model("given", fit_intercept=False, random_state=seed, n_jobs=n_jobs)
@@ -56,6 +56,15 @@ def train_tagger(sentences: Sequence[Sentence], seed: int, n_jobs: int, verbose:
         return with_likely_tags(other, [each.words for each in compress(sentences, folds == fold)])
 
     return tagger, [sentence for fold in map_batches(hold_out, folds[-1] + 1, 1, n_jobs) for sentence in fold]
+
+
+def tagger_with_more(tagger: Tagger, sentences: Sequence[Sentence], seed: int, n_jobs: int, verbose: bool) -> Tagger:
+    """Return a parser's tagger after `partial_fit`. The given one is left as it was."""
+    model = copy.copy(tagger).set_params(random_state=seed, n_jobs=n_jobs)
+    model.partial_fit([each.words for each in sentences], [each.tags for each in sentences])
+    if verbose:
+        note_fit("tagger", model)
+    return restored_tagger(tagger_state(model))
 
 
 def with_likely_tags(tagger: Tagger, sentences: Sequence[Sequence[str]]) -> list[Sentence]:

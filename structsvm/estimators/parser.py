@@ -17,7 +17,13 @@ from structsvm.encoders import remembered
 from structsvm.estimators import parameters
 from structsvm.estimators.base import Solving
 from structsvm.estimators.encoded import WithEncoder, restored_encoder_tagger
-from structsvm.estimators.jackknife import restored_tagger, tagger_state, train_tagger, with_likely_tags
+from structsvm.estimators.jackknife import (
+    restored_tagger,
+    tagger_state,
+    tagger_with_more,
+    train_tagger,
+    with_likely_tags,
+)
 from structsvm.estimators.splitting import split_text
 from structsvm.estimators.tagging import Tagger
 from structsvm.io.collector import collector_paused
@@ -90,6 +96,7 @@ class MaxMarginParser(Solving, _WithTagger):
     encoder: Any = None
     C: float = 0.02
     tol: float = 0.05
+    l1: float = 0.0
     grammar: Any = None
     markov_order: int = 0
     parent_annotation: bool = False
@@ -109,6 +116,7 @@ class MaxMarginParser(Solving, _WithTagger):
         settings = self._settings()
         # Refuse a mistake before the tagger is trained.
         self._costs(sample_weight, len(trees))
+        parameters.check(self, "l1")
         structure._check_parameters()
         if y is not None:
             structure._trees(sentences, trees)
@@ -126,6 +134,25 @@ class MaxMarginParser(Solving, _WithTagger):
                 rest, guessed = iter(held_out), iter(self._tagged([each for each in tagged if not each.tags]))
                 self._jackknifed = [next(rest if each.tags else guessed) for each in tagged]
             self._fit(structure, self._jackknifed or [Sentence(each.words) for each in sentences], trees, sample_weight)
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from more trees, which may have new rules, labels and words, without the old ones.
+
+        The penalty is on the distance from the present weights, and the certificate is for that problem.
+        """
+        if not self.__sklearn_is_fitted__():
+            return self.fit(X, y, sample_weight)
+        self._check_can_learn_more()
+        (sentences, trees), settings = _treebank(X, y), self._settings()
+        with self._all_or_nothing(), collector_paused():
+            self._fitted._trees(sentences, trees)
+            # The tagger has yet to see these sentences, so its tags need no jackknife.
+            self._true_tags, self._jackknifed = None, self._tagged([each.words for each in sentences])
+            whole = [each for each in _with_true_tags(sentences, trees) if each.tags]
+            if self._tagger is not None and whole:
+                self._tagger = tagger_with_more(self._tagger, whole, settings.seed, settings.n_jobs, self.verbose)
+            self._fit(self._fitted, self._jackknifed, trees, sample_weight, more=True)
         return self
 
     @remembered()

@@ -5,7 +5,7 @@ import math
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from typing import TextIO
+from typing import Any, TextIO
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
@@ -42,3 +42,8 @@ def progress(tol: float) -> Iterator[Callable[[Mapping[str, float]], None]]:
             bar.update(task, description=describe(entry), completed=0.0 if math.isnan(done) else done)
 
         yield show
+
+
+def note_fit(name: str, model: Any) -> None:
+    """Report a fit that is one step of a longer training."""
+    note(f"{name}: {model.history_[-1]['seconds']:.1f} s, gap {model.gap_:.2%}")

@@ -45,10 +45,10 @@ class Splitter:
     spaced: bool
 
     @classmethod
-    def trained(cls, sentences: Sequence[Dependencies], **params: Any) -> Self | None:
-        """Learn from the sentences that have their text. Return None if none has."""
+    def trained(cls, sentences: Sequence[Dependencies], earlier: Self | None = None, **params: Any) -> Self | None:
+        """Learn from the sentences that have their text, going on from any `earlier`. Return that if none has."""
         if not (written := [each.tokens for each in sentences if each.text and each.tokens]):
-            return None
+            return earlier
         texts, labels, readings = [], list[int](), defaultdict[str, Counter[tuple[str, ...]]](Counter)
         for tokens in written:
             gaps = [after.start > token.end for token, after in zip(tokens, tokens[1:])]
@@ -65,9 +65,13 @@ class Splitter:
             gap.join(texts[first : first + _SENTENCES_IN_A_ROW]) for first in range(0, len(texts), _SENTENCES_IN_A_ROW)
         ]
         templates = [each.strip() for each in re.split("[;\n]", _TEMPLATES.strip())]
-        stage = Stage.trained("splitter", templates, _items(joined), labels, chain=True, C=0.1, tol=0.15, **params)
         expansions = {form: list(words) for form, seen in readings.items() if (words := seen.most_common(1)[0][0])}
-        return cls(stage, expansions, any(len(form.split()) > 1 for form in readings))
+        spaced = any(len(form.split()) > 1 for form in readings)
+        if earlier is not None:
+            stage = earlier.stage.with_more("splitter", _items(joined), labels, **params)
+            return cls(stage, earlier.expansions | expansions, earlier.spaced or spaced)
+        stage = Stage.trained("splitter", templates, _items(joined), labels, chain=True, C=0.1, tol=0.15, **params)
+        return cls(stage, expansions, spaced)
 
     def split(self, text: str) -> Iterator[Dependencies]:
         batch = []

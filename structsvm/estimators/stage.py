@@ -10,8 +10,9 @@ import numpy as np
 
 from structsvm.arrays import Array, Ints, Matrix, gather, offsets
 from structsvm.core.batches import map_batches
-from structsvm.estimators.progress import note
+from structsvm.estimators.progress import note_fit
 from structsvm.estimators.structured import StructuredSVM
+from structsvm.features.encoder import FeatureEncoder
 from structsvm.features.templates import FeatureTable, Tokens
 from structsvm.inference.chain import max_product
 from structsvm.persistence.loading import from_content
@@ -50,22 +51,25 @@ class Stage:
         cls, name: str, templates: Sequence[str], items: Items, labels: Sequence[Any], chain: bool, **params: Any
     ) -> Self:
         """`params` go to `StructuredSVM`. Without `chain`, an item whose label is None is left out."""
-        verbose, min_count = params.pop("verbose", False), 1 + (len(labels) > _FEW_ITEMS)
-        kept = [
-            FeatureTable.learn(
-                [each], items.tokens.keys([each], items.places, items.places), min_count, _MOST_FEATURES
-            ).keys
-            for each in templates
-        ]
-        structure = (Chain if chain else Multiclass)(fit_intercept=False)
-        stage = cls(FeatureTable(templates, np.concatenate(kept)), StructuredSVM(structure, warm_start=chain, **params))
-        if chain:
-            stage.model.fit(*stage._sequences(items, labels))
-        else:
-            known = np.flatnonzero([label is not None for label in labels])
-            stage.model.fit(stage._rows(items)[known], [labels[j] for j in known.tolist()])
+        verbose, structure = params.pop("verbose", False), (Chain if chain else Multiclass)(fit_intercept=False)
+        table = FeatureTable(templates, _frequent_features(templates, items))
+        stage = cls(table, StructuredSVM(structure, warm_start=chain, **params))
+        stage.model.fit(*stage._examples(items, labels))
         if verbose:
-            note(f"{name}: {stage.model.history_[-1]['seconds']:.1f} s, gap {stage.model.gap_:.2%}")
+            note_fit(name, stage.model)
+        return stage
+
+    def with_more(self, name: str, items: Items, labels: Sequence[Any], **params: Any) -> Self:
+        """Return the stage after `partial_fit` on more items. This one is left as it was."""
+        verbose, table = params.pop("verbose", False), self.table.grown(_frequent_features(self.table.templates, items))
+        model, known = copy.copy(self.model).set_params(**params), self.model.structure_.labels_
+        model._fitted, n_new = copy.copy(model._fitted), len(table) - len(self.table)
+        model._fitted.know(FeatureEncoder(False, len(table)), known)
+        model._coef = np.insert(np.asarray(model._coef), len(self.table) * len(known), np.zeros(n_new * len(known)))
+        stage, model._holds_frequent_features = type(self)(table, model), True
+        model.partial_fit(*stage._examples(items, labels))
+        if verbose:
+            note_fit(name, model)
         return stage
 
     def predict(self, items: Items) -> list[Any]:
@@ -73,7 +77,7 @@ class Stage:
 
     def jackknifed(self, items: Items, labels: Sequence[Any]) -> list[Any]:
         """Return the training set's labels, each from a chain that did not train on its sequence."""
-        (X, Y), rows = self._sequences(items, labels), self._rows(items)
+        (X, Y), rows = self._examples(items, labels), self._rows(items)
         folds = folds_of(len(X))
 
         def hold_out(fold: int, _: int) -> list[Any]:
@@ -96,7 +100,10 @@ class Stage:
     def _rows(self, items: Items) -> Matrix:
         return self.table.rows(items.tokens, items.places, items.places)
 
-    def _sequences(self, items: Items, labels: Sequence[Any]) -> tuple[list[Matrix], list[Sequence[Any]]]:
+    def _examples(self, items: Items, labels: Sequence[Any]) -> tuple[Any, list[Any]]:
+        if not isinstance(self.model.structure, Chain):
+            known = np.flatnonzero([label is not None for label in labels])
+            return self._rows(items)[known], [labels[j] for j in known.tolist()]
         rows, pieces = self._rows(items), [slice(*ends) for ends in pairwise(items.starts.tolist())]
         return [rows[piece] for piece in pieces], [labels[piece] for piece in pieces]
 
@@ -108,3 +115,9 @@ class Stage:
             max_product(scores, transitions[0].reshape(len(labels), -1), starts)[0] if transitions else scores.argmax(1)
         )
         return list(map(labels.__getitem__, best.tolist()))
+
+
+def _frequent_features(templates: Sequence[str], items: Items) -> Array:
+    min_count = 1 + (len(items.places) > _FEW_ITEMS)
+    seen = (items.tokens.keys([each], items.places, items.places) for each in templates)
+    return np.concatenate([FeatureTable.learn([], keys, min_count, _MOST_FEATURES).keys for keys in seen])

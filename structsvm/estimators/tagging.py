@@ -11,17 +11,13 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from structsvm.arrays import Floats
-from structsvm.core.adapters import carried_weights
 from structsvm.core.batches import Batch
 from structsvm.core.confidence import Case, ratio
 from structsvm.core.examples import as_examples, paired_examples
-from structsvm.core.parts import PartStructure
-from structsvm.core.problem import Problem
 from structsvm.core.structure import CodeNeededError
 from structsvm.encoders import remembered
 from structsvm.estimators import parameters
 from structsvm.estimators.confidence import own_restrictions
-from structsvm.estimators.shaping import stiffness_by_frequency
 from structsvm.estimators.splitting import Splitter, split_text
 from structsvm.estimators.structured import OnStructure, StructuredSVM
 from structsvm.features.encoder import OnDemand
@@ -116,6 +112,7 @@ class Tagger(OnStructure):
     hidden_states: int = 1
 
     _not_saved = ("callback", "features", "extra_features")
+    _holds_frequent_features = True
     _spec = cast(dict[str, Any], None)  # an `InputSpec`, as plain data
 
     @classmethod
@@ -265,10 +262,6 @@ class Tagger(OnStructure):
         if self._spec["vocabulary"] is not None:
             self._spec = self._spec | {"vocabulary": sorted(seen.words.union(self._spec["vocabulary"]))}
         return self._inputs(X), Y
-
-    def _stiffness_in(self, own: PartStructure, problem: Problem) -> Floats | None:
-        is_old: Any = carried_weights(self._adapted(), np.ones(len(self._coef)), own)
-        return stiffness_by_frequency(problem, is_old != 0)
 
     def _warn_of_repairs(self, n_repaired: int) -> None:
         if n_repaired:

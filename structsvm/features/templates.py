@@ -126,6 +126,10 @@ class FeatureTable:
         order = np.argsort(-counts, kind="stable")
         return cls(templates, keys[order[: min(most, int((counts >= min_count).sum()))]])
 
+    def grown(self, keys: Array) -> "FeatureTable":
+        """Return a table with some more features, in which the present ones keep their columns."""
+        return FeatureTable(self.templates, np.concatenate([self.keys, keys[~np.isin(keys, self.keys)]]))
+
     def __len__(self) -> int:
         return len(self.keys)
 

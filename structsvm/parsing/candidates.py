@@ -142,6 +142,25 @@ class CandidateFilter:
         )
         return cls(cnf, np.stack([start_before, start_after, end_before, end_after]), (row, np.stack(allowed)))
 
+    def grown(self, cnf: CNF, sentences: Sequence[Sentence], derivations: Sequence[Ints]) -> "CandidateFilter":
+        """Return the filter for a larger grammar. It allows what this one does, and what some more trees have."""
+        blank = CandidateFilter(cnf, None)
+        if self.seen is None:
+            return blank
+        edge, numbers = len(self._tag_ids), {symbol: number for number, symbol in enumerate(self.cnf.symbols)}
+        tags = np.array([*(self._tag_ids.get(tag, edge + 1) for tag in blank._tag_ids), edge, edge + 1])
+        symbols = np.array([numbers.get(symbol, -1) for symbol in cnf.symbols])
+        pair, column = self.summarise(cnf, sentences, derivations)[0].nonzero()
+        (before, after), (side, symbol) = np.divmod(pair, len(tags)), np.divmod(column, len(symbols))
+        seen = self.seen[:, tags][:, :, symbols] & (symbols >= 0)
+        seen[2 * side, before, symbol] = seen[2 * side + 1, after, symbol] = True
+        if self.pairs is None:
+            return CandidateFilter(cnf, seen)
+        row, allowed = self.pairs.row[np.ix_(tags, tags)], self.pairs.allowed[:, :, symbols] & (symbols >= 0)
+        listed = (rows := row[before, after]) >= 0
+        allowed[side[listed], rows[listed], symbol[listed]] = True
+        return CandidateFilter(cnf, seen, (row, allowed))
+
     def prunes(self, sentence: Sentence) -> bool:
         return sentence.tags is not None and bool(self._with_tag)
 

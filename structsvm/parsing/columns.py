@@ -33,7 +33,7 @@ class Columns:
             self.leaf = _ids([(symbol, cnf.lexical_labels(rule)) for rule, symbol in enumerate(cnf.lexical_symbols)])
         label_ids = _numbered([label for chain in labels for label in chain] + [key[0] for key in classes] + [""])
         class_ids = _numbered(classes or [("",)])
-        self.label_names = list(label_ids)
+        self.label_names, self.class_names = list(label_ids), list(class_ids)
         self.n_labels, self.n_classes, self.n_leaves = len(label_ids), len(class_ids), int(self.leaf.max()) + 1
         #: (symbols, most labels): the label columns of each symbol, then -1.
         self.of_symbol = np.full((len(labels), max(1, *map(len, labels))), -1)

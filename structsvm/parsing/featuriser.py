@@ -61,6 +61,17 @@ class Featuriser:
             tables.append(FeatureTable.learn(templates, keys, *_LIMITS[block], times))
         return cls(tables, [Vocabulary(list(dict.fromkeys(chain(*each)))) for each in zip(*names)], own)
 
+    def grown(self, other: "Featuriser") -> "Featuriser":
+        """Return a featuriser that also has the features of another with the same templates."""
+        names = [dict.fromkeys(a.names + b.names) for a, b in zip(self.own_names, other.own_names)]
+        tables = [mine.grown(theirs.keys) for mine, theirs in zip(self.tables, other.tables)]
+        return Featuriser(tables, [Vocabulary(list(each)) for each in names], self.own)
+
+    @property
+    def names(self) -> list[Any]:
+        """The names of each block's features; None for the constant."""
+        return [*(table.keys.tolist() for table in self.tables), *(each.names for each in self.own_names), None]
+
     @property
     def sizes(self) -> list[int]:
         """The number of features in each block."""

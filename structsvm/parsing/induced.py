@@ -112,6 +112,16 @@ class InducedCNF(CNF):
             lexicon,
         )
 
+    def grown(self, trees: Iterable[Tree]) -> "InducedCNF":
+        """Return the grammar of its own trees and some more. The outer bracket stays as it is."""
+        rules, roots, _, tagged = self.count(trees, self.options)
+        names = np.array(self.symbols, object)
+        rules += Counter(dict(zip(map(tuple, names[self.binary].tolist()), self.binary_counts.tolist())))
+        rules += Counter(dict(zip(zip(self.symbols), self._leaf_counts.tolist())))
+        roots += Counter(dict(zip(self.symbols, self._root_counts.tolist())))
+        tagged += Counter({(word, tag): n for word, counts in self.lexicon.items() for tag, n in counts.items()})
+        return self.from_counts([(rules, roots, Counter([self.wrapper]), tagged)], self.options)
+
     def state(self) -> dict[str, Any]:
         kept = {
             name: getattr(self, name)

@@ -1,7 +1,8 @@
 """Between cells and charts: the scores of a chart's parts, and the cells of a derivation."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from structsvm.parsing.candidates import Candidates
 from structsvm.parsing.cnf import CNF
 from structsvm.parsing.columns import Columns
 from structsvm.parsing.featuriser import ANCHORS, CONSTANTS, LEAVES, OWN_ANCHORS, OWN_SPANS, POSTS, SPANS
+from structsvm.parsing.induced import InducedCNF
 from structsvm.weights.cells import COLUMN_BITS, ROW_BITS, cell_key
 from structsvm.weights.space import Block
 
@@ -45,6 +47,15 @@ class Scoring:
         self.places = Places(*tables, labels, self._lexical_at, self._roots_at)
         self._has_features = np.array(n_features) > 0
         self._not_root = np.where(cnf.root_weights > -np.inf, 0.0, -np.inf)
+
+    def column_names(self) -> list[Any]:
+        """Name each block's columns in words that hold for any treebank. A written grammar's have only numbers."""
+        if not isinstance(cnf := self.cnf, InducedCNF):
+            return [None] * len(self.blocks)
+        symbols, labels = np.array(cnf.symbols, object), self.columns.label_names
+        posts, anchored = (list(product(range(3), names)) for names in (labels, self.columns.class_names))
+        rules = [*map(tuple, symbols[cnf.binary].tolist()), *zip(symbols[cnf.lexical_symbols]), *cnf.symbols]
+        return [posts, anchored, labels, cnf.tags, labels, anchored, rules]
 
     def chart(self, candidates: Candidates, scores: Sequence[Floats]) -> tuple[Chart, Ints]:
         """Return the chart under the cells' scores, and each item's lexical rule."""

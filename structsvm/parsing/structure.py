@@ -186,6 +186,22 @@ class Parse(ChartSearch):
         self._merge_parts([self._summarise_parts(sentences, derivations)])
         return derivations
 
+    def learn_more(self, X: Sequence[Any], Y: Sequence[Any]) -> None:
+        """Add the rules, words and features of more trees. A grammar that was given stays as it is."""
+        trees, own = (
+            self._trees(sentences := self._checked(as_sentences(X)), Y),
+            [self.span_features, self.rule_features],
+        )
+        if self.grammar is None and isinstance(self._cnf, InducedCNF):
+            self._cnf = self._cnf.grown(tree for tree in trees if not is_partial(tree))
+        derivations, preset = self._derived(sentences, trees), PRESETS[self.features]
+        self._filter = self._filter.grown(self._cnf, sentences, derivations)
+        more = Featuriser.merged(preset, own, [Featuriser.summarise(preset, own, sentences, derivations)])
+        self._take_features(self._featuriser.grown(more))
+
+    def weight_names(self) -> list[tuple[Any, Any]]:
+        return list(zip(self._featuriser.names, self._scoring.column_names()))
+
     def summarise_partition(self, X: Sequence[Any], Y: Sequence[Any]) -> Any:
         """Return the counts of the grammar, and in a second round those of what depends on it."""
         self._check_parameters()
@@ -219,8 +235,12 @@ class Parse(ChartSearch):
     def _merge_parts(self, summaries: Sequence[Any]) -> None:
         (seen, features), self._keeps_tags = zip(*summaries), True
         self._filter = CandidateFilter(self._cnf, None) if seen[0] is None else CandidateFilter.merged(self._cnf, seen)
-        self._featuriser = Featuriser.merged(PRESETS[self.features], [self.span_features, self.rule_features], features)
-        self._scoring = Scoring(self._cnf, self._featuriser.sizes)
+        self._take_features(
+            Featuriser.merged(PRESETS[self.features], [self.span_features, self.rule_features], features)
+        )
+
+    def _take_features(self, featuriser: Featuriser) -> None:
+        self._featuriser, self._scoring = featuriser, Scoring(self._cnf, featuriser.sizes)
         for name, n_features, n_columns in self.blocks():
             if n_features * n_columns > _MAX_WEIGHTS:
                 raise ValueError(

@@ -72,6 +72,11 @@ class DependencyTree(PartStructure):
         heads = checked_heads(Y, np.array(list(map(len, sentences))))
         self.features_ = ArcFeatures.learn(sentences, heads, columns, templates, self.n_candidates)
 
+    def learn_more(self, X: Sequence[Any], Y: Sequence[Any]) -> None:
+        """Features are hashed, so there is nothing to add."""
+        given = checked_heads(Y, lengths := np.array(list(map(len, X)), np.int64))
+        self._count_changes(given, self._nearest(given, offsets(lengths)), offsets(lengths))
+
     def blocks(self) -> Sequence[Block]:
         arcs = Block("arcs", 1 << self.features_.n_bits if hasattr(self, "features_") else 1, 1)
         return [arcs, Block("siblings", *self.features_.sibling_shape)] if self.siblings else [arcs]
@@ -109,15 +114,17 @@ class DependencyTree(PartStructure):
             return encoded
         given, starts = checked_heads(Y, lengths, first), offsets(lengths)
         cells = self._cells(heads := self._nearest(given, starts), starts, columns)
-        heads = np.where(given < 0, given, heads)
         if learn:
-            self.n_changed_ = len(np.unique(owners(starts)[heads != given]))
-        if learn and self.n_changed_:
-            cause = (
-                f"{self.n_changed_:,} of {len(Y):,} trees have crossing arcs, so the nearest projective ones are used"
-            )
-            warnings.warn(f"{cause}, in which {(heads != given).sum():,} heads differ", stacklevel=2)
-        return Encoded(encoded.rows, cells, (encoded.notes or {}) | {"heads": heads})
+            self._count_changes(given, heads, starts)
+        return Encoded(encoded.rows, cells, (encoded.notes or {}) | {"heads": np.where(given < 0, given, heads)})
+
+    def _count_changes(self, given: Ints, nearest: Ints, starts: Ints) -> None:
+        changed = (nearest != given) & (given >= 0)
+        self.n_changed_ = len(np.unique(owners(starts)[changed]))
+        if self.n_changed_:
+            cause = f"{self.n_changed_:,} of {len(starts) - 1:,} trees have crossing arcs"
+            remedy = f"the nearest projective ones are used, in which {changed.sum():,} heads differ"
+            warnings.warn(f"{cause}, so {remedy}", stacklevel=2)
 
     def batch_losses(self, batch: TrainingBatch) -> Tables:
         arcs, heads = first_arcs(_word_starts(batch)), batch.notes["heads"]

@@ -100,3 +100,18 @@ def test_a_dependency_parsers_confidence_and_partial_trees(succeeds, tmp_path):
     ]
     assert out.count("Confidence=") == sum(map(len, trees[40:50])) and out.count("# confidence = ") == 10
     assert len(json.loads(succeeds("predict model dev --k-best 2 --json").splitlines()[0])["k_best"]) == 2
+
+
+@pytest.mark.parametrize("kind", ["parser", "dependency-parser"])
+def test_a_parser_goes_on_from_a_model(kind, succeeds, refused):
+    trees = load_toy_treebank() if kind == "parser" else load_toy_dependencies()
+    texts = [format_tree(tree) + "\n" if kind == "parser" else tree.conllu() for tree in trees]
+    succeeds(f"train {kind} old -o model --l1 0.001", old="".join(texts[:10]), new="".join(texts[10:60]))
+    succeeds(f"train {kind} new --from model -o later -C 0.1")
+    expected = load("model").set_params(C=0.1).partial_fit(trees[10:60])
+    assert (load("later").primal_, load("later").l1) == (pytest.approx(expected.primal_), 0.001)
+    assert "Chose C" in succeeds(f"train {kind} new --from model -o later -C 0.01,0.1 --dev old")
+    for option in ["--features basic", "--no-prune"] if kind == "parser" else ["--no-projective", "--n-candidates 3"]:
+        assert "settled by --from" in refused(f"train {kind} new --from model -o later {option}")
+    succeeds("train tagger words -o tagger", words=CONLL)
+    assert "tagger is none" in refused(f"train {kind} new --from tagger -o later")

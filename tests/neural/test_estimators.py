@@ -65,6 +65,14 @@ def test_the_parsers_learn_and_claim_no_certificate(parser, dependency_parser):
         assert each.history_[-1]["loss"] < each.history_[0]["loss"] / 2
 
 
+def test_the_parsers_refuse_partial_fit_and_l1(parser, dependency_parser, tiny_encoder):
+    for model, trees in ((parser, TREES), (dependency_parser, HEADS)):
+        with pytest.raises(ValueError, match="with an encoder cannot learn from more trees"):
+            model.partial_fit(trees[:5])
+        with pytest.raises(ValueError, match="l1 does not go with an encoder"):
+            type(model)(encoder=tiny_encoder, l1=1).fit(trees[:5])
+
+
 def test_a_fit_repeats_and_leaves_the_global_seed_alone(tiny_encoder):
     import torch
 

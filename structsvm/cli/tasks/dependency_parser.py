@@ -33,8 +33,7 @@ _NAMES = {"upos": "UPOS", "uas": "UAS", "las": "LAS"}
 
 def train(args: argparse.Namespace) -> None:
     refuse(args, ("scheduler",), "is not for a dependency parser, which trains on one machine")
-    settings = training.solver_settings(args) | training.given(args, "projective", "n_candidates")
-    settings |= encoder.for_training(args, convex=False)
+    parser = _model(args)
     trees, dev = (
         _read(args.files, args, args.partial),
         None if args.dev is None else _read([args.dev], args, args.partial),
@@ -45,7 +44,7 @@ def train(args: argparse.Namespace) -> None:
     training.announce(args, visible(f"Read the files as CoNLL-U, in {names}. The first starts: {sample}"))
     training.announce(args, f"Training on {len(trees):,} trees, with {sum(map(len, trees)):,} words")
     job = training.Job(
-        DependencyParser(extra_templates=args.template, splitter=not args.no_splitter, **settings),
+        parser,
         InputSpec(DEPENDENCY_PARSER),
         (trees,),
         content=trees,
@@ -55,6 +54,16 @@ def train(args: argparse.Namespace) -> None:
     )
     with _located(trees):
         training.save(training.train(job, args), job.spec, args)
+
+
+def _model(args: argparse.Namespace) -> DependencyParser:
+    settings, model = training.solver_settings(args), DependencyParser(extra_templates=args.template)
+    if args.earlier is not None:
+        if args.projective is not None:
+            raise ValueError("whether the parser is projective is settled by --from")
+        model = training.earlier_model(args, DEPENDENCY_PARSER, "template", "n_candidates", "encoder")[0]
+    settings |= training.given(args, "projective", "n_candidates") | encoder.for_training(args, convex=False)
+    return model.set_params(splitter=not args.no_splitter, **settings)
 
 
 def predict(model: DependencyParser, args: argparse.Namespace) -> None:

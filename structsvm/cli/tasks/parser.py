@@ -38,28 +38,37 @@ _BATCH = 128
 
 
 def train(args: argparse.Namespace) -> None:
-    settings = training.solver_settings(args) | training.given(args, "markov_order")
-    settings |= encoder.for_training(args, convex=False)
-    grammar = Grammar.from_file(args.grammar) if args.grammar else None
+    grammar = (model := _model(args)).grammar
     trees = _read(args.files, args, grammar, clean=grammar is None)  # cleaning here names an empty tree, or skips it
     dev = None if args.dev is None else _read([args.dev], args, grammar, clean=False)
     names, sample = ", ".join(sorted(set(ENCODINGS.values()))), sentences_of(trees[:1])[0]
     tokens = " | ".join(f"{word} -> {tag}" for word, tag in islice(zip(sample.words, sample.tags or ()), 5))
     training.announce(args, visible(f"Read the files as bracketed trees, in {names}. The first starts: {tokens}"))
     training.announce(args, f"Training on {len(trees):,} trees")
-    model = MaxMarginParser(
-        args.features, grammar=grammar, parent_annotation=args.parent_annotation, prune=not args.no_prune, **settings
-    )
     job = training.Job(
         model,
         InputSpec(PARSER),
         (trees,),
-        content=chain([args.features, grammar and grammar._cnf.state()], trees),
+        content=chain([model.features, grammar and grammar._cnf.state()], trees),
         score=None if dev is None else partial(_held_out_score, dev),
         shipment=lambda: list(trees),
         held_out=lambda _: (dev,),
     )
     training.save(training.train(job, args), job.spec, args)
+
+
+def _model(args: argparse.Namespace) -> MaxMarginParser:
+    settings = training.solver_settings(args)
+    if args.earlier is not None:
+        fixed = "features", "grammar", "markov_order", "parent_annotation", "no_prune", "encoder"
+        return training.earlier_model(args, PARSER, *fixed)[0].set_params(
+            **settings | encoder.for_training(args, False)
+        )
+    settings |= training.given(args, "features", "markov_order") | encoder.for_training(args, convex=False)
+    grammar = Grammar.from_file(args.grammar) if args.grammar else None
+    return MaxMarginParser(
+        grammar=grammar, parent_annotation=args.parent_annotation, prune=not args.no_prune, **settings
+    )
 
 
 def predict(model: MaxMarginParser, args: argparse.Namespace) -> None:

@@ -91,7 +91,9 @@ def earlier_model(args: argparse.Namespace, kind: str, *fixed: str) -> tuple[Any
     """Open the model of `--from`. The options that are `fixed` settled what its weights mean."""
     refuse(args, (*fixed, *_KERNEL, "min_count", "n_buckets", "no_intercept", "hidden_states"), "is settled by --from")
     model, spec = open_model(args.earlier)
-    if spec is None or spec.kind != kind or not hasattr(model, "partial_fit"):
+    if spec is None or spec.kind != kind:
+        raise ValueError(f"--from needs a {kind}, and {args.earlier} is none")
+    if not hasattr(model, "partial_fit"):
         raise ValueError(f"--from needs a {kind} with the linear kernel and no output code, and {args.earlier} is none")
     spec.held_out = []
     return model, spec
@@ -151,7 +153,8 @@ def _fitter(job: Job, args: argparse.Namespace) -> Iterator[Callable[[Any], Any]
     else:
         with contextlib.nullcontext() if args.checkpoint is None else _checkpoint(job, args):
             if getattr(args, "earlier", None):
-                yield lambda model: model.partial_fit(*job.data[:2], sample_weight=job.data[2])
+                weights = dict(zip(["sample_weight"], job.data[2:]))
+                yield lambda model: model.partial_fit(*job.data[:2], **weights)
             else:
                 yield lambda model: model.fit(*job.data)
 
