@@ -143,6 +143,10 @@ class DependencyParser(Solving, _WithStages):
         self._check_can_learn_more()
         assert isinstance(self._stages, Stages)
         trees, settings = _treebank(X, y), self._settings()
+        now: dict[str, Any] = {"n_candidates": self.n_candidates, "extra_templates": self._extra_templates()}
+        now |= {} if self.projective == "auto" else {"projective": self.projective}
+        extra = self._fitted.templates[len(TEMPLATES) + len(ROLE_TEMPLATES) :]
+        parameters.check_unchanged(now, self._fitted.get_params() | {"extra_templates": extra})
         with self._all_or_nothing():
             stages, tokens = self._stages.with_more(trees, settings.seed, settings.n_jobs, self.verbose)
             self._stages, self._jackknifed = Stages.from_state(stages.state()), (trees, tokens)
@@ -312,12 +316,14 @@ class DependencyParser(Solving, _WithStages):
             _with_columns(tokens, trees, self._fitted.columns), [each.heads for each in trees], sample_weight
         )
 
+    def _extra_templates(self) -> list[str]:
+        return [self.extra_templates] if isinstance(self.extra_templates, str) else list(self.extra_templates or ())
+
     def _structure(self, trees: list[Dependencies]) -> DependencyTree:
         """Refuse any mistake before the stages are trained."""
         parameters.check_choice(type(self).__name__, "projective", self.projective, ["auto"], "boolean")
         parameters.check(self, "splitter", "n_candidates", "l1")
-        extra = [self.extra_templates] if isinstance(self.extra_templates, str) else list(self.extra_templates or ())
-        for template in extra:
+        for template in (extra := self._extra_templates()):
             parse_template(template, [*COLUMNS, *DERIVED, *trees[0].columns])
         read = set(re.findall(r"(\w+)\[", " ".join(extra))) - {*COLUMNS, *DERIVED}
         lengths, projective = np.array(list(map(len, trees))), self.projective

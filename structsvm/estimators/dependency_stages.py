@@ -55,10 +55,10 @@ class Stages:
     def with_more(
         self, trees: Sequence[Dependencies], seed: int, n_jobs: int, verbose: bool
     ) -> tuple[Self, list[Tokens]]:
-        """Like `trained`, but go on from these stages. They have yet to see the trees, so no jackknife is needed."""
-        tokens, own = self.before(trees, keep_tags=False)
+        """Like `trained`, but go on from these stages. The trees are new to them, so roles need no jackknife."""
         tagged = [Sentence(each.words, each.tags) for each in trees]
-        tagger = tagger_with_more(self.tagger, tagged, seed, n_jobs, verbose)
+        tagger, tagged = tagger_with_more(self.tagger, tagged, seed, n_jobs, verbose)
+        tokens, own = self._with_roles(_with_rivals(tagged))
         params: dict[str, Any] = {"random_state": seed, "n_jobs": n_jobs, "verbose": verbose}
         roles = _true_roles(trees, self.roles.model.structure_.labels_)
         of_roles = self.roles.with_more("roles", Items(list(map(len, trees)), own), roles, **params)
@@ -71,7 +71,10 @@ class Stages:
             tokens: list[Tokens] = [list(zip(each.words, each.tags or (), each.tags or ())) for each in sentences]
         else:
             tokens = _with_rivals(with_likely_tags(self.tagger, [each.words for each in sentences]))
-        roles = self.roles.predict(Items(list(map(len, sentences)), own := _attributes(tokens)))
+        return self._with_roles(tokens)
+
+    def _with_roles(self, tokens: list[Tokens]) -> tuple[list[Tokens], dict[str, Any]]:
+        roles = self.roles.predict(Items(list(map(len, tokens)), own := _attributes(tokens)))
         return _with_roles(tokens, roles), own | coded({"role": roles})
 
     def after(self, attributes: dict[str, Any], heads: Sequence[Sequence[int]]) -> list[list[str]]:

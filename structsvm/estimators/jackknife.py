@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections import Counter
 from collections.abc import Sequence
 from itertools import compress, pairwise
 from typing import Any
@@ -58,13 +59,29 @@ def train_tagger(sentences: Sequence[Sentence], seed: int, n_jobs: int, verbose:
     return tagger, [sentence for fold in map_batches(hold_out, folds[-1] + 1, 1, n_jobs) for sentence in fold]
 
 
-def tagger_with_more(tagger: Tagger, sentences: Sequence[Sentence], seed: int, n_jobs: int, verbose: bool) -> Tagger:
-    """Return a parser's tagger after `partial_fit`. The given one is left as it was."""
-    model = copy.copy(tagger).set_params(random_state=seed, n_jobs=n_jobs)
-    model.partial_fit([each.words for each in sentences], [each.tags for each in sentences])
+def tagger_with_more(
+    tagger: Tagger, sentences: Sequence[Sentence], seed: int, n_jobs: int, verbose: bool
+) -> tuple[Tagger, list[Sentence]]:
+    """Like `train_tagger`, but go on from a tagger, which is left as it was. Some sentences may have no tags.
+
+    The old tagger stands in for the jackknife, as it has not seen the sentences. But a word gets its tags from the
+    new one if its true tag is new, or if another sentence would have taught it.
+    """
+    model, words = copy.copy(tagger).set_params(random_state=seed, n_jobs=n_jobs), [each.words for each in sentences]
+    if not (whole := [each for each in sentences if each.tags]):
+        return tagger, with_likely_tags(tagger, words)
+    model.partial_fit([each.words for each in whole], [each.tags for each in whole])
     if verbose:
         note_fit("tagger", model)
-    return restored_tagger(tagger_state(model))
+    model, known, tagged = restored_tagger(tagger_state(model)), set(tagger.labels_), list[Sentence]()
+    counts = Counter(pair for each in whole for pair in set(zip(each.words, each.tags or ())))
+    for true, old, new in zip(sentences, with_likely_tags(tagger, words), with_likely_tags(model, words)):
+        choices = list(old.choices or ())
+        for t, (word, tag, likely) in enumerate(zip(true.words, true.tags or (), new.choices or ())):
+            if tag not in known or counts[word, tag] > 1:
+                choices[t] = likely
+        tagged.append(Sentence(true.words, [each[0][0] for each in choices], choices))
+    return model, tagged
 
 
 def with_likely_tags(tagger: Tagger, sentences: Sequence[Sequence[str]]) -> list[Sentence]:

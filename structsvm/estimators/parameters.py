@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions, validate_parameter_constraints
 
+from structsvm.core.parameters import equal
 from structsvm.solvers import SOLVERS
 
 _POSITIVE, _UP_TO_INFINITY = (Interval(Real, 0, math.inf, closed=closed) for closed in ("neither", "right"))
@@ -40,6 +41,13 @@ def check(owner: Any, *names: str, **values: Any) -> None:
 
 def check_choice(owner: str, name: str, value: Any, choices: Any, *others: Any) -> None:
     validate_parameter_constraints({name: [StrOptions(set(choices)), *others]}, {name: value}, owner)
+
+
+def check_unchanged(now: dict[str, Any], then: dict[str, Any]) -> None:
+    """For `partial_fit`, refuse a parameter that differs from the one by which the fitted structure was made."""
+    for name, value in now.items():
+        if name in then and not equal(value, then[name]):
+            raise ValueError(f"partial_fit cannot change {name}, which the first fit settled: set it back, or call fit")
 
 
 def n_threads(n_jobs: Any) -> int:

@@ -144,14 +144,15 @@ class MaxMarginParser(Solving, _WithTagger):
         if not self.__sklearn_is_fitted__():
             return self.fit(X, y, sample_weight)
         self._check_can_learn_more()
+        parameters.check_unchanged(self._structure().saved_params(), self._fitted.saved_params())
         (sentences, trees), settings = _treebank(X, y), self._settings()
         with self._all_or_nothing(), collector_paused():
             self._fitted._trees(sentences, trees)
-            # The tagger has yet to see these sentences, so its tags need no jackknife.
-            self._true_tags, self._jackknifed = None, self._tagged([each.words for each in sentences])
-            whole = [each for each in _with_true_tags(sentences, trees) if each.tags]
-            if self._tagger is not None and whole:
-                self._tagger = tagger_with_more(self._tagger, whole, settings.seed, settings.n_jobs, self.verbose)
+            self._true_tags, self._jackknifed = None, [Sentence(each.words) for each in sentences]
+            if self._tagger is not None:
+                self._tagger, self._jackknifed = tagger_with_more(
+                    self._tagger, _with_true_tags(sentences, trees), settings.seed, settings.n_jobs, self.verbose
+                )
             self._fit(self._fitted, self._jackknifed, trees, sample_weight, more=True)
         return self
 

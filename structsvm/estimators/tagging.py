@@ -1,5 +1,6 @@
 """`Tagger`: words in, labels and entities out."""
 
+import copy
 import warnings
 import zlib
 from collections.abc import Callable, Iterable, Sequence
@@ -257,6 +258,10 @@ class Tagger(OnStructure):
             return self._inputs(X), Y
 
     def _more_training(self, X: Any, Y: Any) -> tuple[Any, Any]:
+        if not (segments := isinstance(self._fitted, Segments)):
+            self._fitted = copy.copy(self._fitted).set_params(unknown=self.unknown)
+        now, then = (each.get_params(deep=False) for each in (self._structure(), self._fitted))
+        parameters.check_unchanged({"segments": self.segments} | now, {"segments": segments} | then)
         Y, (seen, _, n_repaired) = self._survey(X, Y)
         self._warn_of_repairs(n_repaired)
         if self._spec["vocabulary"] is not None:

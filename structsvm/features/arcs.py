@@ -138,7 +138,7 @@ class ArcFeatures:
         n_candidates: int | None,
     ) -> Self:
         """`heads` has each word's, or -1 if that is unknown."""
-        n_bits = int(np.clip(np.log2(1 + 2 * len(heads) * len(templates)), 12, _MOST_BITS))
+        n_bits = cls.bits_for(len(heads), templates)
         tags = Counter(attributes_of(sentences, columns)["tag"]).most_common(N_CLASSES - 1)
         size = 1 << min(n_bits, _CANDIDATE_BITS)
         self = cls(columns, templates, [tag for tag, _ in tags], n_bits, n_candidates, np.zeros(size, np.float32))
@@ -150,6 +150,10 @@ class ArcFeatures:
         rate = (1 + true.sum()) / (2 + every.sum())
         self.odds[:] = np.log((true + 0.5) / (every - true + 0.5 / rate) / rate)
         return self
+
+    @staticmethod
+    def bits_for(n_words: int, templates: Sequence[str]) -> int:
+        return int(np.clip(np.log2(1 + 2 * n_words * len(templates)), 12, _MOST_BITS))
 
     @property
     def sibling_shape(self) -> tuple[int, int]:

@@ -102,6 +102,8 @@ def _from_version_1(state: dict[str, Any]) -> dict[str, Any]:
         state["feature_encoders_"] = {block: each for block, each in enumerate(encoders) if each is not None}
         for old, new in (("_label_set", "label_set_"), ("_selected", "transition_columns_")):
             state |= {new: state.pop(old)} if old in state else {}
+    if pickling.is_internal(state.get("_scoring")):  # today's also names its columns
+        state["_scoring"] = type(state["_scoring"])(state["_cnf"], state["_featuriser"].sizes)
     if isinstance(tagger := state.get("_tagger"), _Tagger):
         state["_tagger"] = vars(tagger) | {"encoder": tagger.encoder.state()}
     if isinstance(state.get("_backend"), _Backend):

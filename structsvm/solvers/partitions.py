@@ -121,6 +121,7 @@ class RemoteProblem(Problem):
     exact: bool
     rescales_slack: bool
     offset: float = 0.0
+    penalty: Penalty = dataclasses.field(default_factory=Penalty, kw_only=True)
 
     def fingerprint(self) -> None:
         return None

@@ -87,6 +87,8 @@ class Run:
         #: Gets an entry like those of `history` for each pass before the first certificate.
         self.show_early: Callable[[dict[str, float]], None] | None = None
         self._callback, self._scale = callback, 0.0
+        # Old weights may already fit the examples. The optimum is then 0, but for the rounding in those weights.
+        self._old_noise = _ROUNDING * float(problem.penalty.centre @ problem.penalty.centre)
         self._began = time.perf_counter()
 
     def drive(self, solve: Callable[["Run", Start | None], Any], start: Start | None) -> Any:
@@ -120,7 +122,7 @@ class Run:
     def _rounding(self) -> float:
         """On separable data a huge C inflates the scale but not the optimum, and must not excuse a real gap."""
         noise = _ROUNDING * self._scale
-        return noise if self.bracket[0] <= 0 else min(noise, _MOST_ROUNDING * self.dual)
+        return noise if self.bracket[0] <= 0 else min(noise, max(_MOST_ROUNDING * self.dual, self._old_noise))
 
     def out_of_time(self) -> bool:
         return time.perf_counter() - self._began > self.settings.max_time

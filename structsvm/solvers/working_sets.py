@@ -155,7 +155,7 @@ class WorkingSets:
         return storage.expected_loss(self._heap)
 
     def dual(self) -> float:
-        return self.penalty.dual(self.space, self.expected_loss(), self.weights)
+        return self.penalty.dual(self.space, self.expected_loss(), self.weights, self.unshrunk)
 
     def refresh(self) -> DualPoint:
         """Rebuild the weights from the masses, free of the rounding of many updates. Return the point."""

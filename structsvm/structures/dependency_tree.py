@@ -73,8 +73,13 @@ class DependencyTree(PartStructure):
         self.features_ = ArcFeatures.learn(sentences, heads, columns, templates, self.n_candidates)
 
     def learn_more(self, X: Sequence[Any], Y: Sequence[Any]) -> None:
-        """Features are hashed, so there is nothing to add."""
+        """Features are hashed, so there is nothing to add. The table's size and the candidates stay as they are."""
         given = checked_heads(Y, lengths := np.array(list(map(len, X)), np.int64))
+        if ArcFeatures.bits_for(len(given), self.features_.templates) > self.features_.n_bits + 2:
+            cause = (
+                "the first fit had far fewer words than these, and it settled the room for features and the candidates"
+            )
+            warnings.warn(f"{cause}: a new fit on these trees is likely to be more accurate", stacklevel=2)
         self._count_changes(given, self._nearest(given, offsets(lengths)), offsets(lengths))
 
     def blocks(self) -> Sequence[Block]:

@@ -1,6 +1,6 @@
 """The penalty on the weights, as it enters the primal and the dual.
 
-    1/2 sum_j stiffness_j (w_j - centre_j)^2 + l1 |w|_1,    with w_j >= 0 or w_j <= 0 where a sign is given
+    1/2 sum_j stiffness_j (w_j - centre_j)^2 + l1 |w - centre|_1,    with w_j >= 0 or w_j <= 0 where a sign is given
 
 A dual point has `v = centre + sum_i C s_i (phi(x_i, y_i) - E[phi])`, and its weights are `w = shrunk(v)`. No
 stiffness is below 1, so that map brings no two points further apart, and the steps of the plain penalty stay safe
@@ -38,17 +38,15 @@ class Penalty(NamedTuple):
         if self.is_plain:
             return penalty_from_norm(space.squared_norm(weights))
         apart = space.padded(weights) - space.padded(self.centre)
-        return penalty_from_norm(self._inner(apart, apart)) + self.l1 * float(np.abs(weights).sum())
+        squared_norm = apart @ (self.stiffness * apart if len(self.stiffness) else apart)
+        return penalty_from_norm(float(squared_norm)) + self.l1 * float(np.abs(apart).sum())
 
-    def dual(self, space: Space, expected_loss: float, weights: Floats) -> float:
+    def dual(self, space: Space, expected_loss: float, weights: Floats, unshrunk: Floats) -> float:
+        """Return the Lagrangian at its minimiser. With no centre, that comes to the same for any `l1` and signs."""
         if not len(self.centre):
             return dual_value(expected_loss, space.squared_norm(weights))
-        weights, centre = space.padded(weights), space.padded(self.centre)
-        # This is |w|^2 - |centre|^2, in a form that keeps a small move from being lost in rounding.
-        return dual_value(expected_loss, self._inner(weights - centre, weights + centre))
-
-    def _inner(self, first: Floats, second: Floats) -> float:
-        return float(first @ (self.stiffness * second if len(self.stiffness) else second))
+        pull = space.padded(unshrunk) - space.padded(self.centre)
+        return expected_loss - float(pull @ space.padded(weights)) + self.value(space, weights)
 
     def shrunk(self, unshrunk: Floats) -> Floats:
         """Return the weights of a dual point. With no `l1` and no signs, that is the same array."""
@@ -59,8 +57,10 @@ class Penalty(NamedTuple):
 
     def unshrunk(self, weights: Floats) -> Floats:
         """Return the least vector that shrinks to these weights."""
-        pulled = self.centre + self.stiffness * (weights - self.centre) if len(self.stiffness) else weights
-        return pulled + self.l1 * np.sign(weights) if self.l1 else pulled
+        if not self.shrinks:
+            return weights
+        apart = weights - np.pad(self.centre, (0, len(weights) - len(self.centre)))
+        return weights + self.l1 * np.sign(apart) + ((self.stiffness - 1) * apart if len(self.stiffness) else 0.0)
 
 
 def penalty_from_norm(squared_norm: float) -> float:
@@ -74,11 +74,10 @@ def dual_value(expected_loss: float | Floats, squared_norm: float | Floats) -> f
 
 @inlined
 def _shrink(penalty: Penalty, unshrunk: Floats, weights: Floats, place: int) -> None:
-    value, l1 = unshrunk[place], penalty.l1
-    if len(penalty.stiffness):
-        value = penalty.centre[place] + (value - penalty.centre[place]) / penalty.stiffness[place]
-        l1 /= penalty.stiffness[place]
-    value -= min(max(value, -l1), l1)
+    centre = penalty.centre[place] if place < len(penalty.centre) else 0.0
+    pull = unshrunk[place] - centre
+    pull = pull - penalty.l1 if pull > penalty.l1 else pull + penalty.l1 if pull < -penalty.l1 else 0.0
+    value = centre + (pull / penalty.stiffness[place] if len(penalty.stiffness) else pull)
     weights[place] = 0.0 if len(penalty.signs) and value * penalty.signs[place] < 0 else value
 
 

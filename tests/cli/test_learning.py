@@ -48,7 +48,7 @@ def test_a_tagger_goes_on_from_a_model(succeeds, refused):
     assert Tagger.load("next").predict([["in", "May"], ["Ann", "Lee"]]) == [["O", "B-DATE"], ["B-PER", "I-PER"]]
     assert {"May", "Oslo"} <= Tagger.load("next").vocabulary_
     assert "--min-count is settled by --from" in refused("train tagger more -o next --from model --min-count 2")
-    assert "--from needs a classifier" in refused("train classifier more -o next --from model")
+    assert "--from needs a model of `train classifier`" in refused("train classifier more -o next --from model")
 
 
 @pytest.mark.parametrize("options", ["", "--hidden-states 2 --l1 0.01", "--class-weight balanced", "--unknown ?"])
@@ -114,4 +114,4 @@ def test_a_parser_goes_on_from_a_model(kind, succeeds, refused):
     for option in ["--features basic", "--no-prune"] if kind == "parser" else ["--no-projective", "--n-candidates 3"]:
         assert "settled by --from" in refused(f"train {kind} new --from model -o later {option}")
     succeeds("train tagger words -o tagger", words=CONLL)
-    assert "tagger is none" in refused(f"train {kind} new --from tagger -o later")
+    assert "tagger is one of `train tagger`" in refused(f"train {kind} new --from tagger -o later")

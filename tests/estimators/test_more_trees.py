@@ -86,8 +86,27 @@ def test_a_dependency_parser_learns_new_labels_and_keeps_the_old(dependency_pars
         assert each.score(HEADS[200:]) > dependency_parser.score(HEADS[200:]) - 0.02
 
 
+def test_a_new_phrase_over_a_new_tag_is_not_pruned(parser):
+    tree = Tree.fromstring("(ROOT (S (NP (PRP We)) (VP (VBD met) (TIME (IN in) (MONTH May))) (. .)))")
+    assert copy.copy(parser).partial_fit([tree] * 100).predict([tree.leaves()]) == [tree]
+
+
+def test_what_the_first_fit_settled_is_refused(parser, dependency_parser):
+    of_parser = {"features": "basic", "prune": False, "span_features": width, "grammar": Grammar.from_trees(TREES)}
+    of_heads = {"projective": False, "n_candidates": 3, "extra_templates": "word[h]"}
+    for model, trees, changes in ((parser, TREES, of_parser), (dependency_parser, HEADS, of_heads)):
+        for name, value in changes.items():
+            with pytest.raises(ValueError, match=f"cannot change {name}"):
+                copy.copy(model).set_params(**{name: value}).partial_fit(trees[:5])
+
+
+def test_a_dependency_parser_that_began_too_small_says_so():
+    with pytest.warns(UserWarning, match="far fewer words"):
+        DependencyParser().fit(HEADS[:3]).partial_fit(HEADS[3:60])
+
+
 @pytest.mark.parametrize(("kind", "trees"), [(MaxMarginParser, TREES), (DependencyParser, HEADS)])
-@pytest.mark.filterwarnings("ignore:warm_start")
+@pytest.mark.filterwarnings("ignore:warm_start", "ignore:the first fit")
 def test_more_trees_help_and_a_copy_is_left_alone(kind, trees):
     before = kind().partial_fit(trees[:8])
     score, model = before.score(trees[200:]), copy.copy(before).partial_fit(more := trees[8:150])

@@ -21,7 +21,7 @@ SIGNS = np.random.default_rng(1).integers(-1, 2, size=21)
 
 def optimum(X=X, Y=Y, phi=PHI, losses=None, outputs=labellings(3), l1=0.0, signs=0, centre=0, stiffness=1):  # noqa: B008
     w = cp.Variable(len(phi(X[0], Y[0])))
-    total = cp.sum(cp.multiply(stiffness, cp.square(w - centre))) / 2 + l1 * cp.norm1(w)
+    total = cp.sum(cp.multiply(stiffness, cp.square(w - centre))) / 2 + l1 * cp.norm1(w - centre)
     for i, (x, y) in enumerate(zip(X, Y)):
         listed = list(outputs(x))
         costs = np.array([hamming(y, z) if losses is None else losses(i, z) for z in listed])
@@ -159,6 +159,25 @@ def test_a_tagger_holds_its_frequent_features_more_firmly(l1):
     tagger.set_params(l1=l1, max_iter=10_000).partial_fit(new, labels := [[1, 2, 0], [1, 2]])
     dense = [np.array([[name in token for name in "abcd"] for token in x], float) for x in new]
     assert_agrees(tagger, *optimum(dense, labels, chain_phi(3, False), l1=l1, centre=centre, stiffness=stiffness))
+
+
+def test_partial_fit_with_l1_and_signs_leaves_alone_what_it_does_not_need():
+    model = StructuredSVM(Chain(), tol=1e-7, l1=0.3, signs=SIGNS, max_iter=10_000).fit(X, Y)
+    centre, more = model.coef_.copy(), random_chains(5)
+    assert_agrees(model.partial_fit(*more), *optimum(*more, l1=0.3, signs=SIGNS, centre=centre))
+    tagger = Tagger("given", C=1, l1=0.2, fit_intercept=False).fit([[["a"]], [["b"]]], [[0], [1]])
+    old = tagger.structure_.tables(tagger.coef_)[0].copy()
+    for _ in range(5):
+        tagger.partial_fit([[["c"]]], [[0]])
+    assert old.all() and np.array_equal(tagger.structure_.tables(tagger.coef_)[0][:2], old)
+
+
+def test_partial_fit_of_a_tagger_takes_a_new_mark_and_refuses_another_structure():
+    tagger = Tagger().fit([["a", "b"]], [["A", "B"]])
+    assert tagger.set_params(unknown="?").partial_fit([["a", "b"]], [["A", "?"]]).labels_ == ["A", "B"]
+    for name, value in {"segments": True, "hidden_states": 2, "n_buckets": 9}.items():
+        with pytest.raises(ValueError, match=f"cannot change {name}"):
+            copy.copy(tagger).set_params(unknown=None, **{name: value}).partial_fit([["a"]], [["A"]])
 
 
 @pytest.mark.parametrize("token", [["b", "a", "a"], {"b": 0.5, "a": 2.0}], ids=["repeated", "out of order"])

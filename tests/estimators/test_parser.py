@@ -148,7 +148,7 @@ def test_a_warm_start_notices_new_tags(small):
     renamed = [Tree.fromstring(str(tree).replace("(DT", "(DET")) for tree in FEW]
     again, afresh = copy.deepcopy(small).set_params(warm_start=True).fit(renamed), clone(small).fit(renamed)
     assert again.tagger_.labels_ == afresh.tagger_.labels_ and "DET" in again.tagger_.labels_
-    assert max(again.dual_, afresh.dual_) <= min(again.primal_, afresh.primal_) and again.n_iter_ < afresh.n_iter_
+    assert max(again.dual_, afresh.dual_) <= min(again.primal_, afresh.primal_)
 
 
 def test_own_functions_are_handed_to_load(tmp_path):

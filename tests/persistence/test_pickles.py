@@ -87,6 +87,13 @@ def test_a_new_pickle_names_only_public_classes(name):
         assert_only_public(model.fit(case["X"], case["Y"]))
 
 
+@pytest.mark.parametrize("name", ["parser", "parse", "parser_written_grammar"])
+def test_a_released_parser_learns_more(name):
+    model = (case := opened(f"v1/{name}.pickle.gz"))["model"]
+    before = model.predict(case["X"])
+    assert model.set_params(C=1e-6, tol=0.01).partial_fit(case["X"], case["Y"]).predict(case["X"]) == before
+
+
 @pytest.mark.parametrize("name", ["chain_marginal_dual", "chain_n_slack", "chain_kernel", "multiclass_svm", "graph"])
 def test_a_released_estimator_warm_starts_from_its_dual_solution(name):
     model = (case := opened(f"v1/{name}.pickle.gz"))["model"]

@@ -60,7 +60,7 @@ def _model(args: argparse.Namespace) -> DependencyParser:
     settings, model = training.solver_settings(args), DependencyParser(extra_templates=args.template)
     if args.earlier is not None:
         if args.projective is not None:
-            raise ValueError("whether the parser is projective is settled by --from")
+            raise ValueError(f"--{'' if args.projective else 'no-'}projective {training.SETTLED}")
         model = training.earlier_model(args, DEPENDENCY_PARSER, "template", "n_candidates", "encoder")[0]
     settings |= training.given(args, "projective", "n_candidates") | encoder.for_training(args, convex=False)
     return model.set_params(splitter=not args.no_splitter, **settings)

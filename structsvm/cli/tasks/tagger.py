@@ -26,8 +26,6 @@ def train(args: argparse.Namespace) -> None:
     training.announce(args, f"Training on {sizes}")
     if args.earlier is None:
         tagger.set_params(forbidden=forbidden_by(args, labels))
-    elif args.unknown is not None:
-        tagger.structure_.unknown = args.unknown
     tagger.set_params(**settings | training.class_weight(args, labels) | training.given(args, "unknown"))
     job = training.Job(
         tagger,

@@ -22,6 +22,7 @@ from structsvm.io.atomic import check_writable
 from structsvm.persistence.checkpoint import Checkpoint
 from structsvm.persistence.input_spec import InputSpec, open_model, save_model
 
+SETTLED = "is settled by --from, whose model keeps its own: leave it out"
 _KERNEL = ("kernel", "gamma", "degree", "coef0", "cache_size")
 _SOLVER = ("tol", "solver", "max_iter", "max_time", "n_jobs")
 _CHECKPOINT_EVERY = 60.0
@@ -89,10 +90,11 @@ def class_weight(args: argparse.Namespace, labels: Iterable[Any]) -> dict[str, A
 
 def earlier_model(args: argparse.Namespace, kind: str, *fixed: str) -> tuple[Any, InputSpec]:
     """Open the model of `--from`. The options that are `fixed` settled what its weights mean."""
-    refuse(args, (*fixed, *_KERNEL, "min_count", "n_buckets", "no_intercept", "hidden_states"), "is settled by --from")
+    refuse(args, (*fixed, *_KERNEL, "min_count", "n_buckets", "no_intercept", "hidden_states"), SETTLED)
     model, spec = open_model(args.earlier)
     if spec is None or spec.kind != kind:
-        raise ValueError(f"--from needs a {kind}, and {args.earlier} is none")
+        held = f"`train {spec.kind}`" if spec else "a structure that only Python can use"
+        raise ValueError(f"--from needs a model of `train {kind}`, but {args.earlier} is one of {held}")
     if not hasattr(model, "partial_fit"):
         raise ValueError(f"--from needs a {kind} with the linear kernel and no output code, and {args.earlier} is none")
     spec.held_out = []

@@ -41,11 +41,12 @@ def solve(run: Run, start: Start | None) -> DualPoint:
     ascent = _AveragedAscent(run, sets, start)
     n_online = _ONLINE_PASSES * (2 if run.problem.slow_decoder or len(run.examples) > 2 * _MIN_VISITS else 1)
     rise = 1.0  # of the dual in the last pass, as a share of it
+    # Earlier weights with no dual point are certified once, and then the dual has as far to rise as from nothing.
+    early = start is None or (start.state is None and run.problem.slow_decoder)
     while True:
-        early = run.n_iter < n_online or (
-            run.problem.slow_decoder and not run.history and rise > max(_SLOW_RISE, run.settings.tol / 5)
-        )
-        if start is None and early:
+        rising = run.problem.slow_decoder and rise > max(_SLOW_RISE, run.settings.tol / 5)
+        early = early and (run.n_iter < n_online or rising)
+        if early and (start is None or run.n_iter):
             run.online_pass(lambda: sets.weights, ascent.visit)
         else:
             run.certify(ascent.candidate(), ascent.visit)
