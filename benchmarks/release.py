@@ -140,6 +140,7 @@ def conditioning():
 
 def large_examples():
     StructuredSVM(Chain(), tol=0.5).fit(*sequences(1, 3000))  # compile
+    StructuredSVM(Chain(), 0.1).fit(*sequences(5000))
     StructuredSVM(Graph(), tol=0.5).fit(*images(2, 1.0, 2, 30))
     cases = [
         ("5,000 chains of 20 tokens", Chain(), sequences(5000)),
@@ -148,7 +149,7 @@ def large_examples():
         ("Ten images, 10 labels", Graph(), images(10, 0.7)),
     ]
     for name, structure, data in cases:
-        yield name, lambda kind=structure, data=data: bracket(StructuredSVM(kind, 0.1, max_time=30).fit(*data))
+        yield name, lambda kind=structure, data=data: bracket(StructuredSVM(kind, 0.1, max_time=40).fit(*data))
 
 
 def startup():
