@@ -6,6 +6,7 @@ from typing import Any
 
 from structsvm import __version__
 from structsvm.cli import options
+from structsvm.cli.abbreviations import spelled_out
 from structsvm.cli.demos import add_demos
 from structsvm.cli.options import add_command
 from structsvm.cli.train import add_train
@@ -22,7 +23,7 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
     _add_use(commands)
     _add_inspect(commands)
     _add_evalb(commands)
-    args, rest = parser.parse_known_args(words := _with_default_demo(list(argv)) or ["--help"])
+    args, rest = parser.parse_known_args(words := _with_default_demo(list(spelled_out(argv))) or ["--help"])
     if len(rest) == 1 and getattr(args, "file", None) == "-" and (rest[0] == "-" or not rest[0].startswith("-")):
         args.file = rest.pop()  # before Python 3.13, argparse misses an optional file that follows a flag
     return parser.parse_args(words) if rest else args
