@@ -1,17 +1,16 @@
-"""What every estimator does with a structure: fit it, certify the fit, and save it."""
+"""What every estimator does with a structure: fit it, and keep the weights and the certificate."""
 
 import contextlib
 import copy
 import functools
 import math
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import compress
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
@@ -25,14 +24,11 @@ from structsvm.core.whole_vectors import JointFeatures
 from structsvm.estimators import parameters
 from structsvm.estimators.kernel_choice import cache_bytes, kernel_space, restored_weights, weights_state
 from structsvm.estimators.progress import progress
+from structsvm.estimators.saving import Saveable
 from structsvm.estimators.shaping import class_weights, node_weights, penalty_of, stiffness_by_frequency
 from structsvm.estimators.warm_start import carried_state, feature_totals
-from structsvm.io.atomic import PathLike
-from structsvm.neural.vectors import Vectors
 from structsvm.persistence.checkpoint import Checkpoint
-from structsvm.persistence.loading import CERTIFICATE
-from structsvm.persistence.model_file import write_model
-from structsvm.persistence.structures import plain, restore_structure, structure_state
+from structsvm.persistence.structures import restore_structure, structure_state
 from structsvm.pickling import upgraded, versioned
 from structsvm.solvers import SOLVERS, DualMarginals, has_marginals, marginals_layout, restored_state, saved_state
 from structsvm.solvers.hard_margin import HardMarginRun
@@ -44,70 +40,6 @@ from structsvm.weights.kernels import KernelWeights
 from structsvm.weights.penalty import Penalty, penalty_from_norm
 from structsvm.weights.space import Space, split_weights
 from structsvm.weights.sparse_space import SparseWeights
-
-
-class Saveable(BaseEstimator):
-    """An estimator that a model file can hold."""
-
-    #: Parameters that hold code or live objects. A model file has None in their place.
-    _not_saved: ClassVar[tuple[str, ...]] = ("callback",)
-
-    def save(self, path: PathLike) -> None:
-        """Write the model to one file, atomically. `structsvm.load` reads it back."""
-        check_is_fitted(self)
-        write_model(path, self._to_content())
-
-    def _to_content(self) -> dict[str, Any]:
-        params = {name: plain(value) for name, value in self.get_params(deep=False).items()}
-        params |= dict.fromkeys(self._not_saved)
-        if (vectors := self._vectors()) is not None:
-            params["encoder"] = vectors.name
-        functions = [name for name, value in params.items() if callable(value)]
-        params |= dict.fromkeys(functions)
-        if isinstance(params.get("random_state"), np.random.RandomState | np.random.Generator):
-            params["random_state"] = None
-        kind = next(cls for cls in type(self).__mro__ if cls.__module__ == "structsvm")
-        return {
-            "estimator": kind.__name__,
-            "params": {name: params[name] for name in kind._get_param_names() if name in params},  # type: ignore[attr-defined]
-            "functions": functions,
-            "certificate": {name: getattr(self, name) for name in CERTIFICATE},
-            "state": self._state(),
-        }
-
-    def _vector_record(self) -> Any:
-        """Return the `Vectors` of the encoder that the fit had, as plain data; None if it had none."""
-        return None
-
-    def _vectors(self) -> Vectors | None:
-        return Vectors.from_state(record) if (record := self._vector_record()) else None
-
-    def _locate_encoder(self, encoder: Any) -> Self:
-        """After loading, take another location for the encoder, or None. Refuse one that gives other vectors."""
-        if (vectors := self._vectors()) is not None:
-            self.set_params(encoder=encoder or vectors.name)
-            self._vector_record()["name"] = vectors.place_after(vectors.checked(encoder or vectors.name))
-        elif encoder is not None:
-            raise ValueError("the model was trained with no encoder, so it takes none")
-        return self
-
-    def _state(self) -> dict[str, Any]:
-        """Return all that prediction needs, as plain data."""
-        raise NotImplementedError
-
-    def _restore(self, state: dict[str, Any], supplied: dict[str, Any]) -> None:
-        """Undo `_state`. `supplied` holds the user's code that was handed to `load`."""
-        raise NotImplementedError
-
-    @contextlib.contextmanager
-    def _all_or_nothing(self) -> Iterator[None]:
-        """A fit that fails or is interrupted leaves the estimator as it was."""
-        before = dict(vars(self))
-        try:
-            yield
-        except BaseException:
-            self.__dict__ = before
-            raise
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

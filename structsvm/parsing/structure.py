@@ -188,10 +188,8 @@ class Parse(ChartSearch):
 
     def learn_more(self, X: Sequence[Any], Y: Sequence[Any]) -> None:
         """Add the rules, words and features of more trees. A grammar that was given stays as it is."""
-        trees, own = (
-            self._trees(sentences := self._checked(as_sentences(X)), Y),
-            [self.span_features, self.rule_features],
-        )
+        sentences = self._checked(as_sentences(X))
+        trees, own = self._trees(sentences, Y), [self.span_features, self.rule_features]
         if self.grammar is None and isinstance(self._cnf, InducedCNF):
             self._cnf = self._cnf.grown(tree for tree in trees if not is_partial(tree))
         derivations, preset = self._derived(sentences, trees), PRESETS[self.features]
