@@ -85,6 +85,10 @@ class ConlluReader(Reader):
         inputs, label = self.roles()
         return {"label_column": label, "input_columns": inputs}
 
+    @property
+    def column_names(self) -> tuple[str, ...]:
+        return self._names
+
     def roles(self) -> tuple[list[str], str | None]:
         return [field.name for field in self._inputs], ",".join(field.name for field in self._labels)
 

@@ -1,4 +1,9 @@
 from .brackets import evalb as evalb
 from .calibration import reliability as reliability
 from .dependencies import dependency_scores as dependency_scores
+from .mistakes import classification_mistakes as classification_mistakes
+from .mistakes import dependency_mistakes as dependency_mistakes
+from .mistakes import tagging_mistakes as tagging_mistakes
+from .mistakes import unknown_word_accuracy as unknown_word_accuracy
 from .tagging import tagging_scores as tagging_scores
+from .wrong_brackets import bracket_mistakes as bracket_mistakes

@@ -8,8 +8,8 @@ from nltk import Tree
 
 from structsvm.arrays import Floats
 from structsvm.io.cleaning import clean_tree
+from structsvm.io.phrases import ROOT_LABELS
 from structsvm.metrics.brackets import BracketScores, evalb
-from structsvm.parsing.induced import ROOT_LABELS
 
 
 def bracket_scores(

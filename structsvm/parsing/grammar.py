@@ -17,11 +17,12 @@ from structsvm.bundled import bundled
 from structsvm.inference import forest
 from structsvm.inference.cky import Chart, Rules, best_derivation
 from structsvm.io.cleaning import clean_tree
+from structsvm.io.phrases import ROOT_LABELS
 from structsvm.parsing.brackets import bracket_marginals
 from structsvm.parsing.cnf import CNF, MAX_WORDS, Bracket, with_lexical_rules
 from structsvm.parsing.converted import ConvertedCNF
 from structsvm.parsing.counting import DerivationCounter
-from structsvm.parsing.induced import ROOT_LABELS, InducedCNF
+from structsvm.parsing.induced import InducedCNF
 from structsvm.parsing.normal_form import cnf_productions
 from structsvm.parsing.notation import NotationError, read_grammar, write_grammar
 from structsvm.pickling import public, upgraded, versioned

@@ -10,10 +10,10 @@ from nltk import Tree
 from structsvm.arrays import Floats, Ints
 from structsvm.features.word_shapes import penn_spelling, signatures
 from structsvm.inference.cky import END, START, SYMBOL
+from structsvm.io.phrases import ROOT_LABELS
 from structsvm.parsing.cnf import CNF, check_length
 from structsvm.parsing.transforms import binarise, open_nodes, read_symbol
 
-ROOT_LABELS = ("", "ROOT", "TOP")
 _RARE = 2  # words seen at most this often stand in for unknown ones
 _WELL_KNOWN = 10  # a word seen more often than this takes only the tags that it was seen with
 _UNLIKELY = 2e-3  # a tag this improbable for a word, and never seen with it, is left out

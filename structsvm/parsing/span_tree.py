@@ -13,10 +13,10 @@ from structsvm.core.dynamic_program import DynamicProgram
 from structsvm.core.restrictions import Restrictions
 from structsvm.inference.cky import span_row
 from structsvm.inference.recurrence import Chart, choose
-from structsvm.parsing.brackets import brackets_of, chains_of, crossing, is_partial, judged, warned_of_losses
+from structsvm.io.phrases import ROOT_LABELS, brackets_of, chains_of
+from structsvm.parsing.brackets import crossing, is_partial, judged, warned_of_losses
 from structsvm.parsing.cnf import Bracket, checked_bracket
 from structsvm.parsing.evaluation import weighted_f1
-from structsvm.parsing.induced import ROOT_LABELS
 from structsvm.parsing.sentences import as_sentence, cleaned, each_tree
 from structsvm.parsing.transforms import open_nodes
 from structsvm.pickling import public
