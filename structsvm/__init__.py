@@ -9,4 +9,5 @@ __version__ = "0.1.0"
 # Names load on first use, so that the command line starts without numba or scikit-learn.
 __getattr__, __dir__, _names = lazy_loader.attach_stub(__name__, __file__)
 # The subpackages are left out of `import *`, as some need optional libraries.
-__all__ = [name for name in _names if name[0].isupper() or name in ("check_structure", "choose", "load", "spans")]
+_FUNCTIONS = ("check_structure", "choose", "choose_C", "heaviest_weights", "load", "spans")
+__all__ = [name for name in _names if name[0].isupper() or name in _FUNCTIONS]

@@ -3,9 +3,11 @@ from . import datasets as datasets
 from . import distributed as distributed
 from . import encoders as encoders
 from . import grammar as grammar
+from . import inspection as inspection
 from . import io as io
 from . import metrics as metrics
 from . import plot as plot
+from . import selection as selection
 from . import structures as structures
 from . import testing as testing
 from . import torch as torch
@@ -26,10 +28,12 @@ from .estimators.tagging import Tagger as Tagger
 from .features.encoder import Features as Features
 from .inference.recurrence import Chart as Chart
 from .inference.recurrence import choose as choose
+from .inspection.heaviest import heaviest_weights as heaviest_weights
 from .io.dependencies import Dependencies as Dependencies
 from .io.dependencies import Token as Token
 from .persistence.checkpoint import Checkpoint as Checkpoint
 from .persistence.loading import load as load
+from .selection import choose_C as choose_C
 from .structures.chunks import spans as spans
 from .weights.space import Block as Block
 
