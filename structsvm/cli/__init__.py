@@ -12,7 +12,6 @@ import sys
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
-from typing import Any
 
 from structsvm.cli.arguments import parse_arguments
 from structsvm.cli.escaping import visible
@@ -57,7 +56,7 @@ def _message(error: Exception) -> str:
     return str(error)
 
 
-def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    from structsvm.cli.report import note
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    from structsvm.estimators.progress import note
 
     note(f"structsvm: warning: {visible(message, newlines=True)}")

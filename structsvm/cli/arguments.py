@@ -2,17 +2,16 @@
 
 import argparse
 from collections.abc import Sequence
-from typing import Any
 
 from structsvm import __version__
 from structsvm.cli import options
-from structsvm.cli.abbreviations import spelled_out
 from structsvm.cli.demos import add_demos
-from structsvm.cli.options import add_command
+from structsvm.cli.flags import Flags
+from structsvm.cli.options import Commands, add_command
 from structsvm.cli.train import add_train
 
 
-def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
+def parse_arguments(argv: Sequence[str]) -> Flags:
     parser = argparse.ArgumentParser(
         prog="structsvm", description="Max-margin structured prediction, with a certificate of optimality."
     )
@@ -23,20 +22,34 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
     _add_use(commands)
     _add_inspect(commands)
     _add_evalb(commands)
-    args, rest = parser.parse_known_args(words := _with_default_demo(list(spelled_out(argv))) or ["--help"])
-    if len(rest) == 1 and getattr(args, "file", None) == "-" and (rest[0] == "-" or not rest[0].startswith("-")):
+    words = _with_defaults(list(argv))
+    args, rest = parser.parse_known_args(words, Flags())
+    if args.file == "-" and len(rest) == 1 and not _is_flag(rest[0]):
         args.file = rest.pop()  # before Python 3.13, argparse misses an optional file that follows a flag
-    return parser.parse_args(words) if rest else args
+    if rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    return args
 
 
-def _with_default_demo(argv: list[str]) -> list[str]:
-    bare = argv[:1] == ["demo"] and (len(argv) == 1 or (argv[1].startswith("-") and argv[1] not in ("-h", "--help")))
-    return ["demo", "ocr", *argv[1:]] if bare else argv
+def _with_defaults(words: list[str]) -> list[str]:
+    """No command means `--help`, and no demo means the one of OCR."""
+    match words:
+        case []:
+            return ["--help"]
+        case ["demo"]:
+            return ["demo", "ocr"]
+        case ["demo", first, *rest] if first.startswith("-") and first not in ("-h", "--help"):
+            return ["demo", "ocr", first, *rest]
+    return words
 
 
-def _add_use(commands: Any) -> None:
-    predict = add_command(commands, "predict", "apply a model to a file, and print it with labels", "predict:run")
-    evaluate = add_command(commands, "evaluate", "score a model on files with the right answers", "evaluate:run")
+def _is_flag(word: str) -> bool:
+    return word.startswith("-") and word != "-"
+
+
+def _add_use(commands: Commands) -> None:
+    predict = add_command(commands, "predict", "apply a model to a file, and print it with labels", "apply:predict")
+    evaluate = add_command(commands, "evaluate", "score a model on files with the right answers", "apply:evaluate")
     for parser in (predict, evaluate):
         parser.add_argument("model", metavar="MODEL")
         options.add_common(parser)
@@ -76,14 +89,14 @@ def _add_use(commands: Any) -> None:
     trees.add_argument("--text", action="store_true", help="start from the raw text of the sentences")
 
 
-def _add_inspect(commands: Any) -> None:
+def _add_inspect(commands: Commands) -> None:
     inspect = add_command(commands, "inspect", "show a model's settings, certificate and weights", "inspect:run")
     inspect.add_argument("model", metavar="MODEL")
     inspect.add_argument("--top", type=options.count, default=15, metavar="N", help="weights of each kind to show")
     inspect.add_argument("--json", action="store_true", help="print JSON in place of tables")
 
 
-def _add_evalb(commands: Any) -> None:
+def _add_evalb(commands: Commands) -> None:
     evalb = add_command(commands, "evalb", "score parses against gold trees, as EVALB does", "evalb:run")
     evalb.add_argument("gold", metavar="GOLD", help="the correct trees: a file, a folder, or - for standard input")
     evalb.add_argument("parsed", metavar="PARSED", help="the parses, in order; (()) or a blank line is a failed one")

@@ -1,27 +1,32 @@
 """`structsvm inspect`: a model's settings, its certificate and its heaviest weights."""
 
-import argparse
 import json
 import math
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
-from structsvm.cli.report import results, table
-from structsvm.cli.tasks.weights import tables_of
-from structsvm.neural.vectors import Vectors
+from structsvm.cli import internals
+from structsvm.cli.flags import Flags
+from structsvm.cli.report import Json, results, table
+from structsvm.inspection import Weight, heaviest_weights
+from structsvm.inspection.tables import input_names
 from structsvm.persistence.input_spec import BUILT_IN, OWN, TREEBANK, InputSpec, input_spec_of
 from structsvm.persistence.loading import read_content, restored
 from structsvm.persistence.model_file import ModelFileError
+from structsvm.structures.dependency_tree import DependencyTree
+from structsvm.structures.labelling import Labelling
 
 _CERTIFICATE = ("certificate", "primal", "dual", "gap", "converged", "n_iter")
 _LEARNED = ("offset_", "radius_", "min_distance_", "error_bound_")
 _OF_THE_RUN = ("callback", "verbose", "n_jobs", "warm_start", "structure")
 _OF_NETWORKS = ("projective", "splitter", "max_iter", "max_time", "random_state")
 _OF_KERNELS = ("gamma", "degree", "coef0", "cache_size")
+_MOST_LISTED = 50
 
 
-def run(args: argparse.Namespace) -> None:
+def run(args: Flags) -> None:
     summary = _plain(_summary(args.model, args.top))
     if args.json:
         print(json.dumps(summary, indent=2))
@@ -29,7 +34,7 @@ def run(args: argparse.Namespace) -> None:
         _show(summary)
 
 
-def _summary(path: str, n_weights: int) -> dict[str, Any]:
+def _summary(path: str, n_weights: int) -> Json:
     content = read_content(path)
     try:
         model = restored(path, content)
@@ -43,64 +48,103 @@ def _summary(path: str, n_weights: int) -> dict[str, Any]:
         raise ModelFileError(f"{path} is damaged: its settings or certificate cannot be read") from None
     if model is None:
         return summary | {"note": "Its weights are not shown, as it needs your own code: use structsvm.load."}
+
     spec = input_spec_of(path, content, model)
-    summary["model"] |= _facts(model, spec)
-    summary["held_out"] = [] if spec is None else spec.held_out
-    summary["heaviest"] = {each.title: each.heaviest(n_weights) for each in tables_of(model, spec)}
+    facts = _model_facts(model, spec)
+    if spec is not None:
+        facts = _file_facts(spec) | facts
+        summary["held_out"] = spec.held_out
+    summary["model"] |= {name: value for name, value in facts.items() if value is not None}
+    heaviest = heaviest_weights(model, n_weights, feature_names=_feature_names(model, spec))
+    summary["heaviest"] = {title: list(map(_row, weights)) for title, weights in heaviest.items()}
     return summary
 
 
-def _manifest(content: dict[str, Any]) -> dict[str, Any]:
-    structure, params = content["state"]["structure"], content["params"]
-    hidden = _OF_THE_RUN + (_OF_KERNELS if params.get("kernel") == "linear" else ())
-    settings = (structure.get("params", {}) if content["estimator"] == "StructuredSVM" else {}) | params
-    settings |= dict.fromkeys(content.get("functions", ()), "your own function")
-    if settings.get("grammar") or structure.get("params", {}).get("grammar"):
-        settings["grammar"] = "your own"
+def _manifest(content: Json) -> Json:
+    structure = content["state"]["structure"]
     certificate = {name: content["certificate"][name + "_"] for name in _CERTIFICATE}
+    certificate |= {name: float(certificate[name]) for name in ("primal", "dual", "gap")}
+    settings = _settings(content)
     if "network" in content["state"]:
-        hidden += tuple(settings.keys() - _OF_NETWORKS)
+        settings = {name: value for name, value in settings.items() if name in _OF_NETWORKS}
         certificate["converged"] = None
     return {
         "model": {"estimator": content["estimator"], "structure": structure.get("built_in") or structure["class"]},
-        "settings": {name: value for name, value in settings.items() if name not in hidden},
-        "certificate": certificate | {name: float(certificate[name]) for name in ("primal", "dual", "gap")},
+        "settings": settings,
+        "certificate": certificate,
         "held_out": [],
         "heaviest": {},
     }
 
 
-def _facts(model: Any, spec: InputSpec | None) -> dict[str, Any]:
-    structure, facts = model.structure_, dict[str, Any]()
-    if spec is not None:
-        features = {BUILT_IN: f"built-in, version {spec.feature_version}", OWN: "your own: give --features"}
-        features[TREEBANK] = f"the parser's, version {spec.feature_version}"
-        facts = {"kind": spec.kind, "format": spec.format, "features": features.get(str(spec.features))}
-        facts |= spec.layout | {"extra_features": spec.n_extra or None, "numbered": spec.layout.get("numbered") or None}
-        if isinstance(column := facts.get("label_column"), int):  # as `--label-column` counts
-            facts["label_column"] = column + (column >= 0)
-    if hasattr(structure, "feature_encoders_"):
-        facts["n_features"] = structure.feature_encoders_[0].n_inputs
-    if hasattr(structure, "label_set_"):
+def _settings(content: Json) -> Json:
+    of_structure = content["state"]["structure"].get("params", {})
+    settings = content["params"] | dict.fromkeys(content.get("functions", ()), "your own function")
+    if content["estimator"] == "StructuredSVM":
+        settings = of_structure | settings
+    if settings.get("grammar") or of_structure.get("grammar"):
+        settings["grammar"] = "your own"
+    hidden = _OF_THE_RUN + (_OF_KERNELS if content["params"].get("kernel") == "linear" else ())
+    return {name: value for name, value in settings.items() if name not in hidden}
+
+
+def _file_facts(spec: InputSpec) -> Json:
+    features: dict[str | None, str] = {
+        BUILT_IN: f"built-in, version {spec.feature_version}",
+        TREEBANK: f"the parser's, version {spec.feature_version}",
+        OWN: "your own: give --features",
+    }
+    facts: Json = {"kind": spec.kind, "format": spec.format, "features": features.get(spec.features), **spec.layout}
+    facts["extra_features"] = spec.n_extra or None
+    facts["numbered"] = spec.layout.get("numbered") or None
+    column = spec.layout.get("label_column")
+    if isinstance(column, int) and column >= 0:
+        facts["label_column"] = column + 1  # as `--label-column` counts
+    return facts
+
+
+def _model_facts(model: BaseEstimator, spec: InputSpec | None) -> Json:
+    structure = model.structure_
+    facts: Json = {}
+    if encoder := internals.input_encoder(model):
+        facts["n_features"] = encoder.n_inputs
+    if isinstance(structure, Labelling):
         facts["labels"] = structure.labels_
-    if hasattr(structure, "n_changed_"):
+    vectors = internals.vectors_of(model, spec)
+    if isinstance(structure, DependencyTree) and vectors is None:  # a network's fit keeps no such count
         facts |= {"projective": structure.projective, "trees_made_projective": structure.n_changed_}
-    if vectors := model._vectors() or (spec and spec.vectors and Vectors.from_state(spec.vectors)):
+    if vectors is not None:
         facts |= {"encoder": vectors.name, "revision": vectors.revision, "encoder_layers": vectors.n_layers}
-    if network := getattr(model, "_network", None):
-        facts["n_weights"] = sum(each.size for each in network["weights"].values())
-    elif not hasattr(model._coef, "expansion"):
-        values = getattr(model._coef, "values", model._coef)
-        facts |= {"n_weights": len(model._coef), "n_nonzero_weights": np.count_nonzero(values)}
-    if hasattr(model, "support_"):
+    facts |= internals.weight_counts(model)
+    if hasattr(model, "support_"):  # it depends on the kernel as well as on the class
         facts["n_support_vectors"] = len(model.support_)
-    facts |= {name.rstrip("_"): getattr(model, name, None) for name in _LEARNED}
-    return {name: value for name, value in facts.items() if value is not None}
+    return facts | {name.rstrip("_"): getattr(model, name, None) for name in _LEARNED}
 
 
-def _plain(value: Any) -> Any:
+def _feature_names(model: BaseEstimator, spec: InputSpec | None) -> Any:
+    """Return the names that the training files gave to the columns of a model's matrix, if they gave any."""
+    if spec is None:
+        return None
+    if spec.encoder is not None:
+        return input_names(spec.encoder)
+    encoder = internals.input_encoder(model)
+    if spec.format != "table" or encoder is None or encoder.vocabulary is not None:
+        return None
+    columns = spec.layout.get("input_columns") or ()
+    return columns if len(columns) == encoder.n_inputs else None
+
+
+def _row(weight: Weight) -> Json:
+    row: Json = {heading: str(name) for heading, name in weight.names.items()}
+    if "training_row" in row:
+        row["training_row"] = str(int(row["training_row"]) + 1)  # people count from 1
+    return row | {"weight": weight.value}
+
+
+def _plain(value: object) -> Any:
     """JSON has no arrays, no infinity and no NaN."""
-    value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
     if isinstance(value, dict):
         return {str(name): _plain(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
@@ -110,7 +154,7 @@ def _plain(value: Any) -> Any:
     return value if isinstance(value, bool | int | float | str | None) else str(value)
 
 
-def _show(summary: dict[str, Any]) -> None:
+def _show(summary: Json) -> None:
     console = results()
     for section in ("model", "settings", "certificate"):
         rows = [[name, _text(value)] for name, value in summary[section].items() if value is not None]
@@ -121,15 +165,19 @@ def _show(summary: dict[str, Any]) -> None:
     for title, weights in summary["heaviest"].items():
         if weights:
             headings = [heading.replace("_", " ").capitalize() for heading in weights[0]]
-            rows = [[*list(row.values())[:-1], f"{row['weight']:+.4g}"] for row in weights]
+            rows = [[*names, f"{value:+.4g}"] for *names, value in map(dict.values, weights)]
             console.print(f"The heaviest {title.replace('_', ' ')}")
             console.print(table(headings, rows, n_left=len(headings) - 1))
     if "note" in summary:
         console.print(summary["note"])
 
 
-def _text(value: Any) -> str:
+def _text(value: object) -> str:
     if isinstance(value, list):
-        items = [f"({_text(item)})" if isinstance(item, list) else _text(item) for item in value[:50]]
-        return ", ".join(items) + (f", ... ({len(value):,} in all)" if len(value) > 50 else "")
-    return f"{value:.6g}" if isinstance(value, float) else f"{value:,}" if type(value) is int else str(value)
+        items = [f"({_text(item)})" if isinstance(item, list) else _text(item) for item in value[:_MOST_LISTED]]
+        if len(value) > _MOST_LISTED:
+            items.append(f"... ({len(value):,} in all)")
+        return ", ".join(items)
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    return f"{value:,}" if type(value) is int else str(value)

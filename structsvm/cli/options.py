@@ -3,14 +3,19 @@
 import argparse
 import math
 import re
-from typing import Any
+from argparse import _ActionsContainer, _SubParsersAction
+from typing import TypeAlias
+
+# argparse has no public names for these types.
+Commands: TypeAlias = "_SubParsersAction[argparse.ArgumentParser]"
+Group: TypeAlias = _ActionsContainer
 
 FORMATS = ("conll", "conllu", "crfsuite", "svmlight", "table")
 #: The options that go to the readers under their own names.
 READING = ("format", "label_column", "input_columns", "text_columns", "header", "delimiter", "decimal")
 
 
-def add_command(commands: Any, name: str, summary: str, run: str | None = None) -> argparse.ArgumentParser:
+def add_command(commands: Commands, name: str, summary: str, run: str | None = None) -> argparse.ArgumentParser:
     """Declare a command. `run` names the function that carries it out, as `module:function` within this package."""
     parser = commands.add_parser(name, help=summary, description=summary[0].upper() + summary[1:] + ".")
     if run is not None:
@@ -40,7 +45,7 @@ def add_reading(parser: argparse.ArgumentParser, label_default: str, tables: boo
         )
 
 
-def add_forbidden(group: Any) -> None:
+def add_forbidden(group: Group) -> None:
     either = group.add_mutually_exclusive_group()
     either.add_argument(
         "--forbid", type=str.upper, metavar="SCHEME", help="rule out ill-formed chunks: BIO, BIOES (BILOU, BMES) or IOE"
@@ -50,13 +55,13 @@ def add_forbidden(group: Any) -> None:
     )
 
 
-def add_tree_reading(group: Any) -> None:
+def add_tree_reading(group: Group) -> None:
     group.add_argument("--skip-bad", action="store_true", help="skip and count the trees that are ill formed")
     group.add_argument("--drop-label", action="append", metavar="LABEL", help="remove such nodes; repeatable")
     group.add_argument("--drop-word", action="append", metavar="WORD", help="remove such words; repeatable")
 
 
-def add_gold_punctuation(group: Any) -> None:
+def add_gold_punctuation(group: Group) -> None:
     group.add_argument("--gold-punctuation", action="store_true", help="the gold tags say what is punctuation")
 
 
@@ -70,28 +75,18 @@ def add_encoder(parser: argparse.ArgumentParser, training: bool) -> None:
     group.add_argument("--device", metavar="NAME", help="for the encoder, such as cuda (default: cpu)")
 
 
-def add_extra_features(group: Any) -> None:
+def add_extra_features(group: Group) -> None:
     group.add_argument("--extra-features", action="append", metavar="FILE.py:FUNCTION", help="add these; repeatable")
-
-
-def flag(name: str) -> str:
-    return {"C": "-C", "earlier": "--from"}.get(name, "--" + name.replace("_", "-"))
-
-
-def refuse(args: argparse.Namespace, unwanted: tuple[str, ...], reason: str) -> None:
-    """An option that would have no effect is a mistake."""
-    for name in unwanted:
-        if (value := getattr(args, name, None)) is not None and value is not False:
-            raise ValueError(f"{flag(name)} {reason}")
 
 
 def column(text: str) -> str | int:
     """People count columns from 1, and the readers from 0. Both count back from -1."""
     if not re.fullmatch(r"-?[0-9]{1,9}", text):
         return text
-    if not int(text):
+    number = int(text)
+    if number == 0:
         raise argparse.ArgumentTypeError("columns count from 1")
-    return int(text) - (int(text) > 0)
+    return number - 1 if number > 0 else number
 
 
 def names(text: str) -> list[str]:

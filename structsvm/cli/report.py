@@ -1,21 +1,26 @@
 """Tables and notes for people to read."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
 from structsvm.cli.escaping import visible
-from structsvm.estimators.progress import note as note
+
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
+
+#: A report, as it is printed with `--json`.
+Json = dict[str, Any]
 
 
 def results() -> Console:
     return Console(highlight=False, markup=False, emoji=False)
 
 
-def table(headings: Sequence[str], rows: Iterable[Sequence[Any]], n_left: int = 1) -> Table:
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]], n_left: int = 1) -> Table:
     """The first `n_left` columns are set flush left, and the rest flush right."""
     result = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for index, heading in enumerate(headings):
@@ -25,7 +30,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[Any]], n_left: int = 
     return result
 
 
-def certificate(model: Any) -> str:
+def certificate(model: "BaseEstimator") -> str:
     if model.certificate_.startswith("none"):
         return f"Certificate: {model.certificate_}."
     return (

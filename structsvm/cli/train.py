@@ -1,10 +1,9 @@
 """The options of `train`. One that is not given is None, and the estimator's default applies."""
 
 import argparse
-from typing import Any
 
 from structsvm.cli import options
-from structsvm.cli.options import add_command
+from structsvm.cli.options import Commands, Group, add_command
 
 _SOLVERS = "marginal_dual (default), cutting_plane, n_slack or exponentiated_gradient"
 _CODES = ("one_vs_all", "all_pairs", "minimal", "random", "random_sparse")
@@ -12,15 +11,15 @@ _DECODINGS = ("hinge", "vote", "margin", "logistic", "exponential")
 _NO_SPLITTER = "do not learn to split raw text from the `# text` lines of CoNLL-U"
 
 
-def add_train(commands: Any) -> None:
+def add_train(commands: Commands) -> None:
     train = add_command(commands, "train", "train a model on files, and save it")
     kinds = train.add_subparsers(title="kinds", metavar="KIND", required=True)
     for add in (_add_tagger, _add_classifier, _add_one_class, _add_parser, _add_dependency_parser):
         add(kinds)
 
 
-def _add_tagger(kinds: Any) -> None:
-    parser = _trainer(kinds, "tagger", "a label for each token, from CoNLL, CRFsuite or SVM-hmm files", "tagger:train")
+def _add_tagger(kinds: Commands) -> None:
+    parser = _trainer(kinds, "tagger", "a label for each token, from CoNLL, CRFsuite or SVM-hmm files")
     options.add_reading(parser, "by default the last, or upos", tables=False)
     group = _add_features(parser)
     group.add_argument("--features", metavar="FILE.py:FUNCTION", help="your own, in place of the built-in ones")
@@ -43,8 +42,8 @@ def _add_tagger(kinds: Any) -> None:
     _add_solver(parser, C=0.1)
 
 
-def _add_classifier(kinds: Any) -> None:
-    parser = _trainer(kinds, "classifier", "one label per example, from tables or SVM-light files", "flat:classifier")
+def _add_classifier(kinds: Commands) -> None:
+    parser = _trainer(kinds, "classifier", "one label per example, from tables or SVM-light files")
     options.add_reading(parser, "by default the last")
     _add_features(parser)
     parser.add_argument("--edges", choices=["full", "tree", "none"], help="between the labels of a multi-label file")
@@ -58,8 +57,8 @@ def _add_classifier(kinds: Any) -> None:
     _add_solver(parser, C=1)
 
 
-def _add_one_class(kinds: Any) -> None:
-    parser = _trainer(kinds, "one-class", "an outlier detector, from tables or SVM-light files", "flat:one_class")
+def _add_one_class(kinds: Commands) -> None:
+    parser = _trainer(kinds, "one-class", "an outlier detector, from tables or SVM-light files")
     parser.add_argument("--nu", type=float, help="the largest share of outliers in training (default: 0.1)")
     parser.add_argument("--ball", action="store_true", help="an enclosing ball, in place of a plane")
     options.add_reading(parser, "it is left out of the inputs; by default there is none")
@@ -68,8 +67,8 @@ def _add_one_class(kinds: Any) -> None:
     _add_solver(parser, C=None)
 
 
-def _add_parser(kinds: Any) -> None:
-    parser = _trainer(kinds, "parser", "a constituency parser, from Penn-format trees", "parser:train")
+def _add_parser(kinds: Commands) -> None:
+    parser = _trainer(kinds, "parser", "a constituency parser, from Penn-format trees")
     parser.add_argument("--features", choices=["default", "lexical", "basic"])
     parser.add_argument("--grammar", metavar="FILE", help="your own rules, in NLTK's notation")
     parser.add_argument("--markov-order", type=int, metavar="N", help="siblings that binarising remembers")
@@ -81,8 +80,8 @@ def _add_parser(kinds: Any) -> None:
     _add_solver(parser, C="that of MaxMarginParser")
 
 
-def _add_dependency_parser(kinds: Any) -> None:
-    parser = _trainer(kinds, "dependency-parser", "tags, heads and relations, from CoNLL-U", "dependency_parser:train")
+def _add_dependency_parser(kinds: Commands) -> None:
+    parser = _trainer(kinds, "dependency-parser", "tags, heads and relations, from CoNLL-U")
     summary = "whether arcs may not cross; by default, the treebank decides"
     parser.add_argument("--projective", action=argparse.BooleanOptionalAction, help=summary)
     parser.add_argument("--template", action="append", help="a feature of arcs, as in 'lemma[h] tag[d]'; repeatable")
@@ -95,8 +94,8 @@ def _add_dependency_parser(kinds: Any) -> None:
     _add_solver(parser, C=0.04)
 
 
-def _trainer(kinds: Any, name: str, summary: str, run: str) -> argparse.ArgumentParser:
-    parser = add_command(kinds, name, summary, f"tasks.{run}")
+def _trainer(kinds: Commands, name: str, summary: str) -> argparse.ArgumentParser:
+    parser = add_command(kinds, name, summary, f"tasks.{name.replace('-', '_')}:train")
     parser.add_argument("files", nargs="+", metavar="FILE", help="plain or gzipped; - is standard input")
     parser.add_argument("-o", "--output", required=True, metavar="MODEL", help="where to save the model")
     parser.add_argument("--dev", metavar="FILE", help="held-out examples, to choose C and to calibrate")
@@ -105,7 +104,7 @@ def _trainer(kinds: Any, name: str, summary: str, run: str) -> argparse.Argument
     return parser
 
 
-def _add_features(parser: argparse.ArgumentParser, intercept: bool = True) -> Any:
+def _add_features(parser: argparse.ArgumentParser, intercept: bool = True) -> Group:
     group = parser.add_argument_group("features")
     group.add_argument("--min-count", type=int, metavar="N", help="drop the named features that occur less often")
     group.add_argument("--n-buckets", type=int, metavar="N", help="hash the named features into N columns")
@@ -114,7 +113,7 @@ def _add_features(parser: argparse.ArgumentParser, intercept: bool = True) -> An
     return group
 
 
-def _add_penalty(parser: argparse.ArgumentParser) -> Any:
+def _add_penalty(parser: argparse.ArgumentParser) -> Group:
     group = parser.add_argument_group("what is learnt")
     summary = "go on from this model and stay near it, without its old examples"
     group.add_argument("--from", dest="earlier", metavar="MODEL", help=summary)
@@ -139,7 +138,7 @@ def _add_kernel(parser: argparse.ArgumentParser, default: str) -> None:
     group.add_argument("--cache-size", type=float, metavar="MB", help="for rows of the kernel (default: 512)")
 
 
-def _add_solver(parser: argparse.ArgumentParser, C: Any) -> None:
+def _add_solver(parser: argparse.ArgumentParser, C: float | str | None) -> None:
     solver = parser.add_argument_group("the solver")
     if C is not None:
         summary = f"the weight of the slack (default: {C}); of a list, the best on --dev is kept"

@@ -1,11 +1,9 @@
 """The demos and their options."""
 
-from typing import Any
-
-from structsvm.cli.options import add_command
+from structsvm.cli.options import Commands, add_command
 
 
-def add_demos(commands: Any) -> None:
+def add_demos(commands: Commands) -> None:
     demo = add_command(commands, "demo", "train and test on bundled or generated data, offline")
     demos = demo.add_subparsers(title="demos", metavar="NAME", required=True)
 

@@ -1,6 +1,7 @@
 """`structsvm demo codes`: ten digits, told apart by binary tasks under each code."""
 
 import argparse
+from typing import Any
 
 import numpy as np
 from sklearn.datasets import load_digits
@@ -9,6 +10,7 @@ from sklearn.model_selection import train_test_split
 from structsvm import MulticlassSVM, OutputCodeSVM
 from structsvm.cli import report
 from structsvm.cli.demos import picture
+from structsvm.estimators.progress import note
 from structsvm.structures.codes import NAMES
 
 _DECODINGS = ("vote", "margin", "hinge")
@@ -23,7 +25,7 @@ def run(args: argparse.Namespace) -> None:
 
     models, rows = {}, []
     for code in NAMES:
-        report.note(f"Training the {code} code")
+        note(f"Training the {code} code")
         models[code] = model = OutputCodeSVM(code, C=args.C).fit(X, y)
         mistakes = np.sum(model.predict(X) != y)
         errors = [1 - model.set_params(decoding=decoding).score(X_test, y_test) for decoding in _DECODINGS]
@@ -38,7 +40,7 @@ def run(args: argparse.Namespace) -> None:
         from structsvm import plot
 
         figure = picture.figure(9, 4.6)
-        layout = [["one_vs_all", "all_pairs", "all_pairs"], ["minimal", "random", "random_sparse"]]
+        layout: list[Any] = [["one_vs_all", "all_pairs", "all_pairs"], ["minimal", "random", "random_sparse"]]
         for code, ax in figure.subplot_mosaic(layout, width_ratios=[16, 34, 50]).items():
             plot.code_matrix(models[code], ax=ax).set_title(code)
         picture.save(figure, args.plot)

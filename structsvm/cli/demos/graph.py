@@ -8,6 +8,7 @@ import numpy as np
 from structsvm import StructuredSVM
 from structsvm.cli import report
 from structsvm.cli.demos import picture
+from structsvm.estimators.progress import note
 from structsvm.structures import Graph
 
 _TOPICS = ("arts", "science", "sport")
@@ -19,13 +20,14 @@ _SAME_TOPIC = 0.8  # the share of links that are chosen for it
 def run(args: argparse.Namespace) -> None:
     picture.check(args.plot)
     rng = np.random.default_rng(0)
-    (X, Y), (X_test, Y_test) = (zip(*(_site(rng) for _ in range(_N_SITES))) for _ in range(2))
+    X, Y = zip(*[_site(rng) for _ in range(_N_SITES)])
+    X_test, Y_test = zip(*[_site(rng) for _ in range(_N_SITES)])
     console = report.results()
     console.print(f"Generated sites of {_N_PAGES} linked pages: {_N_SITES} to train on, {_N_SITES} to test on.")
 
-    report.note("Training on words alone")
+    note("Training on words alone")
     alone = StructuredSVM(Graph(), C=args.C).fit(list(map(nx.create_empty_copy, X)), Y)
-    report.note("Training on words and links")
+    note("Training on words and links")
     linked = StructuredSVM(Graph(), C=args.C).fit(X, Y)
 
     models = {"words alone": alone, "words and links": linked}

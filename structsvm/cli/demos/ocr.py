@@ -11,6 +11,7 @@ from structsvm.arrays import Array, Floats, offsets
 from structsvm.cli import report
 from structsvm.cli.demos import picture
 from structsvm.datasets import Words, load_ocr
+from structsvm.estimators.progress import note
 from structsvm.structures import Chain
 
 _WORDS_SHOWN, _WORDS_DRAWN = 3, 9
@@ -34,9 +35,9 @@ def run(args: argparse.Namespace) -> None:
     if args.kernel:
         console.print(f"Both models have the {args.kernel} kernel on the pixels.")
 
-    report.note("Training on independent letters")
+    note("Training on independent letters")
     letters = MulticlassSVM(**settings).fit(*train.letters())
-    report.note("Training the chain")
+    note("Training the chain")
     chain = StructuredSVM(Chain(), **settings).fit(train.X, train.Y)
 
     by_letter = np.split(letters.predict(test.letters()[0]), offsets([len(y) for y in test.Y])[1:-1])
@@ -57,17 +58,17 @@ def run(args: argparse.Namespace) -> None:
         from structsvm import plot
 
         drawn = telling[:_WORDS_DRAWN] or range(min(len(test), _WORDS_SHOWN))
-        X, Y, alone, together = ([each[index] for index in drawn] for each in (test.X, test.Y, by_letter, by_chain))
+        X = [test.X[index] for index in drawn]
+        Y = [test.Y[index] for index in drawn]
+        readings = {"letters": [by_letter[index] for index in drawn], "chain": [by_chain[index] for index in drawn]}
         figure = picture.figure(11.5, 4.3)
         left, right = figure.subplots(1, 2, width_ratios=[1.7, 1])
-        plot.words(X, Y, {"letters": alone, "chain": together}, ax=left).set_title(
-            "Read letter by letter, and by the chain"
-        )
+        plot.words(X, Y, readings, ax=left).set_title("Read letter by letter, and by the chain")
         plot.transitions(chain, ax=right).set_title("The chain's transitions")
         picture.save(figure, args.plot)
 
 
-def _row(name: str, model: Any, readings: list[Array], test: Words) -> list[str]:
+def _row(name: str, model: MulticlassSVM | StructuredSVM, readings: list[Array], test: Words) -> list[str]:
     wrong = [reading != truth for reading, truth in zip(readings, test.Y)]
     return [
         name,

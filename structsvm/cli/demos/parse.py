@@ -13,7 +13,8 @@ from structsvm.parsing.grammar import Grammar, NoParseError
 
 def run(args: argparse.Namespace) -> None:
     trees = load_toy_treebank()
-    train, test = [tree for index, tree in enumerate(trees) if index % 5], trees[::5]
+    train = [tree for index, tree in enumerate(trees) if index % 5]
+    test = trees[::5]
     console = report.results()
     console.print(f"A small model-labelled treebank: {len(train)} trees to train on, {len(test)} to test on.")
     parser = MaxMarginParser(C=0.1, tol=0.05, verbose=True).fit(train)

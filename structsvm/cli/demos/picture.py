@@ -1,9 +1,12 @@
 """The demos' `--plot FILE`."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from structsvm.io.atomic import atomic_write, check_writable
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _FORMATS = (".png", ".svg", ".pdf")
 
@@ -23,14 +26,14 @@ def check(path: str | None) -> None:
         raise ValueError(f"--plot: cannot tell the format of {path}: its name must end in one of {', '.join(_FORMATS)}")
 
 
-def figure(width: float, height: float) -> Any:
+def figure(width: float, height: float) -> "Figure":
     """Not through pyplot, which might look for a display."""
     from matplotlib.figure import Figure
 
     return Figure(figsize=(width, height), layout="constrained")
 
 
-def save(drawn: Any, path: str) -> None:
+def save(drawn: "Figure", path: str) -> None:
     with atomic_write(path) as file:
         drawn.savefig(file, format=Path(path).suffix[1:].lower(), dpi=110, bbox_inches="tight")
     print(f"Saved {path}")

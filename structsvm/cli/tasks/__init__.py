@@ -1,1 +1,4 @@
-"""What the commands do differently for a tagger, a classifier, an outlier detector and a parser."""
+"""One task for each kind of model: `tagger`, `classifier`, `one_class`, `parser` and `dependency_parser`.
+
+Each has `train(args)`, `predict(model, spec, args)` and `evaluate(model, spec, args)`. They share the other modules.
+"""

@@ -1,164 +1,105 @@
-"""`train dependency-parser`, and `predict` and `evaluate` for such a parser."""
+"""The commands for a dependency parser."""
 
-import argparse
 import contextlib
 import json
 import re
 import sys
 from collections.abc import Iterator, Sequence
-from itertools import count, islice
-from typing import Any
+from itertools import count
 
-from structsvm.cli import report
-from structsvm.cli.escaping import visible
-from structsvm.cli.options import refuse
+from structsvm import Dependencies, DependencyParser
+from structsvm.cli import internals, report
+from structsvm.cli.flags import Flags
+from structsvm.cli.report import Json
 from structsvm.cli.tasks import confidence, encoder, mistakes, records, training
 from structsvm.errors import ExampleError
-from structsvm.estimators.dependency_parser import DependencyParser
-from structsvm.estimators.splitting import split_text
 from structsvm.io.conllu import is_conllu
-from structsvm.io.dependencies import Dependencies, DependencyReader, read_dependencies
-from structsvm.io.messages import ENCODINGS, FormatError
-from structsvm.io.reader import peek
+from structsvm.io.dependencies import DependencyReader, read_dependencies
+from structsvm.io.messages import FormatError
+from structsvm.io.reader import Line, peek
 from structsvm.io.text import read_lines
-from structsvm.metrics.dependencies import dependency_scores
+from structsvm.metrics import dependency_mistakes, dependency_scores
+from structsvm.metrics.mistakes import DependencyMistake
 from structsvm.parsing.sentence_files import sentences_in
 from structsvm.persistence.input_spec import DEPENDENCY_PARSER, InputSpec
 from structsvm.structures.heads import check_lengths
 
+#: A sentence's best trees, each with its probability if that was asked for.
+Ranked = Sequence[tuple[Dependencies, float | None]]
+
 _BATCH = 2048
 _OUR_COMMENT = re.compile(r"# (rank|confidence) = [\d.e-]+")
-_NAMES = {"upos": "UPOS", "uas": "UAS", "las": "LAS"}
+_SETTLED_BY_FIRST_FIT = ("template", "n_candidates", "encoder")
+_OF_SPLITTING = {"tokens": "Tokens", "sentences": "Sentences", "words": "Words"}
+_OF_PARSING = {"upos": "UPOS", "uas": "UAS", "las": "LAS"}
 
 
-def train(args: argparse.Namespace) -> None:
-    refuse(args, ("scheduler",), "is not for a dependency parser, which trains on one machine")
+def train(args: Flags) -> None:
+    args.refuse("scheduler", because="is not for a dependency parser, which trains on one machine")
     parser = _model(args)
-    trees, dev = (
-        _read(args.files, args, args.partial),
-        None if args.dev is None else _read([args.dev], args, args.partial),
+    trees = _read(args.files, args, args.partial)
+    dev = None if args.dev is None else _read([args.dev], args, args.partial)
+    first = trees[0]
+    training.announce_treebank(
+        args, "CoNLL-U", zip(first.words, first.tags or (), first.heads or (), first.relations or ())
     )
-    first = zip(trees[0].words, trees[0].tags or (), trees[0].heads or (), trees[0].relations or ())
-    sample = " | ".join(f"{word} -> {' '.join(map(str, labels))}" for word, *labels in islice(first, 5))
-    names = ", ".join(sorted(set(ENCODINGS.values())))
-    training.announce(args, visible(f"Read the files as CoNLL-U, in {names}. The first starts: {sample}"))
     training.announce(args, f"Training on {len(trees):,} trees, with {sum(map(len, trees)):,} words")
     job = training.Job(
-        parser,
-        InputSpec(DEPENDENCY_PARSER),
-        (trees,),
+        model=parser,
+        spec=InputSpec(DEPENDENCY_PARSER),
+        X=trees,
         content=trees,
-        score=None if dev is None else lambda model: ("LAS", model.evaluate(dev).las.f1),
-        shipment=list,
-        held_out=lambda _: (dev,),
+        dev=dev,
+        score=lambda model, dev: training.Score("LAS", model.evaluate(dev).las.f1),
+        uses_C=args.encoder is None,
     )
     with _located(trees):
         training.save(training.train(job, args), job.spec, args)
 
 
-def _model(args: argparse.Namespace) -> DependencyParser:
-    settings, model = training.solver_settings(args), DependencyParser(extra_templates=args.template)
-    if args.earlier is not None:
-        if args.projective is not None:
-            raise ValueError(f"--{'' if args.projective else 'no-'}projective {training.SETTLED}")
-        model = training.earlier_model(args, DEPENDENCY_PARSER, "template", "n_candidates", "encoder")[0]
-    settings |= training.given(args, "projective", "n_candidates") | encoder.for_training(args, convex=False)
-    return model.set_params(splitter=not args.no_splitter, **settings)
+def _model(args: Flags) -> DependencyParser:
+    settings = training.solver_settings(args)
+    if args.earlier is None:
+        parser = DependencyParser(extra_templates=args.template)
+    elif args.projective is not None:
+        raise ValueError(f"{'--projective' if args.projective else '--no-projective'} {training.SETTLED}")
+    else:
+        parser, _ = training.earlier_model(args.earlier, DEPENDENCY_PARSER, args, fixed=_SETTLED_BY_FIRST_FIT)
+    settings |= args.given("projective", "n_candidates") | encoder.for_training(args, convex=False)
+    return parser.set_params(splitter=not args.no_splitter, **settings)
 
 
-def predict(model: DependencyParser, args: argparse.Namespace) -> None:
-    tail: list[str] = []
-    sentences, numbers = _inputs(model, args, tail), count(1)
-    while batch := list(islice(sentences, 1 if args.file == "-" and sys.stdin.isatty() else _BATCH)):
-        with _located(batch):
-            for ranked in _ranked(model, batch, args):
-                sys.stdout.write(_as_json(ranked, args) if args.json else _as_conllu(ranked, next(numbers), args))
-        sys.stdout.flush()
-    sys.stdout.write("" if args.json else "".join(tail))
-
-
-def _ranked(model: DependencyParser, batch: list[Dependencies], args: argparse.Namespace) -> list[list[Any]]:
-    """Return each sentence's trees, each with its probability or None."""
-    keep_tags = args.keep_tags or args.tagged
-    if not confidence.wanted(args):
-        return [[(tree, None)] for tree in model.predict(batch, keep_tags=keep_tags)]
-    if not args.k_best:
-        return [[best[:2]] for best in model.predict_confidence(batch, keep_tags=keep_tags)]
-    return [model.k_best(each, args.k_best, keep_tags=keep_tags, probabilities=True) for each in batch]
-
-
-def _as_json(ranked: list[Any], args: argparse.Namespace) -> str:
-    (tree, probability), more = ranked[0], dict[str, Any]()
-    if args.k_best:
-        more["k_best"] = [{"heads": each.heads, "relations": each.relations, "confidence": p} for each, p in ranked]
-    labels = {"tag": tree.tags, "head": tree.heads, "relation": tree.relations, "confidence": tree.confidence}
-    return records.as_json(tree, labels, **({} if probability is None else {"confidence": probability}), **more)
-
-
-def _as_conllu(ranked: list[Any], number: int, args: argparse.Namespace) -> str:
-    texts = []
-    for rank, (tree, probability) in enumerate(ranked, 1):
-        comments = "" if probability is None else confidence.comments(rank if args.k_best else None, probability)
-        texts.append(re.sub(r"^(?=\d)", comments, tree.conllu(number), count=1, flags=re.MULTILINE))
-    return "".join(texts)
-
-
-def evaluate(model: DependencyParser, args: argparse.Namespace) -> None:
-    gold = _read(args.files, args)
-    with _located(gold):
-        if args.text:
-            refuse(args, ("keep_tags", "tagged", "errors"), "needs the true words, so it does not go with --text")
-            result = model.evaluate(gold, from_text=True).as_dict()
-        else:
-            parsed = model.predict(gold, keep_tags=args.keep_tags or args.tagged)
-            result = dependency_scores(gold, parsed).as_dict()
-    more = mistakes.first_of(map(_described, gold, parsed), args.errors) if args.errors else {}
-    if args.json:
-        print(json.dumps(result | more, indent=2))
-        return
-    mistakes.show(more)
-    rows = [
-        [_NAMES.get(name, name.capitalize()), *(f"{each[rate]:.2f}" for rate in ("precision", "recall", "f1"))]
-        for name, each in result.items()
-    ]
-    report.results().print(report.table(["Measure", "Precision", "Recall", "F1"], rows[0 if args.text else 3 :]))
-    print(f"Scored {len(gold):,} sentences with {sum(map(len, gold)):,} words, punctuation included.")
-
-
-def _described(gold: Dependencies, parsed: Dependencies) -> Any:
-    arcs = (
-        [f"{head}:{name.split(':')[0]}" for head, name in zip(each.heads or (), each.relations or ())]
-        for each in (gold, parsed)
-    )
-    return mistakes.of_labels(dict(zip(("file", "line"), gold.source or ())), gold.words, *arcs)
-
-
-def _read(paths: list[str], args: argparse.Namespace, partial: bool = False) -> list[Dependencies]:
-    return read_dependencies(
-        paths, partial=partial, on_error="skip" if args.skip_bad else "raise", encoding=args.encoding
-    )
-
-
-def _inputs(model: DependencyParser, args: argparse.Namespace, tail: list[str]) -> Iterator[Dependencies]:
-    """Read raw text, CoNLL-U, or a tokenised sentence on each line. `tail` gets any comments at the end."""
+def predict(parser: DependencyParser, spec: InputSpec, args: Flags) -> None:
+    """Parse raw text, CoNLL-U, or a tokenised sentence on each line."""
     if args.text:
-        refuse(args, ("keep_tags", "tagged"), "does not go with --text, as raw text has no tags")
-        yield from split_text(records.read_text(args), model._splitter)
+        args.refuse("keep_tags", "tagged", because="does not go with --text, as raw text has no tags")
+        _write_parsed(parser, iter(internals.split_for_dependency_parser(parser, records.read_text(args))), args)
         return
     sample, lines = peek(read_lines(args.file, args.encoding))
-    if is_conllu(sample):
-        lines = ((number, _without_confidence(text)) for number, text in lines if not _OUR_COMMENT.fullmatch(text))
-        yield from (reader := DependencyReader(args.file, lines, False, False, args.skip_bad)).sentences()
-        tail.append(reader.tail)
+    if not is_conllu(sample):
+        _write_parsed(parser, _tokenised_sentences(lines, args), args)
         return
-    for _, tokens in sentences_in(args.file, lines, args.tagged or args.keep_tags, _check_length, args.skip_bad):
-        if tokens:
-            yield Dependencies(*map(list, zip(*tokens))) if args.tagged or args.keep_tags else Dependencies(tokens)  # type: ignore[arg-type]
+    reader = DependencyReader(args.file, _without_confidence(lines), trees=False, partial=False, skip_bad=args.skip_bad)
+    _write_parsed(parser, reader.sentences(), args)
+    if not args.json:
+        sys.stdout.write(reader.tail)
 
 
-def _without_confidence(line: str) -> str:
+def _tokenised_sentences(lines: Iterator[Line], args: Flags) -> Iterator[Dependencies]:
+    for _, tokens in sentences_in(args.file, lines, _keeps_tags(args), _check_length, args.skip_bad):
+        if tokens and _keeps_tags(args):
+            words, tags = zip(*tokens)
+            yield Dependencies(list(words), list(tags))
+        elif tokens:
+            yield Dependencies(tokens)
+
+
+def _without_confidence(lines: Iterator[Line]) -> Iterator[Line]:
     """What an earlier `predict` was sure of does not hold for the new tree."""
-    return re.sub(r"\|Confidence=[\d.]+$", "", re.sub(r"\tConfidence=[\d.]+$", "\t_", line))
+    for number, text in lines:
+        if not _OUR_COMMENT.fullmatch(text):
+            text = re.sub(r"\tConfidence=[\d.]+$", "\t_", text)
+            yield number, re.sub(r"\|Confidence=[\d.]+$", "", text)
 
 
 def _check_length(n_words: int) -> None:
@@ -168,11 +109,99 @@ def _check_length(n_words: int) -> None:
         raise ValueError(error.cause) from None
 
 
+def _write_parsed(parser: DependencyParser, sentences: Iterator[Dependencies], args: Flags) -> None:
+    numbers = count(1)
+    for batch in records.in_batches(sentences, _BATCH, args):
+        with _located(batch):
+            for ranked in _ranked(parser, batch, args):
+                sys.stdout.write(_as_json(ranked, args) if args.json else _as_conllu(ranked, next(numbers), args))
+        sys.stdout.flush()
+
+
+def _ranked(parser: DependencyParser, batch: list[Dependencies], args: Flags) -> Sequence[Ranked]:
+    keep_tags = _keeps_tags(args)
+    if args.k_best:
+        return [parser.k_best(each, args.k_best, keep_tags=keep_tags, probabilities=True) for each in batch]
+    if args.confidence:
+        return [[(best.output, best.probability)] for best in parser.predict_confidence(batch, keep_tags=keep_tags)]
+    return [[(tree, None)] for tree in parser.predict(batch, keep_tags=keep_tags)]
+
+
+def _as_json(ranked: Ranked, args: Flags) -> str:
+    tree, probability = ranked[0]
+    more: Json = {} if probability is None else {"confidence": probability}
+    if args.k_best:
+        more["k_best"] = [{"heads": each.heads, "relations": each.relations, "confidence": p} for each, p in ranked]
+    columns = {"tag": tree.tags, "head": tree.heads, "relation": tree.relations, "confidence": tree.confidence}
+    return records.as_json(tree, columns, **more) + "\n"
+
+
+def _as_conllu(ranked: Ranked, number: int, args: Flags) -> str:
+    """Our comments go after the sentence's own, just above its first word."""
+    texts = []
+    for rank, (tree, probability) in enumerate(ranked, 1):
+        comments = "" if probability is None else confidence.comments(rank if args.k_best else None, probability)
+        texts.append(re.sub(r"^(?=\d)", comments, tree.conllu(number), count=1, flags=re.MULTILINE))
+    return "".join(texts)
+
+
+def evaluate(parser: DependencyParser, spec: InputSpec, args: Flags) -> None:
+    gold = _read(args.files, args)
+    with _located(gold):
+        result = _scored_from_text(parser, gold, args) if args.text else _scored_on_true_words(parser, gold, args)
+    if args.json:
+        print(json.dumps(result, indent=2))
+        return
+    mistakes.show(result)
+    measures = _OF_SPLITTING | _OF_PARSING if args.text else _OF_PARSING
+    rows = [[title, *_rates(result[name])] for name, title in measures.items()]
+    report.results().print(report.table(["Measure", "Precision", "Recall", "F1"], rows))
+    print(f"Scored {len(gold):,} sentences with {sum(map(len, gold)):,} words, punctuation included.")
+
+
+def _scored_from_text(parser: DependencyParser, gold: list[Dependencies], args: Flags) -> Json:
+    args.refuse("keep_tags", "tagged", "errors", because="needs the true words, so it does not go with --text")
+    return parser.evaluate(gold, from_text=True).as_dict()
+
+
+def _scored_on_true_words(parser: DependencyParser, gold: list[Dependencies], args: Flags) -> Json:
+    parsed = parser.predict(gold, keep_tags=_keeps_tags(args))
+    result = dependency_scores(gold, parsed).as_dict()
+    if args.errors:
+        result |= mistakes.first(list(map(_described, dependency_mistakes(gold, parsed))), args.errors)
+    return result
+
+
+def _rates(matches: Json) -> list[str]:
+    return [f"{matches[rate]:.2f}" for rate in ("precision", "recall", "f1")]
+
+
+def _described(mistake: DependencyMistake) -> Json:
+    place = dict(zip(("file", "line"), mistake.gold.source or ()))
+    return place | {"words": mistake.gold.words, "gold": _arcs(mistake.gold), "predicted": _arcs(mistake.predicted)}
+
+
+def _arcs(tree: Dependencies) -> list[str]:
+    return [f"{head}:{relation.split(':')[0]}" for head, relation in zip(tree.heads or (), tree.relations or ())]
+
+
+def _keeps_tags(args: Flags) -> bool:
+    return args.keep_tags or args.tagged
+
+
+def _read(paths: list[str], args: Flags, partial: bool = False) -> list[Dependencies]:
+    on_error = "skip" if args.skip_bad else "raise"
+    return read_dependencies(paths, partial=partial, on_error=on_error, encoding=args.encoding)
+
+
 @contextlib.contextmanager
 def _located(sentences: Sequence[Dependencies]) -> Iterator[None]:
+    """An estimator numbers the sentences, but the user knows them by file and line."""
     try:
         yield
     except ExampleError as error:
-        if (source := sentences[error.example].source) is None:
+        source = sentences[error.example].source
+        if source is None:
             raise
-        raise FormatError(source[0], source[1], error.cause) from None
+        path, line, *_ = source
+        raise FormatError(path, line, error.cause) from None

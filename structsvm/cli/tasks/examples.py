@@ -1,16 +1,16 @@
 """The examples of a command's files, each with its place, so that a later fault can name its line."""
 
-import argparse
 import contextlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice, repeat
+from itertools import chain
 from typing import Any, NamedTuple
 
 from structsvm.cli.escaping import visible
+from structsvm.cli.flags import Flags
 from structsvm.cli.options import READING
-from structsvm.cli.report import note
 from structsvm.errors import ExampleError
+from structsvm.estimators.progress import note
 from structsvm.io.collector import collector_paused
 from structsvm.io.conllu import ConlluReader
 from structsvm.io.data import open_data
@@ -24,6 +24,9 @@ Layouts = Mapping[str, Mapping[str, Any]]
 
 #: The formats whose tokens are columns, from which features have yet to be made.
 COLUMN_FORMATS = ("conll", "conllu")
+
+_N_TOKENS_SHOWN = 5
+_N_COLUMNS_SHOWN = 8
 
 
 class Item(NamedTuple):
@@ -45,15 +48,31 @@ class Examples:
         with collector_paused():
             return cls(reader, [Item(path, each.line, each.inputs, each.labels, each.weight) for each in examples])
 
-    def labels(self, unknown: str | None = None, like: Iterable[Any] | None = None) -> list[list[Any]]:
+    def labels(self, unknown: str | None = None, like: Iterable[object] | None = None) -> list[list[Any]]:
         """Numbered classes are integers, as the readers return them, unless those that they are `like` are text."""
-        Y, as_text = [item.labels for item in self.items], like is not None and all(isinstance(y, str) for y in like)
+        Y = [item.labels for item in self.items]
+        as_text = like is not None and all(isinstance(label, str) for label in like)
+        if as_text or self.reader.format not in ("svmlight", "table"):
+            return Y
         known = (label for label in chain.from_iterable(Y) if label != unknown)
         if like is not None:  # the model's numbers stay numbers beside any new name
             known = (label for label in known if as_integers([label]))
-        if self.reader.format in ("svmlight", "table") and not as_text and (integers := as_integers(known)):
-            return [[integers.get(label, label) for label in y] for y in Y]
-        return Y
+        integers = as_integers(known)
+        if not integers:
+            return Y
+        return [[integers.get(label, label) for label in y] for y in Y]
+
+    def weights(self) -> list[float] | None:
+        weights = [item.weight for item in self.items]
+        return None if set(weights) == {1.0} else weights
+
+    def weighted(self, X: Iterable[object], Y: Iterable[object]) -> list[tuple[object, object, float]]:
+        """Return the examples as a cluster takes them."""
+        return [(x, y, item.weight) for x, y, item in zip(X, Y, self.items)]
+
+    def content(self) -> Iterator[object]:
+        """Yield values whose `repr` tells these examples from others, wherever their files are."""
+        return ((item.inputs, item.labels) for item in self.items)
 
     @contextlib.contextmanager
     def located(self) -> Iterator[None]:
@@ -61,41 +80,48 @@ class Examples:
         try:
             yield
         except ExampleError as error:
-            item, in_sequence = self.items[error.example], error.position is not None and not self.reader.flat
-            within = f"at token {(error.position or 0) + 1} of this sequence, " if in_sequence else ""
-            raise FormatError(
-                item.path, item.line, within + error.cause.replace(" ", "it ", error.cause[0] == " ")
-            ) from None
-
-    def weights(self) -> list[float] | None:
-        weights = [item.weight for item in self.items]
-        return None if set(weights) == {1.0} else weights
+            item = self.items[error.example]
+            cause = "it" + error.cause if error.cause.startswith(" ") else error.cause
+            if error.position is not None and not self.reader.flat:
+                cause = f"at token {error.position + 1} of this sequence, {cause}"
+            raise FormatError(item.path, item.line, cause) from None
 
     def description(self) -> str:
         """Say how the file was read. This is the guard against a quirk that no reader foresees."""
-        reader, first = self.reader, self.items[0]
-        (inputs, label), roles = reader.roles(), []
-        if reader.format in COLUMN_FORMATS:
-            roles, inputs = [f"the word is column {inputs[0]}"], inputs[1:]
-        if inputs:
-            names = ", ".join(inputs[:8]) + (f" and {len(inputs) - 8:,} more" if inputs[8:] else "")
-            roles.append(f"the {'other ' * bool(roles)}input{'s are columns' if inputs[1:] else ' is column'} {names}")
-        if first.labels:
-            roles.append("the label starts each line" if label is None else f"the label is column {label}")
-        labels = first.labels or repeat(None)
-        tokens = [_brief(x) + ("" if y is None else f" -> {y}") for x, y in islice(zip(first.inputs, labels), 5)]
+        first = self.items[0]
         name = "standard input" if first.path == "-" else first.path
-        facts = "; ".join([f"Read {name} as {reader.format}, in {ENCODINGS[first.path]}", *roles])
-        return visible(f"{facts}. Line {first.line} on: {' | '.join(tokens)}{' | ...' * (len(first.inputs) > 5)}")
+        facts = [f"Read {name} as {self.reader.format}, in {ENCODINGS[first.path]}", *self._roles()]
+        tokens = [_brief(x) for x in first.inputs[:_N_TOKENS_SHOWN]]
+        if first.labels:
+            tokens = [f"{token} -> {label}" for token, label in zip(tokens, first.labels)]
+        if len(first.inputs) > _N_TOKENS_SHOWN:
+            tokens.append("...")
+        return visible(f"{'; '.join(facts)}. Line {first.line} on: {' | '.join(tokens)}")
+
+    def _roles(self) -> Iterator[str]:
+        inputs, label = self.reader.roles()
+        subject = "the input"
+        if self.reader.format in COLUMN_FORMATS:
+            word, *inputs = inputs
+            subject = "the other input"
+            yield f"the word is column {word}"
+        if len(inputs) == 1:
+            yield f"{subject} is column {inputs[0]}"
+        elif inputs:
+            n_more = len(inputs) - _N_COLUMNS_SHOWN
+            more = f" and {n_more:,} more" if n_more > 0 else ""
+            yield f"{subject}s are columns {', '.join(inputs[:_N_COLUMNS_SHOWN])}{more}"
+        if self.items[0].labels:
+            yield "the label starts each line" if label is None else f"the label is column {label}"
 
 
-def open_file(path: str, args: argparse.Namespace, flat: bool, labelled: bool | None, layouts: Layouts) -> Reader:
-    given = {name: getattr(args, name, None) for name in READING}
+def open_file(path: str, args: Flags, flat: bool, labelled: bool | None, layouts: Layouts) -> Reader:
+    given = {name: vars(args).get(name) for name in READING}
     return open_data(path, encoding=args.encoding, flat=flat, labelled=labelled, layouts=layouts, **given)
 
 
 def read_training_set(
-    args: argparse.Namespace, flat: bool, labelled: bool = True, written: list[Dependencies] | None = None
+    args: Flags, flat: bool, labelled: bool = True, written: list[Dependencies] | None = None
 ) -> Examples:
     """Later files are laid out as the first is. Only an SVM-light file can add features.
 
@@ -122,26 +148,32 @@ def read_training_set(
 def _noted(reader: Reader, written: list[Dependencies] | None) -> Iterator[Example]:
     for example in reader:
         if written is not None and isinstance(reader, ConlluReader):
-            sentence = sentence_of(reader.path, reader._names, *example.source)
-            written += (
-                [Dependencies(sentence.words, text=sentence.text, tokens=sentence.tokens)] if sentence.text else []
-            )
+            sentence = sentence_of(reader.path, reader.column_names, *example.source)
+            if sentence.text:
+                written.append(Dependencies(sentence.words, text=sentence.text, tokens=sentence.tokens))
         yield example
 
 
-def _brief(inputs: Any) -> str:
-    pairs = zip(*inputs) if isinstance(inputs, SparseRow) else inputs.items() if isinstance(inputs, dict) else None
-    parts = list(map(str, inputs)) if pairs is None else [f"{name}:{value}" for name, value in pairs]
-    text = " ".join(parts[:4]) + " ..." * (len(parts) > 4)
+def _brief(inputs: Iterable[object]) -> str:
+    if isinstance(inputs, SparseRow):
+        parts = [f"{index}:{value}" for index, value in zip(*inputs)]
+    elif isinstance(inputs, dict):
+        parts = [f"{name}:{value}" for name, value in inputs.items()]
+    else:
+        parts = list(map(str, inputs))
+    text = " ".join([*parts[:4], "..."] if len(parts) > 4 else parts)
     return text if len(text) <= 60 else text[:60] + "..."
 
 
 def batches(reader: Reader, n_positions: int) -> Iterator[Sequence[Example]]:
-    batch, size = [], 0
+    batch: list[Example] = []
+    size = 0
     for example in reader:
         batch.append(example)
-        if (size := size + len(example.inputs)) >= n_positions:
+        size += len(example.inputs)
+        if size >= n_positions:
             yield batch
-            batch, size = [], 0
+            batch = []
+            size = 0
     if batch:
         yield batch

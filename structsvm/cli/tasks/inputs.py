@@ -1,85 +1,127 @@
 """From files to the inputs of a tagger, a classifier or a one-class model, by its spec."""
 
-import argparse
-from typing import Any
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
-from structsvm.cli.tasks.examples import COLUMN_FORMATS, Examples, Layouts, open_file
+from structsvm.cli import internals
+from structsvm.cli.flags import Flags
+from structsvm.cli.tasks.examples import COLUMN_FORMATS, Examples, Layouts, batches, open_file
 from structsvm.io.messages import FormatError
-from structsvm.io.reader import Reader
+from structsvm.io.reader import Example, Reader
+from structsvm.io.svmlight import SvmlightReader
 from structsvm.persistence.input_spec import TAGGER, InputSpec
+from structsvm.structures.multi_label import MultiLabel
+
+_BATCH = 4096  # tokens or rows
 
 
+@dataclass
 class Inputs:
-    """`of_words` says that the model is a tagger that makes its features from columns."""
-
-    def __init__(self, spec: InputSpec, of_words: bool = False, layouts: Layouts | None = None) -> None:
-        self.spec, self.of_words = spec, of_words
-        self._layouts = _training_layouts(spec) if layouts is None else layouts
+    spec: InputSpec
+    layouts: Layouts
+    #: Whether the model is a tagger that makes its features from columns.
+    of_words: bool = False
+    #: How many numeric features a fitted model of single examples takes.
+    width: int | None = None
 
     @classmethod
-    def for_model(cls, model: Any, spec: InputSpec, of_words: bool = False) -> "Inputs":
-        """Of a model that was saved from Python, only the width and perhaps the names of its inputs are known."""
-        if spec.format is not None:
-            return cls(spec, of_words)
-        encoder, names = model.structure_.feature_encoders_[0], vars(model).pop("feature_names_in_", None)
-        layouts: dict[str, dict[str, Any]] = {"crfsuite": {}, "svmlight": {}, "table": {}, "conll": {}, "conllu": {}}
-        if encoder.vocabulary is None:
-            layouts["svmlight"] = {
-                "n_features": encoder.n_inputs,
-                "n_labels": getattr(model.structure_, "n_labels_", None),
-            }
-        if names is not None:
-            layouts["table"] = {"input_columns": list(names), "number_columns": list(names)}
-        return cls(spec, of_words, layouts)
+    def for_training(cls, spec: InputSpec, of_words: bool = False) -> Self:
+        return cls(spec, _training_layouts(spec), of_words)
 
-    def open(self, path: str, args: argparse.Namespace, labelled: bool | None) -> Reader:
-        reader = open_file(path, args, self.spec.kind != TAGGER, labelled, self._layouts)
+    @classmethod
+    def for_model(cls, model: BaseEstimator, spec: InputSpec, of_words: bool = False) -> Self:
+        layouts = _layouts_from_python(model) if spec.format is None else _training_layouts(spec)
+        encoder = internals.input_encoder(model)
+        width = None if encoder is None or spec.kind == TAGGER else encoder.n_inputs
+        return cls(spec, layouts, of_words, width)
+
+    def X(self, examples: Examples) -> Any:
+        """Return the examples as an estimator takes them."""
+        stack = examples.reader.stack
+        if self.spec.kind == TAGGER:
+            return [stack(item.inputs) for item in examples.items]
+        rows = stack([item.inputs[0] for item in examples.items])
+        return rows if self.spec.encoder is None else self.spec.encoder.encode([rows]).matrix
+
+    def read(self, path: str, args: Flags, labelled: bool | None = True) -> Examples:
+        reader = self._open(path, args, labelled)
+        examples = Examples.of(reader, reader)
+        if not examples.items:
+            raise FormatError(path, None, "it has no examples")
+        return examples
+
+    def read_dev(self, args: Flags, labelled: bool = True) -> Examples | None:
+        return None if args.dev is None else self.read(args.dev, args, labelled)
+
+    def read_more(self, args: Flags) -> Examples:
+        """Read more examples for a fitted model to train on."""
+        files = [self.read(path, args) for path in args.files]
+        for each in files:
+            _check_no_new_index(each.reader)
+        return Examples(files[0].reader, [item for each in files for item in each.items])
+
+    def check_width(self, examples: Examples) -> None:
+        """Refuse a table of another width, in the words of the command line."""
+        if self.width is None:
+            return
+        with examples.located():
+            X = self.X(Examples(examples.reader, examples.items[:100]))
+        if isinstance(X, np.ndarray) and X.shape[1] != self.width:
+            cause = f"it has {X.shape[1]} columns of inputs, but the model takes {self.width}"
+            raise FormatError(examples.reader.path, None, f"{cause}; give --label-column or --input-columns")
+
+    def write_labelled(self, args: Flags, label: Callable[[Examples], list[list[str]]]) -> None:
+        """Print the file of `predict` in its own format, with a label for each position of each example."""
+        reader = self._open_to_predict(args)
+        for batch, examples in self._batches(reader):
+            sys.stdout.write("".join(map(reader.render, batch, label(examples))))
+            sys.stdout.flush()
+        sys.stdout.write(reader.tail)
+
+    def write_each(self, args: Flags, texts: Callable[[Examples], Iterator[str]]) -> None:
+        """Print a text in place of each example of the file of `predict`."""
+        for _, examples in self._batches(self._open_to_predict(args)):
+            with examples.located():
+                sys.stdout.writelines(texts(examples))
+            sys.stdout.flush()
+
+    def _batches(self, reader: Reader) -> Iterator[tuple[Sequence[Example], Examples]]:
+        for index, batch in enumerate(batches(reader, _BATCH)):
+            examples = Examples.of(reader, batch)
+            if index == 0:
+                self.check_width(examples)
+            yield batch, examples
+
+    def _open_to_predict(self, args: Flags) -> Reader:
+        """With no layout from training, only the user can say that a column is no input."""
+        may_have_labels = self.spec.format is None and args.label_column is not None
+        return self._open(args.file, args, None if may_have_labels else False)
+
+    def _open(self, path: str, args: Flags, labelled: bool | None) -> Reader:
+        reader = open_file(path, args, self.spec.kind != TAGGER, labelled, self.layouts)
         if reader.format in COLUMN_FORMATS and not self.of_words:
-            raise FormatError(
-                path, None, "it has columns, but the model takes features: give --features FILE.py:FUNCTION"
-            )
+            cause = "it has columns, but the model takes features: give --features FILE.py:FUNCTION"
+            raise FormatError(path, None, cause)
         if reader.format not in COLUMN_FORMATS and self.of_words:
-            raise FormatError(
-                path, None, f"it is read as {reader.format}, but the features are made from CoNLL columns"
-            )
-        if reader.format == "conllu" and (needed := self._layouts.get("conll", {}).get("n_inputs")):
+            cause = f"it is read as {reader.format}, but the features are made from CoNLL columns"
+            raise FormatError(path, None, cause)
+        needed = self.layouts.get("conll", {}).get("n_inputs")
+        if reader.format == "conllu" and needed:
             found = len(reader.layout["input_columns"])
             if found != needed:
                 raise FormatError(path, None, f"the model takes {needed} columns, not {found}: give --input-columns")
         return reader
 
-    def read(self, path: str, args: argparse.Namespace, labelled: bool | None = True) -> Examples:
-        reader = self.open(path, args, labelled)
-        if not (examples := Examples.of(reader, reader)).items:
-            raise FormatError(path, None, "it has no examples")
-        return examples
 
-    def read_all(self, paths: list[str], args: argparse.Namespace) -> Examples:
-        """Read more examples to train on."""
-        first, *others = (self.read(path, args) for path in paths)
-        for reader in (each.reader for each in (first, *others)):
-            if index := getattr(reader, "largest_ignored", 0):
-                cause = f"it has the index {index}, but the model's numbered features cannot grow: train afresh"
-                raise FormatError(reader.path, None, cause)
-        return Examples(first.reader, [item for each in (first, *others) for item in each.items])
-
-    def X(self, examples: Examples) -> Any:
-        """Return the examples as an estimator takes them."""
-        reader, items = examples.reader, examples.items
-        if self.spec.kind == TAGGER:
-            return [reader.stack(item.inputs) for item in items]
-        rows = reader.stack([item.inputs[0] for item in items])
-        return rows if self.spec.encoder is None else self.spec.encoder.encode([rows]).matrix
-
-    def check(self, model: Any, examples: Examples) -> None:
-        """Refuse a table of another width, in the words of the command line."""
-        encoder, path = model.structure_.feature_encoders_[0], examples.reader.path
-        X = self.X(Examples(examples.reader, examples.items[:100]))
-        if self.spec.kind != TAGGER and isinstance(X, np.ndarray) and X.shape[1] != encoder.n_inputs:
-            cause = f"it has {X.shape[1]} columns of inputs, but the model takes {encoder.n_inputs}"
-            raise FormatError(path, None, f"{cause}; give --label-column or --input-columns")
+def _check_no_new_index(reader: Reader) -> None:
+    if isinstance(reader, SvmlightReader) and reader.largest_ignored:
+        cause = f"it has the index {reader.largest_ignored}, but the model's numbered features cannot grow"
+        raise FormatError(reader.path, None, f"{cause}: train afresh")
 
 
 def _training_layouts(spec: InputSpec) -> Layouts:
@@ -89,4 +131,17 @@ def _training_layouts(spec: InputSpec) -> Layouts:
         layouts["conllu"] = {}
     elif spec.format == "conllu":
         layouts["conll"] = {"n_inputs": len(spec.layout.get("input_columns") or ()), "numbered": False}
+    return layouts
+
+
+def _layouts_from_python(model: BaseEstimator) -> Layouts:
+    """Of a model that was saved from Python, only the width and perhaps the names of its inputs are known."""
+    layouts: dict[str, dict[str, object]] = {"crfsuite": {}, "svmlight": {}, "table": {}, "conll": {}, "conllu": {}}
+    encoder = internals.input_encoder(model)
+    if encoder is not None and encoder.vocabulary is None:
+        n_labels = model.structure_.n_labels_ if isinstance(model.structure_, MultiLabel) else None
+        layouts["svmlight"] = {"n_features": encoder.n_inputs, "n_labels": n_labels}
+    names = internals.take_column_names(model)
+    if names is not None:
+        layouts["table"] = {"input_columns": list(names), "number_columns": list(names)}
     return layouts

@@ -1,79 +1,71 @@
-"""What `evaluate` says of a tagger's or a parser's mistakes: the wrong sentences, and the unknown words."""
+"""What `evaluate` prints of a tagger's or a parser's mistakes: the wrong sentences, and the unknown words."""
 
-from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import chain, groupby
-from typing import Any
+from collections.abc import Collection, Iterator, Sequence
+from itertools import groupby
 
 from structsvm.cli.escaping import visible
-from structsvm.metrics.rates import percent
+from structsvm.cli.report import Json
+from structsvm.metrics import unknown_word_accuracy
 
 Sequences = Sequence[Sequence[str]]
 
 _CONTEXT = 4  # words on each side of a wrong label
+_LONGEST = 12  # words, beyond which only the ends of a span are shown
+_END = 5
 
 
 def on_unknown_words(
-    words: Sequences, gold: Sequences, predicted: Sequences, vocabulary: Collection[str] | None, mark: Any = None
-) -> dict[str, Any] | None:
-    """Return the accuracy on the words that training never saw; None if the model does not know which those are."""
+    words: Sequences, gold: Sequences, predicted: Sequences, vocabulary: Collection[str] | None, mark: object = None
+) -> Json:
+    """There is no figure if the model does not know which words it saw."""
     if vocabulary is None:
-        return None
-    tokens = zip(*map(chain.from_iterable, (words, gold, predicted)))
-    right = [truth == guess for word, truth, guess in tokens if word not in vocabulary and truth != mark]
-    return {"n_tokens": len(right), "accuracy": percent(sum(right), len(right))}
+        return {"unknown_words": None}
+    return {"unknown_words": unknown_word_accuracy(words, gold, predicted, vocabulary, unknown=mark)._asdict()}
 
 
-def of_labels(
-    place: dict[str, Any], words: Sequence[str], gold: Sequence[str], predicted: Sequence[str], mark: Any = None
-) -> Any:
-    """Describe a tagged sentence, unless it is right wherever the truth is not the `mark` for unknown."""
-    right = all(truth in (guess, mark) for truth, guess in zip(gold, predicted))
-    return None if right else place | {"words": words, "gold": gold, "predicted": predicted}
+def first(wrong_sentences: list[Json], n: int) -> Json:
+    return {"n_wrong_sentences": len(wrong_sentences), "errors": wrong_sentences[:n]}
 
 
-def of_brackets(place: dict[str, Any], words: Sequence[str], gold: Iterable[Any], predicted: Iterable[Any]) -> Any:
-    """Describe a parse by its wrong `(label, start, end)`, unless it has none."""
-    truth, guess = Counter(gold), Counter(predicted)
-    wrong = {"missed": truth - guess, "extra": guess - truth}
-    wrong_lists = {name: sorted(each.elements(), key=lambda b: (b[1], -b[2])) for name, each in wrong.items()}
-    return None if truth == guess else place | {"words": words} | wrong_lists
-
-
-def first_of(described: Iterable[Any], n: int) -> dict[str, Any]:
-    wrong = list(filter(None, described))
-    return {"n_wrong_sentences": len(wrong), "errors": wrong[:n]}
-
-
-def show(scores: dict[str, Any]) -> None:
-    for error in scores.get("errors", ()):
+def show(result: Json) -> None:
+    if "errors" not in result:
+        return
+    for error in result["errors"]:
         where = f"{error['file']}, line {error['line']}" if "line" in error else f"Tree {error['tree']}"
         print(visible(f"{where}: {' '.join(error['words'])}"))
         for line in _wrong_labels(error) if "gold" in error else _wrong_brackets(error):
             print("    " + visible(line))
-    if "errors" in scores:
-        print(f"Shown: {len(scores['errors']):,} of {scores['n_wrong_sentences']:,} wrong sentences.")
+    print(f"Shown: {len(result['errors']):,} of {result['n_wrong_sentences']:,} wrong sentences.")
 
 
-def show_unknown_words(scores: dict[str, Any]) -> None:
-    if (unknown := scores.get("unknown_words")) and unknown["n_tokens"]:
+def show_unknown_words(result: Json) -> None:
+    unknown = result.get("unknown_words")
+    if unknown and unknown["n_tokens"]:
         print(f"Unknown words: {unknown['accuracy']:.2f} of the labels are right, on {unknown['n_tokens']:,} tokens.")
 
 
-def _wrong_labels(error: dict[str, Any]) -> Iterator[str]:
-    words, gold, predicted = error["words"], error["gold"], error["predicted"]
-    for wrong, run in groupby(range(len(words)), lambda t: gold[t] != predicted[t]):
-        if wrong:
-            start, end = (places := list(run))[0], places[-1] + 1
+def _wrong_labels(error: Json) -> Iterator[str]:
+    """Yield a line for each run of wrong labels."""
+    gold = error["gold"]
+    predicted = error["predicted"]
+    for is_wrong, run in groupby(range(len(gold)), lambda t: gold[t] != predicted[t]):
+        if is_wrong:
+            positions = list(run)
+            start, end = positions[0], positions[-1] + 1
             labels = f"gold {' '.join(gold[start:end])}, predicted {' '.join(predicted[start:end])}"
-            yield f"{_in_context(words, start, end)}: {labels}"
+            yield f"{_in_context(error['words'], start, end)}: {labels}"
 
 
-def _wrong_brackets(error: dict[str, Any]) -> Iterator[str]:
+def _wrong_brackets(error: Json) -> Iterator[str]:
     for kind in ("missed", "extra"):
-        yield from (f"{kind} {label}: {_in_context(error['words'], start, end)}" for label, start, end in error[kind])
+        for label, start, end in error[kind]:
+            yield f"{kind} {label}: {_in_context(error['words'], start, end)}"
 
 
-def _in_context(words: Sequence[str], start: int, end: int) -> str:
-    inside = words[start:end] if end - start <= 12 else [*words[start : start + 5], "...", *words[end - 5 : end]]
-    return " ".join([*words[max(start - _CONTEXT, 0) : start], f"[{' '.join(inside)}]", *words[end : end + _CONTEXT]])
+def _in_context(words: list[str], start: int, end: int) -> str:
+    inside = words[start:end]
+    if len(inside) > _LONGEST:
+        inside = [*inside[:_END], "...", *inside[-_END:]]
+    before = words[max(start - _CONTEXT, 0) : start]
+    after = words[end : end + _CONTEXT]
+    return " ".join([*before, f"[{' '.join(inside)}]", *after])

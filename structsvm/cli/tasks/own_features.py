@@ -1,6 +1,6 @@
 """`--features FILE.py:FUNCTION`: the only code of the user's that a command runs."""
 
-import argparse
+import inspect
 import os
 import sys
 import traceback
@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from types import ModuleType
 from typing import Any
+
+from structsvm.cli.flags import Flags
 
 _MODULE = "structsvm_features"
 
@@ -42,9 +44,10 @@ class OwnFeatures:
         return f"{self.path}:{self.name}"
 
 
-def own_functions(args: argparse.Namespace) -> tuple[OwnFeatures | None, list[OwnFeatures]]:
+def own_functions(args: Flags) -> tuple[OwnFeatures | None, list[OwnFeatures]]:
     """Return the function of `--features`, and those of `--extra-features`."""
-    return args.features and OwnFeatures.named(args.features), list(map(OwnFeatures.named, args.extra_features or ()))
+    features = OwnFeatures.named(args.features) if args.features else None
+    return features, [OwnFeatures.named(each) for each in args.extra_features or ()]
 
 
 @lru_cache(maxsize=16)
@@ -52,14 +55,16 @@ def _function(features: OwnFeatures) -> Callable[..., Any]:
     """Run the file as a module, with its folder on the path so that it can import its neighbours."""
     module = sys.modules[_MODULE] = ModuleType(_MODULE)
     module.__file__ = os.path.abspath(features.path)
-    if (folder := os.path.dirname(module.__file__)) not in sys.path:
+    folder = os.path.dirname(module.__file__)
+    if folder not in sys.path:
         sys.path.append(folder)
     try:
         exec(compile(features.source, features.path, "exec"), vars(module))
     except (Exception, SystemExit) as error:
         raise ValueError(f"cannot run {features.path}: {_describe(error, features.path)}") from None
-    if not callable(function := getattr(module, features.name, None)):
-        known = [name for name, value in vars(module).items() if getattr(value, "__module__", None) == _MODULE]
+    function = getattr(module, features.name, None)
+    if not callable(function):
+        known = [name for name, value in vars(module).items() if inspect.getmodule(value) is module]
         raise ValueError(f"{features.path} has no function {features.name}; it defines {', '.join(known) or 'none'}")
     return function
 

@@ -1,176 +1,212 @@
-"""`train parser`, and `predict` and `evaluate` for a parser."""
+"""The commands for a constituency parser."""
 
-import argparse
 import json
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import chain, count, islice
-from typing import Any
+from typing import NamedTuple
 
 from nltk import Tree
 
-from structsvm.cli.escaping import visible
+from structsvm import Dependencies, MaxMarginParser
+from structsvm.cli import internals
 from structsvm.cli.evalb import show_scores
-from structsvm.cli.options import refuse
-from structsvm.cli.tasks import confidence, encoder, mistakes, records, training
+from structsvm.cli.flags import Flags
+from structsvm.cli.report import Json
+from structsvm.cli.tasks import encoder, mistakes, records, training
 from structsvm.encoders import remembered
-from structsvm.estimators.parser import MaxMarginParser
 from structsvm.estimators.splitting import split_text
 from structsvm.io.cleaning import clean_tree
-from structsvm.io.dependencies import Dependencies
-from structsvm.io.messages import ENCODINGS, FormatError
+from structsvm.io.messages import FormatError
 from structsvm.io.raw_text import penn_words
 from structsvm.io.text import read_lines
 from structsvm.io.trees import format_tree, read_trees
-from structsvm.parsing.brackets import brackets_of
+from structsvm.metrics import bracket_mistakes
 from structsvm.parsing.cnf import MAX_WORDS, check_length
-from structsvm.parsing.converted import ConvertedCNF
 from structsvm.parsing.evaluation import bracket_scores
 from structsvm.parsing.grammar import Grammar
 from structsvm.parsing.search import FallbackWarning
 from structsvm.parsing.sentence_files import sentences_in
-from structsvm.parsing.sentences import cleaned, sentences_of
+from structsvm.parsing.sentences import Sentence, sentences_of
 from structsvm.persistence.input_spec import PARSER, InputSpec
 
+Tokens = list[str] | list[tuple[str, str]]
+
 _BATCH = 128
+_N_FALLBACKS_SHOWN = 20
+_SETTLED_BY_FIRST_FIT = ("features", "grammar", "markov_order", "parent_annotation", "no_prune", "encoder")
 
 
-def train(args: argparse.Namespace) -> None:
-    grammar = (model := _model(args)).grammar
+class _Line(NamedTuple):
+    """A sentence to parse. A blank line has no tokens."""
+
+    number: int
+    tokens: Tokens
+    as_written: Dependencies
+
+
+def train(args: Flags) -> None:
+    parser = _model(args)
+    grammar = parser.grammar
     trees = _read(args.files, args, grammar, clean=grammar is None)  # cleaning here names an empty tree, or skips it
     dev = None if args.dev is None else _read([args.dev], args, grammar, clean=False)
-    names, sample = ", ".join(sorted(set(ENCODINGS.values()))), sentences_of(trees[:1])[0]
-    tokens = " | ".join(f"{word} -> {tag}" for word, tag in islice(zip(sample.words, sample.tags or ()), 5))
-    training.announce(args, visible(f"Read the files as bracketed trees, in {names}. The first starts: {tokens}"))
+    (first,) = sentences_of(trees[:1])
+    training.announce_treebank(args, "bracketed trees", zip(first.words, first.tags or ()))
     training.announce(args, f"Training on {len(trees):,} trees")
     job = training.Job(
-        model,
-        InputSpec(PARSER),
-        (trees,),
-        content=chain([model.features, grammar and grammar._cnf.state()], trees),
-        score=None if dev is None else partial(_held_out_score, dev),
+        model=parser,
+        spec=InputSpec(PARSER),
+        X=trees,
+        content=[parser.features, grammar and internals.grammar_state(grammar), *trees],
         shipment=lambda: list(trees),
-        held_out=lambda _: (dev,),
+        dev=dev,
+        score=_held_out_score,
+        uses_C=args.encoder is None,
     )
     training.save(training.train(job, args), job.spec, args)
 
 
-def _model(args: argparse.Namespace) -> MaxMarginParser:
+def _model(args: Flags) -> MaxMarginParser:
     settings = training.solver_settings(args)
     if args.earlier is not None:
-        fixed = "features", "grammar", "markov_order", "parent_annotation", "no_prune", "encoder"
-        return training.earlier_model(args, PARSER, *fixed)[0].set_params(
-            **settings | encoder.for_training(args, False)
-        )
-    settings |= training.given(args, "features", "markov_order") | encoder.for_training(args, convex=False)
-    grammar = Grammar.from_file(args.grammar) if args.grammar else None
+        parser, _ = training.earlier_model(args.earlier, PARSER, args, fixed=_SETTLED_BY_FIRST_FIT)
+        return parser.set_params(**settings, **encoder.for_training(args, convex=False))
+    settings |= args.given("features", "markov_order") | encoder.for_training(args, convex=False)
     return MaxMarginParser(
-        grammar=grammar, parent_annotation=args.parent_annotation, prune=not args.no_prune, **settings
+        grammar=Grammar.from_file(args.grammar) if args.grammar else None,
+        parent_annotation=args.parent_annotation,
+        prune=not args.no_prune,
+        **settings,
     )
 
 
-def predict(model: MaxMarginParser, args: argparse.Namespace) -> None:
+def _held_out_score(parser: MaxMarginParser, gold: list[Tree]) -> training.Score:
+    parsed = _parse(parser, [Sentence(each.words) for each in sentences_of(gold)])
+    return training.Score("F1", bracket_scores(gold, parsed, count_failures=True).f1)
+
+
+def predict(parser: MaxMarginParser, spec: InputSpec, args: Flags) -> None:
     """A blank line stays blank, so that the output lines up with the input."""
-    lines, fallbacks = _inputs(args), []
-    typed = args.file == "-" and sys.stdin.isatty()
-    while batch := list(islice(lines, 1 if typed else _BATCH)):
-        trees = _parse(model, [sentence for _, sentence, _ in batch if sentence])
-        for number, sentence, written in batch:
-            tree = next(trees) if sentence else None
-            fallbacks += [number] if tree is not None and tree.fallback else []
-            try:
-                line = "" if tree is None else format_tree(tree)
-            except ValueError as error:
-                raise FormatError(args.file, number, str(error)) from None
-            more = _confidence(model, sentence, args) if sentence and confidence.wanted(args) else {}
-            if tree is not None and args.json:
-                line = records.as_json(written, {"tag": [tag for _, tag in tree.pos()]}, tree=line, **more).rstrip("\n")
-            elif more:
-                ranked = more.get("k_best") or [{"tree": line} | more]
-                line = "\n".join(f"{each['confidence']:.4g}\t{each['tree']}" for each in ranked) + "\n" * bool(
-                    args.k_best
-                )
-            print(line)
+    lines = _split_lines(args) if args.text else _tokenised_lines(args)
+    fallbacks = []
+    for batch in records.in_batches(lines, _BATCH, args):
+        trees = iter(_parse(parser, [line.tokens for line in batch if line.tokens]))
+        for line in batch:
+            if not line.tokens:
+                print()
+                continue
+            tree = next(trees)
+            if tree.fallback:
+                fallbacks.append(line.number)
+            print(_text(parser, line, tree, args))
         sys.stdout.flush()
     if fallbacks:
-        shown = ", ".join(map(str, fallbacks[:20])) + (", ..." if len(fallbacks) > 20 else "")
+        shown = ", ".join(map(str, fallbacks[:_N_FALLBACKS_SHOWN]))
+        if len(fallbacks) > _N_FALLBACKS_SHOWN:
+            shown += ", ..."
         warnings.warn(f"{len(fallbacks)} sentences have no parse and got a flat tree; lines {shown}", stacklevel=1)
 
 
+def _split_lines(args: Flags) -> Iterator[_Line]:
+    args.refuse("tagged", because="does not go with --text, as raw text has no tags")
+    text = records.read_text(args)
+    number = 1
+    counted_to = 0
+    for sentence in split_text(text, None, MAX_WORDS):
+        start = sentence.surface()[0].start
+        number += text.count("\n", counted_to, start)
+        counted_to = start
+        yield _Line(number, penn_words(sentence.words), sentence)
+
+
+def _tokenised_lines(args: Flags) -> Iterator[_Line]:
+    lines = read_lines(args.file, args.encoding)
+    for number, tokens in sentences_in(args.file, lines, args.tagged, check_length, args.skip_bad):
+        words = [word for word, _ in tokens] if args.tagged else tokens
+        yield _Line(number, tokens, Dependencies(words))
+
+
+def _text(parser: MaxMarginParser, line: _Line, tree: Tree, args: Flags) -> str:
+    try:
+        brackets = format_tree(tree)
+    except ValueError as error:
+        raise FormatError(args.file, line.number, str(error)) from None
+    more = _probabilities(parser, line.tokens, args) if args.wants_probabilities else {}
+    if args.json:
+        return records.as_json(line.as_written, {"tag": _tags(tree)}, tree=brackets, **more)
+    if not more:
+        return brackets
+    ranked = more.get("k_best") or [{"tree": brackets, "confidence": more["confidence"]}]
+    text = "\n".join(f"{each['confidence']:.4g}\t{each['tree']}" for each in ranked)
+    return text + "\n" if args.k_best else text
+
+
 @remembered()
-def _confidence(model: MaxMarginParser, sentence: list[Any], args: argparse.Namespace) -> dict[str, Any]:
+def _probabilities(parser: MaxMarginParser, tokens: Tokens, args: Flags) -> Json:
     with warnings.catch_warnings(action="ignore", category=FallbackWarning):
-        (best,) = model.predict_confidence([sentence])
-    found: dict[str, Any] = {"confidence": best.probability}
+        (best,) = parser.predict_confidence([tokens])
+    found: Json = {"confidence": best.probability}
     if args.confidence:
-        names = ("label", "start", "end", "confidence")
-        found["brackets"] = [dict(zip(names, (*bracket, round(p, 4)))) for bracket, p in best.parts.items()]
+        found["brackets"] = [
+            {"label": label, "start": start, "end": end, "confidence": round(chance, 4)}
+            for (label, start, end), chance in best.parts.items()
+        ]
     if args.k_best:
-        ranked = model.k_best(sentence, args.k_best, probabilities=True)
-        found["k_best"] = [{"tree": format_tree(tree), "confidence": p} for tree, p in ranked]
+        ranked = parser.k_best(tokens, args.k_best, probabilities=True)
+        found["k_best"] = [{"tree": format_tree(tree), "confidence": chance} for tree, chance in ranked]
     return found
 
 
-def _inputs(args: argparse.Namespace) -> Iterator[tuple[int, list[Any], Dependencies]]:
-    """Yield each sentence's line, its tokens, and its words as they were written."""
-    if args.text:
-        refuse(args, ("tagged",), "does not go with --text, as raw text has no tags")
-        text, line, at = records.read_text(args), 1, 0
-        for sentence in split_text(text, None, MAX_WORDS):
-            line += text.count("\n", at, at := sentence.surface()[0].start)
-            yield line, penn_words(sentence.words), sentence
-        return
-    for number, tokens in sentences_in(
-        args.file, read_lines(args.file, args.encoding), args.tagged, check_length, args.skip_bad
-    ):
-        yield number, tokens, Dependencies([token[0] if args.tagged else token for token in tokens])
-
-
-def evaluate(model: MaxMarginParser, args: argparse.Namespace) -> None:
-    gold = _read(args.files, args, model.grammar, clean=False)
+def evaluate(parser: MaxMarginParser, spec: InputSpec, args: Flags) -> None:
+    gold = _read(args.files, args, parser.grammar, clean=False)
     sentences = sentences_of(gold)
-    parsed = list(_parse(model, [each._replace(tags=each.tags if args.tagged else None) for each in sentences]))
+    words = [each.words for each in sentences]
+    parsed = _parse(parser, sentences if args.tagged else list(map(Sentence, words)))
     scores = bracket_scores(gold, parsed, args.count_failures, args.gold_punctuation)
-    words, tags = [each.words for each in sentences], [[tag for _, tag in tree.pos()] for tree in parsed]
-    known = None if args.tagged else model._vocabulary()
-    more: dict[str, Any] = {"n_fallbacks": sum(tree.fallback for tree in parsed)}
-    more["unknown_words"] = mistakes.on_unknown_words(words, [each.tags or () for each in sentences], tags, known)
+
+    more: Json = {"n_fallbacks": sum(tree.fallback for tree in parsed)}
+    true_tags = [each.tags or () for each in sentences]
+    vocabulary = None if args.tagged else internals.parser_vocabulary(parser)
+    more |= mistakes.on_unknown_words(words, true_tags, list(map(_tags, parsed)), vocabulary)
     if args.errors:
-        places, brackets = (
-            ({"tree": n} for n in count(1)),
-            (map(brackets_of, map(cleaned, trees)) for trees in (gold, parsed)),
-        )
-        more |= mistakes.first_of(map(mistakes.of_brackets, places, words, *brackets), args.errors)
+        wrong = [
+            {"tree": each.example + 1, "words": each.words, "missed": each.missed, "extra": each.extra}
+            for each in bracket_mistakes(gold, parsed)
+        ]
+        more |= mistakes.first(wrong, args.errors)
+
     if args.json:
         print(json.dumps(scores.as_dict() | more, indent=2))
-    else:
-        mistakes.show(more)
-        show_scores(scores)
-        mistakes.show_unknown_words(more)
-        print(f"Flat fallback trees: {more['n_fallbacks']} of {len(parsed):,}.")
+        return
+    mistakes.show(more)
+    show_scores(scores)
+    mistakes.show_unknown_words(more)
+    print(f"Flat fallback trees: {more['n_fallbacks']} of {len(parsed):,}.")
 
 
-def _held_out_score(gold: list[Tree], model: MaxMarginParser) -> tuple[str, float]:
-    parsed = list(_parse(model, [each._replace(tags=None) for each in sentences_of(gold)]))
-    return "F1", bracket_scores(gold, parsed, True).f1
-
-
-def _parse(model: MaxMarginParser, sentences: Sequence[Any]) -> Iterator[Tree]:
+def _parse(parser: MaxMarginParser, sentences: Sequence[Sentence | Tokens]) -> list[Tree]:
     with warnings.catch_warnings(action="ignore", category=FallbackWarning):  # the commands count them
-        return iter(model.predict(sentences))
+        return parser.predict(sentences)
 
 
-def _read(paths: list[str], args: argparse.Namespace, grammar: Grammar | None, clean: bool) -> list[Tree]:
+def _tags(tree: Tree) -> list[str]:
+    return [tag for _, tag in tree.pos()]
+
+
+def _read(paths: list[str], args: Flags, grammar: Grammar | None, clean: bool) -> list[Tree]:
     """In the trees of a written grammar, two words under one node are two words, not a word and its lemma."""
-    written = grammar is not None and isinstance(grammar._cnf, ConvertedCNF)
-    dropped: dict[str, Any] = {"drop_labels": args.drop_label or (), "drop_words": args.drop_word or ()}
-    cleaning = partial(clean_tree, **dropped) if any(dropped.values()) else clean
-    options = {"clean": cleaning, "lemmas": not written, "encoding": args.encoding}
-    trees = read_trees(paths, on_error="skip" if args.skip_bad else "raise", **options)
-    if grammar is not None and written:
-        _restore_brackets(trees, set(grammar._cnf.words()))
+    written = None if grammar is None else internals.written_words(grammar)
+    dropping = partial(clean_tree, drop_labels=args.drop_label or (), drop_words=args.drop_word or ())
+    trees = read_trees(
+        paths,
+        clean=dropping if args.drop_label or args.drop_word else clean,
+        on_error="skip" if args.skip_bad else "raise",
+        encoding=args.encoding,
+        lemmas=written is None,
+    )
+    if written is not None:
+        _restore_brackets(trees, written)
     return trees
 
 
@@ -178,7 +214,6 @@ def _restore_brackets(trees: list[Tree], words: set[str]) -> None:
     """A file of trees must write the word "(" as -LRB-, but a grammar has it as it is."""
     spelled = {word.replace("(", "-LRB-").replace(")", "-RRB-"): word for word in words}
     for tree in trees:
-        for node in tree.subtrees():
-            node[:] = [
-                child if isinstance(child, Tree) or child in words else spelled.get(child, child) for child in node
-            ]
+        for place in tree.treepositions("leaves"):
+            if tree[place] not in words:
+                tree[place] = spelled.get(tree[place], tree[place])

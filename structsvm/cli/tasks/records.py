@@ -1,31 +1,44 @@
 """Raw text in, and JSON lines out."""
 
-import argparse
 import json
-from collections.abc import Mapping
-from typing import Any
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+from typing import TypeVar
 
-from structsvm.cli.options import READING, refuse
+from structsvm.cli.flags import Flags
+from structsvm.cli.options import READING
 from structsvm.io.conllu import COLUMNS, is_conllu
 from structsvm.io.dependencies import Dependencies
 from structsvm.io.messages import FormatError
 from structsvm.io.text import read_lines
 
+Sentence = TypeVar("Sentence")
 
-def read_text(args: argparse.Namespace) -> str:
+
+def read_text(args: Flags) -> str:
     """Every line ending counts as one character, as in Python's text mode."""
-    refuse(args, READING, "does not go with --text")
-    if is_conllu(lines := list(read_lines(args.file, args.encoding)), len(COLUMNS)):
+    args.refuse(*READING, because="does not go with --text")
+    lines = list(read_lines(args.file, args.encoding))
+    if is_conllu(lines, len(COLUMNS)):
         raise FormatError(args.file, None, "it is CoNLL-U and not raw text, so leave out --text")
     return "\n".join(line for _, line in lines)
 
 
-def as_json(sentence: Dependencies, labels: Mapping[str, Any], **more: Any) -> str:
-    """Return a line for a sentence. Each of `labels` is None, or has a value for each word."""
+def in_batches(sentences: Iterator[Sentence], size: int, args: Flags) -> Iterator[list[Sentence]]:
+    """Someone who types at a terminal gets an answer to each sentence."""
+    is_typed = args.file == "-" and sys.stdin.isatty()
+    while batch := list(islice(sentences, 1 if is_typed else size)):
+        yield batch
+
+
+def as_json(sentence: Dependencies, columns: Mapping[str, Sequence[object] | None], **more: object) -> str:
+    """Return a sentence as one line of JSON. Each column has a value for each word, or is None and left out."""
     tokens = [
-        {"text": word, "start": start, "end": end}
-        | {name: each[t] for name, each in labels.items() if each is not None}
-        for t, (word, (start, end)) in enumerate(zip(sentence.words, sentence.offsets))
+        {"text": word, "start": start, "end": end} for word, (start, end) in zip(sentence.words, sentence.offsets)
     ]
+    for name, values in columns.items():
+        for token, value in zip(tokens, values or ()):
+            token[name] = value
     whole = {"text": sentence.text or " ".join(sentence.words), "start": tokens[0]["start"], "end": tokens[-1]["end"]}
-    return json.dumps(whole | {"tokens": tokens} | more, ensure_ascii=False) + "\n"
+    return json.dumps({**whole, "tokens": tokens, **more}, ensure_ascii=False)

@@ -1,79 +1,182 @@
-"""`train tagger`."""
+"""The commands for a tagger."""
 
-import argparse
-import dataclasses
-from typing import Any
+import sys
+from collections.abc import Iterable, Iterator
 
-from structsvm.cli.options import refuse
-from structsvm.cli.tasks import encoder, training
-from structsvm.cli.tasks.examples import COLUMN_FORMATS, Examples, read_training_set
+from sklearn.base import BaseEstimator
+
+from structsvm import Dependencies, Tagger
+from structsvm.cli import internals
+from structsvm.cli.flags import Flags
+from structsvm.cli.report import Json
+from structsvm.cli.tasks import encoder, mistakes, records, scores, tagged, training
+from structsvm.cli.tasks.examples import COLUMN_FORMATS, Examples, Item, read_training_set
 from structsvm.cli.tasks.inputs import Inputs
-from structsvm.cli.tasks.labeller import Labeller, forbidden_by, labeller_of
+from structsvm.cli.tasks.labels import spelled, true_labels
 from structsvm.cli.tasks.own_features import own_functions
-from structsvm.estimators.tagging import Tagger
-from structsvm.io.dependencies import Dependencies
-from structsvm.persistence.input_spec import TAGGER, InputSpec
+from structsvm.cli.tasks.tagged import Forbidden
+from structsvm.metrics import tagging_mistakes, tagging_scores
+from structsvm.persistence.input_spec import BUILT_IN, OWN, TAGGER, TREEBANK, InputSpec
+
+_SETTLED_BY_FIRST_FIT = ("forbid", "forbid_pair", "segments", "transition_features", "encoder_layers")
 
 
-def train(args: argparse.Namespace) -> None:
+def train(args: Flags) -> None:
     settings = training.solver_settings(args)
-    written: list[Dependencies] | None = None if args.no_splitter or args.earlier else []
-    tagger, inputs, examples = (_afresh if args.earlier is None else _earlier)(args, written)
-    spec, dev = inputs.spec, None if args.dev is None else inputs.read(args.dev, args)
-    X, Y = inputs.X(examples), examples.labels(args.unknown, like=getattr(tagger, "labels_", None))
+    written: list[Dependencies] = []
+    if args.earlier is None:
+        tagger, inputs, examples = _afresh(args, None if args.no_splitter else written)
+        earlier_labels = None
+    else:
+        model, spec = training.earlier_model(args.earlier, TAGGER, args, fixed=_SETTLED_BY_FIRST_FIT)
+        tagger, inputs = _opened(args.earlier, model, spec, args)
+        examples = inputs.read_more(args)
+        earlier_labels = tagger.labels_
+    dev = inputs.read_dev(args)
+
+    X = inputs.X(examples)
+    Y = examples.labels(args.unknown, like=earlier_labels)
     labels = {label for y in Y for label in y} - {args.unknown}
     sizes = f"{len(Y):,} sequences, with {sum(map(len, Y)):,} tokens and {len(labels):,} labels"
     training.announce(args, f"Training on {sizes}")
     if args.earlier is None:
-        tagger.set_params(forbidden=forbidden_by(args, labels))
-    tagger.set_params(**settings | training.class_weight(args, labels) | training.given(args, "unknown"))
+        tagger.set_params(forbidden=_forbidden(args, labels))
+    tagger.set_params(**settings, **training.class_weight(args, labels), **args.given("unknown"))
+
+    def for_calibration(model: Tagger, dev: Examples) -> tuple[object, object]:
+        return inputs.X(dev), dev.labels(args.unknown, like=model.labels_)
+
     job = training.Job(
-        tagger,
-        spec,
-        (X, Y, examples.weights()),
-        content=(item[2:4] for item in examples.items),
-        score=None if dev is None else lambda model: Labeller(model, inputs).headline(dev),
-        shipment=lambda: [(x, y, item.weight) for x, y, item in zip(X, Y, examples.items)],
-        held_out=lambda model: () if dev is None else (inputs.X(dev), dev.labels(args.unknown, model.labels_)),
+        model=tagger,
+        spec=inputs.spec,
+        X=X,
+        Y=Y,
+        sample_weight=examples.weights(),
+        content=examples.content(),
+        shipment=lambda: examples.weighted(X, Y),
+        dev=dev,
+        score=lambda model, dev: _held_out_score(model, inputs, dev),
+        for_calibration=for_calibration,
     )
     with examples.located():
-        model = training.train(job, args)
-    if written and spec.layout["input_columns"] == ["form"]:
-        model.fit_splitter(written)
-    of_files: dict[str, Any] = {"format": spec.format, "layout": spec.layout, "held_out": spec.held_out}
-    training.save(model, dataclasses.replace(model._input_spec(), **of_files), args)
+        tagger = training.train(job, args)
+    if written and inputs.spec.layout["input_columns"] == ["form"]:
+        tagger.fit_splitter(written)
+    training.save(tagger, internals.spec_to_save(tagger, inputs.spec), args)
 
 
-def _afresh(args: argparse.Namespace, written: list[Dependencies] | None) -> tuple[Tagger, Inputs, Examples]:
-    encoded = encoder.for_training(args, convex=True)
-    (features, extra), examples = own_functions(args), read_training_set(args, flat=False, written=written)
+def _afresh(args: Flags, written: list[Dependencies] | None) -> tuple[Tagger, Inputs, Examples]:
+    with_encoder = encoder.for_training(args, convex=True)
+    features, extra = own_functions(args)
+    examples = read_training_set(args, flat=False, written=written)
     spec = InputSpec(TAGGER, examples.reader.format, examples.reader.layout)
-    if not (of_words := spec.format in COLUMN_FORMATS):
-        refuse(
-            args,
-            ("features", "extra_features", "encoder"),
-            f"is for CoNLL columns, and a {spec.format} file brings its own",
-        )
+    of_words = spec.format in COLUMN_FORMATS
+    if not of_words:
+        reason = f"is for CoNLL columns, and a {spec.format} file brings its own"
+        args.refuse("features", "extra_features", "encoder", because=reason)
     tagger = Tagger(
         features or ("default" if of_words else "given"),
         extra_features=extra,
-        **encoded,
         fit_intercept=not args.no_intercept,
         transition_features=_transition_features(args.transition_features, numbered=spec.format == "svmlight"),
-        **training.given(args, "min_count", "n_buckets", "many_labels", "segments", "hidden_states"),
+        **args.given("min_count", "n_buckets", "many_labels", "segments", "hidden_states"),
     )
-    return tagger, Inputs(spec, of_words), examples
+    return tagger.set_params(**with_encoder), Inputs.for_training(spec, of_words), examples
 
 
-def _earlier(args: argparse.Namespace, written: Any) -> tuple[Tagger, Inputs, Examples]:
-    model, spec = training.earlier_model(
-        args, TAGGER, "forbid", "forbid_pair", "segments", "transition_features", "encoder_layers"
-    )
-    labeller = labeller_of(model, spec, argparse.Namespace(**vars(args), model=args.earlier))
-    return labeller.model, labeller.inputs, labeller.inputs.read_all(args.files, args)
-
-
-def _transition_features(prefixes: list[str] | None, numbered: bool) -> Any:
-    if prefixes is None or "all" in prefixes:
-        return prefixes and True
+def _transition_features(prefixes: list[str] | None, numbered: bool) -> list[str | int] | bool | None:
+    if prefixes is None:
+        return None
+    if "all" in prefixes:
+        return True
     return [int(each) if numbered and each.isdecimal() else each for each in prefixes]
+
+
+def _held_out_score(tagger: Tagger, inputs: Inputs, dev: Examples) -> training.Score:
+    predicted = _predicted_labels(tagger, inputs, dev)
+    found = tagging_scores(true_labels(dev, tagger.labels_), predicted, unknown=tagger.unknown)
+    return training.Score("F1", found.chunks.f1) if found.chunks else training.Score("accuracy", found.token_accuracy)
+
+
+def predict(model: BaseEstimator, spec: InputSpec, args: Flags) -> None:
+    tagger, inputs = _opened(args.model, model, spec, args)
+    forbidden = _forbidden(args, tagger.labels_)
+    printer = tagged.Printer(tagger, forbidden, args)
+
+    def texts(examples: Examples) -> Iterator[str]:
+        sentences = [Dependencies(_words(item, inputs)) for item in examples.items]
+        return printer.texts(sentences, inputs.X(examples))
+
+    if args.text:
+        text = records.read_text(args)
+        sentences = internals.split_for_tagger(tagger, text)
+        sys.stdout.writelines(printer.texts(sentences, [each.words for each in sentences], text))
+    elif args.json or args.wants_probabilities:
+        inputs.write_each(args, texts)
+    else:
+        inputs.write_labelled(args, lambda examples: _predicted_labels(tagger, inputs, examples, forbidden))
+
+
+def evaluate(model: BaseEstimator, spec: InputSpec, args: Flags) -> None:
+    tagger, inputs = _opened(args.model, model, spec, args)
+    forbidden = _forbidden(args, tagger.labels_)
+    items: list[Item] = []
+    gold: list[list[str]] = []
+    predicted: list[list[str]] = []
+    for path in args.files:
+        examples = inputs.read(path, args)
+        items += examples.items
+        gold += true_labels(examples, tagger.labels_)
+        predicted += _predicted_labels(tagger, inputs, examples, forbidden)
+    words = [_words(item, inputs) for item in items]
+
+    def described(example: int) -> Json:
+        place = {"file": items[example].path, "line": items[example].line}
+        return place | {"words": words[example], "gold": gold[example], "predicted": predicted[example]}
+
+    result = tagging_scores(gold, predicted, strict=args.strict, unknown=tagger.unknown).as_dict()
+    result |= mistakes.on_unknown_words(words, gold, predicted, tagger.vocabulary_, tagger.unknown)
+    if args.errors:
+        wrong = tagging_mistakes(gold, predicted, unknown=tagger.unknown)
+        result |= mistakes.first([described(each.example) for each in wrong], args.errors)
+    scores.write(result, args)
+
+
+def _opened(path: str, model: BaseEstimator, spec: InputSpec, args: Flags) -> tuple[Tagger, Inputs]:
+    """Give a loaded model the user's functions and its encoder."""
+    if spec.features in (BUILT_IN, TREEBANK):
+        args.refuse("features", because=f"does not apply: {path} has the built-in features")
+    features, extra = own_functions(args)
+    if extra and not spec.n_extra:
+        raise ValueError(f"--extra-features does not apply: {path} was trained with none")
+    if (spec.features == OWN and features is None) or len(extra) != spec.n_extra:
+        needed = ["--features FILE.py:FUNCTION"] if spec.features == OWN else []
+        needed += ["--extra-features FILE.py:FUNCTION"] * spec.n_extra
+        raise ValueError(
+            f"{path} was trained with your own features, and a model file holds no code: "
+            f"give the same {' '.join(needed)} again"
+        )
+    tagger = internals.as_tagger(model, spec, features, extra)
+    encoder.locate(tagger, args)
+    return tagger, Inputs.for_model(model, spec, of_words=tagger.features != "given")
+
+
+def _forbidden(args: Flags, labels: Iterable[object]) -> Forbidden:
+    if not args.forbid_pair:
+        return args.forbid
+    known = {spelled(label): label for label in labels}
+    return [(known.get(label, label), known.get(following, following)) for label, following in args.forbid_pair]
+
+
+def _predicted_labels(
+    tagger: Tagger, inputs: Inputs, examples: Examples, forbidden: Forbidden = None
+) -> list[list[str]]:
+    with examples.located():
+        return [list(map(spelled, labels)) for labels in tagger.predict(inputs.X(examples), forbidden=forbidden)]
+
+
+def _words(item: Item, inputs: Inputs) -> list[str]:
+    """Tokens that are only features are named by their numbers."""
+    if inputs.of_words:
+        return [columns[0] for columns in item.inputs]
+    return [str(number) for number in range(1, len(item.inputs) + 1)]
