@@ -11,13 +11,15 @@ from distributed import Client
 
 from benchmarks.harness import bracket
 from structsvm import StructuredSVM
+from structsvm.core.decoders import decoder_of
 from structsvm.core.problem import Problem
 from structsvm.datasets import load_ocr
 from structsvm.distributed import fit
 from structsvm.solvers.partitions import Partition, PartitionedRun, RemoteProblem
 from structsvm.solvers.run import Settings
 from structsvm.structures import Chain
-from structsvm.weights.space import OpenSpace, n_weights
+from structsvm.weights.blocks import n_weights
+from structsvm.weights.space import OpenSpace
 
 
 def run(bench):
@@ -47,19 +49,15 @@ def traffic(model):
 
 def rounds_in_process(train, n_partitions):
     (chain := Chain()).initialize(train.X, train.Y)
-    partitions = [
-        Partition(
-            Problem(chain, [train.X[i] for i in some], [train.Y[i] for i in some]),
-            np.full(len(some), 0.1),
-            Settings(seed=some[0]),
-        )
-        for some in np.array_split(np.arange(len(train)), n_partitions)
-    ]
+    decoder, partitions = decoder_of(chain), []
+    for some in np.array_split(np.arange(len(train)), n_partitions):
+        problem = Problem(decoder, decoder.batch([train.X[i] for i in some]), [train.Y[i] for i in some])
+        partitions.append(Partition(problem, np.full(len(some), 0.1), Settings(seed=some[0])))
 
     def exchange(method, *arguments):
         return [getattr(partition, method)(*arguments) for partition in partitions]
 
     exchange.n_partitions = n_partitions
-    problem = RemoteProblem(OpenSpace(range(n_weights(chain.blocks())), 1), "exact", True, False)
+    problem = RemoteProblem(OpenSpace(range(n_weights(decoder.blocks())), 1), "exact", True, False)
     (run := PartitionedRun(problem, Settings(), exchange, lambda _: False)).marginal_dual(None)
     return run.n_iter if run.converged else f"over {run.n_iter}"

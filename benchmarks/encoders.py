@@ -10,7 +10,7 @@ from benchmarks import tagging, treebanks
 from benchmarks.harness import data_path
 from structsvm import DependencyParser, MaxMarginParser, Tagger
 from structsvm.datasets import load_ocr, load_toy_treebank
-from structsvm.encoders import Encoder, remembered
+from structsvm.encoders import Encoder, keeping_vectors
 from structsvm.io import read_conll, read_dependencies
 from structsvm.structures import Chain
 from structsvm.torch import decode
@@ -60,7 +60,7 @@ def constituents(bench):
     bench.row("Parsing", f"{both.seconds:.3g} s, {note}", f"the encoder alone {alone.seconds:.3g} s")
 
 
-@remembered()
+@keeping_vectors()
 def entities(bench):
     parts = ("train", "testa", "testb")
     train, dev, test = (read_conll(data_path(f"nltk_data/corpora/conll2002/esp.{part}")) for part in parts)

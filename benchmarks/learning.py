@@ -14,7 +14,7 @@ from benchmarks.awkward_data import images
 from benchmarks.harness import data_path
 from benchmarks.tagging import f1, read
 from structsvm import MulticlassSVM, StructuredSVM, Tagger, spans
-from structsvm.datasets import load_ocr
+from structsvm.datasets import Words, load_ocr
 from structsvm.io import read_conll
 from structsvm.metrics import reliability
 from structsvm.structures import Chain, Graph
@@ -39,7 +39,8 @@ def small_model(bench):
 
 def hidden_labels(bench):
     words, rng = load_ocr(), np.random.default_rng(0)
-    train, test = (words._take(np.flatnonzero((words.folds < 3) == wanted)) for wanted in (True, False))
+    parts = (np.flatnonzero((words.folds < 3) == wanted) for wanted in (True, False))
+    train, test = (Words([words.X[i] for i in part], [words.Y[i] for i in part], words.folds[part]) for part in parts)
     half = [np.where(rng.random(len(y)) < 0.5, "?", y) for y in train.Y]
     partial, whole = (StructuredSVM(Chain(unknown="?"), 0.1).fit(train.X, Y) for Y in (half, train.Y))
     errors = [f"{1 - model.score(test.X, test.Y):.2%} error" for model in (partial, whole)]

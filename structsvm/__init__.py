@@ -2,7 +2,7 @@
 
 import lazy_loader
 
-import structsvm.persistence.migrations as _migrations  # noqa: F401  (old pickles need its import hook)
+import structsvm.persistence.upgrades as _upgrades  # noqa: F401  (old pickles need its import hook)
 
 __version__ = "0.1.0"
 

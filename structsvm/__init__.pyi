@@ -13,6 +13,7 @@ from . import testing as testing
 from . import torch as torch
 from .core.checker import check_structure as check_structure
 from .core.dynamic_program import DynamicProgram as DynamicProgram
+from .core.model import Model as Model
 from .core.parts import PartStructure as PartStructure
 from .core.structure import Structure as Structure
 from .core.structure import StructureError as StructureError
@@ -35,6 +36,6 @@ from .persistence.checkpoint import Checkpoint as Checkpoint
 from .persistence.loading import load as load
 from .selection import choose_C as choose_C
 from .structures.chunks import spans as spans
-from .weights.space import Block as Block
+from .weights.blocks import Block as Block
 
 __version__: str

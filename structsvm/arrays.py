@@ -1,4 +1,4 @@
-"""Array types, and the offsets that cut a flat array into ragged pieces."""
+"""The names of common types, and the offsets that cut a flat array into ragged pieces."""
 
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -10,6 +10,13 @@ Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
 Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = Any  # a 2-D float64 array or a scipy CSR array
+
+# A structure chooses the form of its inputs, outputs and labels, and the library never looks inside them.
+Input: TypeAlias = Any
+Output: TypeAlias = Any
+Label: TypeAlias = Any
+#: Numbers, strings, arrays and plain containers of those, by name: what a file or a pickle holds of an object.
+State: TypeAlias = dict[str, Any]
 
 
 def len_of(items: Any) -> int:
@@ -41,3 +48,21 @@ def piece_at(starts: Ints, position: int) -> tuple[int, int]:
     """Return the piece that holds a flat position, and the position within it."""
     piece = int(np.searchsorted(starts, position, side="right")) - 1
     return piece, int(position - starts[piece])
+
+
+def equal(a: Any, b: Any) -> bool:
+    """Compare nested dicts, lists and arrays by value."""
+    if isinstance(a, dict) and isinstance(b, dict):
+        return a.keys() == b.keys() and all(equal(value, b[key]) for key, value in a.items())
+    if isinstance(a, list | tuple) and isinstance(b, list | tuple):
+        return len(a) == len(b) and all(x is y or equal(x, y) for x, y in zip(a, b))
+    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
+        return np.array_equal(a, b)
+    return not getattr(a, "ndim", 0) and not getattr(b, "ndim", 0) and bool(a == b)
+
+
+def read_only(array: Array) -> Array:
+    """Return a view of an array through which it cannot be changed."""
+    view = array.view()
+    view.flags.writeable = False
+    return view

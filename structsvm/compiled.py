@@ -48,7 +48,7 @@ def compiled(function: Function) -> Function:
     """
     dispatcher = _dispatcher(function, inline=False)
     with contextlib.suppress(RuntimeError):  # no folder is writable: every process compiles for itself
-        dispatcher._cache = _Cache(function)
+        dispatcher._cache = _Cache(function)  # noqa: SLF001  (numba has no other way to take a cache)
     return dispatcher
 
 

@@ -73,27 +73,27 @@ class Encoder(TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any = None, y: Any = None) -> Self:
         """Load the model. There is nothing to learn."""
-        self._loaded()
+        self.pretrained()
         return self
 
     def transform(self, X: Any) -> list[Array]:
         """Return each sentence's vectors. A token is a word, or a tuple that starts with one."""
-        return [each.astype(np.float32) for each in self._compact(X)]
+        return [each.astype(np.float32) for each in self.compact_vectors(X)]
 
     def __sklearn_tags__(self) -> Any:
         (tags := super().__sklearn_tags__()).requires_fit = False
         return tags
 
-    def _loaded(self) -> Pretrained:
+    def pretrained(self) -> Pretrained:
         validate_parameter_constraints(_ALLOWED, self.get_params(), "Encoder")
         return pretrained(os.path.expanduser(self.model), self.revision, self.n_layers, self.dtype, str(self.device))
 
-    def _compact(self, X: Any) -> list[Array]:
+    def compact_vectors(self, X: Any) -> list[Array]:
         """Return the vectors in no more precision than they have."""
         if isinstance(X, str):
             raise TypeError("expected a list of sentences, each a list of words; got one string")
         sentences = [tuple(token[0] for token in as_tuples(x, 0, example)) for example, x in enumerate(X)]
-        model, memory = self._loaded(), _MEMORY.get()
+        model, memory = self.pretrained(), _MEMORY.get()
         found = {} if memory is None else memory.setdefault(model, {})
         found[()] = np.empty((0, model.n_dimensions), np.float32)
         if new := [words for words in dict.fromkeys(sentences) if words not in found]:
@@ -109,7 +109,7 @@ class Encoder(TransformerMixin, BaseEstimator):
 
 
 @contextlib.contextmanager
-def remembered() -> Iterator[None]:
+def keeping_vectors() -> Iterator[None]:
     """Keep the vectors of all the sentences that are encoded within this block."""
     token = _MEMORY.set({} if _MEMORY.get() is None else _MEMORY.get())
     try:

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+#: As in `arrays`, which is not imported here, as `import structsvm` does without NumPy.
+State = dict[str, Any]
 Class = TypeVar("Class", bound=type)
 
-VERSION = 2  # the first release wrote none
-#: For each older version, the function that brings an object's state up to the next. See `persistence.migrations`.
-UPGRADES: dict[int, Callable[[dict[str, Any]], dict[str, Any]]] = {}
-_KEY = "_structsvm_version"
-_PUBLIC_MODULES = ("structsvm", "structsvm.structures", "structsvm.grammar", "structsvm.encoders")
+VERSION = 3  # the first release wrote none
+#: For each older version, the function that brings the state of an object of some class up to the next.
+UPGRADES: dict[int, Callable[[type, State], State]] = {}
+VERSION_KEY = "_structsvm_version"
 
 
 def public(module: str = "structsvm") -> Callable[[Class], Class]:
@@ -22,22 +23,15 @@ def public(module: str = "structsvm") -> Callable[[Class], Class]:
     return rename
 
 
-def is_internal(value: Any) -> bool:
-    """Say whether a value, or one in a dict, is of a class of ours that is not public."""
-    if type(value) is dict:
-        return any(map(is_internal, value.values()))
-    return type(value).__module__.startswith("structsvm.") and type(value).__module__ not in _PUBLIC_MODULES
+def versioned(state: State) -> State:
+    return state | {VERSION_KEY: VERSION}
 
 
-def versioned(state: dict[str, Any]) -> dict[str, Any]:
-    return state | {_KEY: VERSION}
-
-
-def upgraded(state: dict[str, Any]) -> dict[str, Any]:
+def upgraded(kind: type, state: State) -> State:
     """Undo `versioned`, for this version or an older one."""
     state = dict(state)
-    if (version := state.pop(_KEY, 1)) > VERSION:
+    if (version := state.pop(VERSION_KEY, 1)) > VERSION:
         raise ValueError(f"this pickle has version {version}, and this structsvm reads up to {VERSION}: upgrade it")
     for older in range(version, VERSION):
-        state = UPGRADES[older](state)
+        state = UPGRADES[older](kind, state)
     return state

@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 from sklearn.base import BaseEstimator
 from sklearn.metrics import check_scoring
 
-from structsvm.encoders import remembered
+from structsvm.encoders import keeping_vectors
 from structsvm.estimators import parameters
 
 Estimator = TypeVar("Estimator", bound=BaseEstimator)
@@ -24,7 +24,7 @@ class Selection(Generic[Estimator]):
     scores: dict[float, float]
 
 
-@remembered()
+@keeping_vectors()
 def choose_C(
     estimator: Estimator,
     X: Any,

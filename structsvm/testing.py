@@ -4,6 +4,7 @@ import math
 import pickle
 import tempfile
 import warnings
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from numpy.testing import assert_allclose, assert_equal
 from scipy.special import softmax
 from sklearn.base import clone
 
+from structsvm.arrays import Input, Output
 from structsvm.core.checker import check_structure
 from structsvm.core.parts import PartStructure
 from structsvm.core.structure import Structure, dot, overrides
@@ -36,9 +38,9 @@ class StructureContract:
     Y: Any
     C: float = 0.5
 
-    def outputs(self, x: Any) -> Iterable[Any]:
+    def outputs(self, x: Input) -> Iterable[Any]:
         """Return every feasible output for an input, each once."""
-        if not overrides(self.structure, Structure, "candidates"):
+        if not overrides(self.structure, "candidates"):
             raise SkipTest("enumeration needs outputs(x)")
         return self.fitted().structure_.candidates(x)
 
@@ -63,35 +65,41 @@ class StructureContract:
         assert model.dual_ - 1e-8 <= objective <= model.primal_ + 1e-8
 
     def test_k_best_equals_enumeration(self) -> None:
-        self._needs("k_best", "candidates", "decode_k_best")
+        self._needs("candidates", "output_distribution")
         for x, _, _, scores in self._enumerated(model := self.fitted()):
             found = model.k_best(x, 7)
             assert_allclose([score for _, score in found], np.sort(scores)[::-1][:7], atol=1e-8)
             assert_allclose([score for _, score in found], [_score(model, x, y) for y, _ in found], atol=1e-8)
 
     def test_marginals_equal_enumeration(self) -> None:
-        self._needs("candidates", "decode_marginals", parts=True)
+        self._needs("candidates", "output_distribution", parts=True)
         for x, _, outputs, scores in self._enumerated(model := self.fitted()):
-            found, expected = PartStructure.marginals(model.structure_, x, model.coef_), _tables(model, x, 0.0)
+            found = model.model_.posterior([x]).scored(0).marginals()
+            expected = [np.zeros_like(table) for table in found]
             for y, probability in zip(outputs, softmax(scores)):
                 for block, row, column, *coef in model.structure_.cells(x, y):
                     expected[block][row, column] += probability * math.prod(coef)
             assert_allclose(np.concatenate(found, axis=None), np.concatenate(expected, axis=None), atol=1e-8)
 
     def test_max_marginals_equal_enumeration(self) -> None:
-        self._needs("candidates", "decode_max_marginals", parts=True)
+        """They may be a table for each block, or anything that a part of an output can index."""
+        self._needs("candidates", "output_distribution", parts=True)
         for x, _, outputs, scores in self._enumerated(model := self.fitted()):
-            found, expected = PartStructure.max_marginals(model.structure_, x, model.coef_), _tables(model, x, -np.inf)
+            found, distribution = model.max_marginals(x), model.model_.posterior([x]).scored(0)
+            by_cells, expected = isinstance(found, list), defaultdict[Any, float](lambda: -np.inf)
             for y, score in zip(outputs, scores):
-                for block, row, column, *_ in model.structure_.cells(x, y):
-                    expected[block][row, column] = max(expected[block][row, column], score)
-            assert_allclose(np.concatenate(found, axis=None), np.concatenate(expected, axis=None), atol=1e-8)
+                cells = model.structure_.cells(x, y)
+                for part in [tuple(cell[:3]) for cell in cells] if by_cells else distribution.parts(y):
+                    expected[part] = max(expected[part], score)
+            assert_allclose([_value_at(model, found, part) for part in expected], list(expected.values()), atol=1e-8)
+            if by_cells:
+                assert sum(np.isfinite(table).sum() for table in found) == len(expected)
 
     def test_the_solvers_agree(self) -> None:
         _assert_agree(*(self.fitted(solver=name) for name in ("marginal_dual", "cutting_plane", "n_slack")))
 
     def test_exponentiated_gradient_agrees(self) -> None:
-        self._needs("candidates", "decode_marginals", "loss_augmented_marginals", parts=True)
+        self._needs("candidates", "output_distribution", "loss_augmented_marginals", parts=True)
         _assert_agree(self.fitted(), self.fitted(solver="exponentiated_gradient", tol=0.02, max_iter=10_000))
 
     def test_a_kernel_that_is_linear_changes_nothing(self) -> None:
@@ -125,10 +133,8 @@ class StructureContract:
             assert_allclose(copy.objective(self.X, self.Y), model.objective(self.X, self.Y))
 
     def _needs(self, *methods: str, parts: bool = False) -> None:
-        base = PartStructure if parts or isinstance(self.structure, PartStructure) else Structure
-        known = [method for method in methods if hasattr(base, method)]
-        if not isinstance(self.structure, base) or not overrides(self.structure, base, *known):
-            raise SkipTest(f"this needs a {base.__name__} with {' or '.join(known)}")
+        if (parts and not isinstance(self.structure, PartStructure)) or not overrides(self.structure, *methods):
+            raise SkipTest(f"this needs a {'PartStructure' if parts else 'structure'} with {' or '.join(methods)}")
 
     def _enumerated(self, model: StructuredSVM) -> Iterator[tuple[Any, Any, list[Any], Any]]:
         for x, y in zip(self.X, self.Y):
@@ -136,12 +142,18 @@ class StructureContract:
             yield x, y, outputs, np.array([_score(model, x, other) for other in outputs])
 
 
-def _score(model: StructuredSVM, x: Any, y: Any) -> float:
+def _score(model: StructuredSVM, x: Input, y: Output) -> float:
     return dot(model.coef_, model.structure_.joint_feature(x, y))
 
 
-def _tables(model: StructuredSVM, x: Any, value: float) -> list[Any]:
-    return [np.full(shape, value) for shape in model.structure_.part_shapes(x)]
+def _value_at(model: StructuredSVM, table: Any, part: Any) -> float:
+    """Return what some max-marginals have for a cell, a bracket, or a node with its label."""
+    if isinstance(table, list):
+        return table[part[0]][part[1:]]
+    if isinstance(table, dict):
+        return table[part]
+    node, label = part
+    return np.atleast_2d(table)[node, model.structure_.labels_.index(label)]
 
 
 def _assert_agree(*models: StructuredSVM) -> None:

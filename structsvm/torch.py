@@ -17,8 +17,8 @@ import numpy as np
 
 from structsvm.arrays import Floats, Ints, len_of, owners
 from structsvm.core.batches import Batch
-from structsvm.core.encoding import inputs_of
-from structsvm.core.given_scores import GivenScores
+from structsvm.core.examples import inputs_of
+from structsvm.core.given_scores import ScoredBatch
 from structsvm.core.parts import PartStructure
 from structsvm.core.restrictions import Restrictions
 from structsvm.errors import ExampleError
@@ -42,7 +42,7 @@ def hinge_loss(
         raise ValueError(f"reduction must be 'sum', 'mean' or 'none', got {reduction!r}")
     if len_of(X) != len(Y) or not len(Y):
         raise ValueError(f"X has {len_of(X)} examples and Y has {len(Y)}; they need as many, and at least one")
-    given = GivenScores(structure, X, [y.tolist() if isinstance(y, torch.Tensor) else y for y in Y])
+    given = ScoredBatch(structure, X, [y.tolist() if isinstance(y, torch.Tensor) else y for y in Y])
     tables = _tables(given.batch, scores)
     (starts, keys, coefs), losses = given.violations(_arrays(given.batch, tables))
     (blocks, rows, columns), examples, first = unpack(keys), owners(starts), tables[0][0]
@@ -70,12 +70,10 @@ def decode(
 ) -> list[Any]:
     """Return each example's best output. The restrictions are those of `StructuredSVM.predict`."""
     require("torch")
-    for name, items in {"known": known, "allowed": allowed}.items():
-        if items is not None and len(items) != len_of(X):
-            raise ValueError(f"X has {len_of(X)} examples, but {name} has {len(items)}")
+    restrictions = Restrictions.of(len_of(X), known, allowed, forbidden)
     if not len_of(X):
         return []
-    given = GivenScores(structure, X, None, Restrictions(known, allowed, forbidden))
+    given = ScoredBatch(structure, X, None, restrictions)
     return list(given.best(_arrays(given.batch, _tables(given.batch, scores))))
 
 

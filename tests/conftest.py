@@ -1,8 +1,10 @@
 import os
 from pathlib import Path
 
+import dask
 import pytest
 import tiny
+from distributed import Client, LocalCluster
 
 from structsvm.datasets import load_ocr
 
@@ -25,3 +27,12 @@ def data_dir():
 def tiny_encoder(tmp_path_factory):
     pytest.importorskip("transformers", reason="the encoders extra is not installed")
     return str(tiny.encoder(tmp_path_factory.mktemp("encoder")))
+
+
+@pytest.fixture(scope="session")
+def client():
+    """A cluster of two worker processes. Its tests are in the xdist group "cluster"."""
+    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    patience = dask.config.set({"distributed.comm.timeouts.connect": "6s"})  # spent on the killed worker
+    with patience, LocalCluster(**options, silence_logs=50) as cluster, Client(cluster, set_as_default=False) as client:
+        yield client

@@ -98,3 +98,12 @@ def span_trees(words):
         return [[a, *b] for firsts, rest in splits for a in firsts for b in [[c] for c in children(rest)] + rows(rest)]
 
     return [nltk.Tree(label, row) for row in rows(words) or [[nltk.Tree("X", words)]] for label in "AB"]
+
+
+def segmentations(start, n, longest):
+    if start == n:
+        yield []
+        return
+    yield from segmentations(start + 1, n, longest)
+    for end in range(start + 1, min(start + longest, n) + 1):
+        yield from ([(start, end, label), *rest] for label in "ab" for rest in segmentations(end, n, longest))

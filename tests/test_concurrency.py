@@ -36,5 +36,5 @@ def test_the_parser_does_not_depend_on_n_jobs_or_on_batches():
     assert (one.coef_ == two.coef_).all()
     sentences = [tree.leaves() for tree in trees[70:110]]
     sentences.append([word for words in sentences[:12] for word in words])  # too long for a batch
-    alone = [one.structure_.argmax(each, one.coef_) for each in one._tagged(sentences)]
+    alone = [one.predict([words])[0] for words in sentences]
     assert one.predict(sentences) == two.predict(sentences) == alone

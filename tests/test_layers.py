@@ -47,5 +47,5 @@ def test_built_in_structures_import_nothing_private():
     for module in (name for name in GRAPH if name.split(".")[1] in ("structures", "parsing")):
         for node in ast.walk(ast.parse(PATHS[module].read_text(encoding="utf-8"))):
             if isinstance(node, ast.ImportFrom):
-                assert node.module not in ("structsvm.core.problem", "structsvm.core.adapters"), module
+                assert node.module not in ("structsvm.core.problem", "structsvm.core.decoders"), module
                 assert not [alias.name for alias in node.names if alias.name.startswith("_")], module

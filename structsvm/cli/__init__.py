@@ -57,6 +57,6 @@ def _message(error: Exception) -> str:
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
-    from structsvm.estimators.progress import note
+    from structsvm.training.progress import note
 
     note(f"structsvm: warning: {visible(message, newlines=True)}")

@@ -6,20 +6,11 @@ import sys
 from importlib import import_module
 from types import ModuleType
 
-from sklearn.base import BaseEstimator
-
 from structsvm.cli.flags import Flags
+from structsvm.cli.models import CLASSIFIER, DEPENDENCY_PARSER, ONE_CLASS, PARSER, TAGGER, InputSpec, open_model
 from structsvm.cli.options import READING
 from structsvm.cli.tasks import confidence, encoder
-from structsvm.persistence.input_spec import (
-    CLASSIFIER,
-    DEPENDENCY_PARSER,
-    ONE_CLASS,
-    PARSER,
-    TAGGER,
-    InputSpec,
-    open_model,
-)
+from structsvm.estimators.base import Estimator
 
 _OF_BRACKETS = ("count_failures", "gold_punctuation", "drop_label", "drop_word")
 _OF_TAGGERS = ("features", "extra_features", "forbid", "forbid_pair", "strict")
@@ -55,14 +46,14 @@ def evaluate(args: Flags) -> None:
     _task(spec.kind).evaluate(model, spec, args)
 
 
-def _opened(args: Flags) -> tuple[BaseEstimator, InputSpec]:
+def _opened(args: Flags) -> tuple[Estimator, InputSpec]:
     model, spec = open_model(args.model)
     if spec is None:
         name = type(model.structure_).__name__
         raise ValueError(f"{args.model} holds a {name} structure, which only Python can use: structsvm.load")
     model.set_params(n_jobs=args.n_jobs)
     if spec.kind != TAGGER:  # its task does so, once it has the user's features
-        encoder.locate(model, args)
+        model.reconnect(encoder.for_model(model, args))
     return model, spec
 
 

@@ -1,10 +1,10 @@
 """`structsvm evalb`: score a file of parses against gold trees."""
 
 import json
-import warnings
 
 from structsvm.cli.flags import Flags
 from structsvm.cli.report import results, table
+from structsvm.errors import warn
 from structsvm.io import read_parses, read_trees
 from structsvm.metrics.brackets import BracketScores, Counts, evalb
 
@@ -43,7 +43,7 @@ def show_scores(scores: BracketScores, *, as_json: bool = False, sentences: bool
             _show_sentences(scores)
         _show_tables(scores)
     if scores.overall.n_valid < scores.overall.n_sentences:
-        warnings.warn(_failures(scores), stacklevel=2)
+        warn(_failures(scores))
 
 
 def _show_tables(scores: BracketScores) -> None:

@@ -10,7 +10,7 @@ from rich.table import Table
 from structsvm.cli.escaping import visible
 
 if TYPE_CHECKING:
-    from sklearn.base import BaseEstimator
+    from structsvm.estimators.base import Estimator
 
 #: A report, as it is printed with `--json`.
 Json = dict[str, Any]
@@ -30,7 +30,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], n_left: int
     return result
 
 
-def certificate(model: "BaseEstimator") -> str:
+def certificate(model: "Estimator") -> str:
     if model.certificate_.startswith("none"):
         return f"Certificate: {model.certificate_}."
     return (

@@ -8,21 +8,28 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from structsvm.arrays import Array, Floats, Ints, gather
+from structsvm.arrays import Array, Floats, Input, Ints, Label, Output, gather
 from structsvm.compiled import compiled
+from structsvm.core.examples import inputs_of
 from structsvm.core.polytopes import CappedSimplex, Simplices
 from structsvm.core.structure import StructureError
+from structsvm.weights.blocks import Block, Rows
 from structsvm.weights.cells import CellVectors, cell_of, unpack
-from structsvm.weights.space import Block, Rows, Space, scored, split_weights
+from structsvm.weights.scorers import Scorer
+from structsvm.weights.space import Space
 
 Item = TypeVar("Item")
 
 
-class Encoded(NamedTuple):
-    """A data set as arrays."""
+#: A block's features for a data set. They are ready `Rows`; or an item for each example, as `part_features` would give
+#: it; or a function that makes them from the rows of the earlier blocks.
+BlockFeatures = Rows | Sequence[Any] | Callable[[list[Rows]], Rows]
 
-    rows: list[Rows]  # of each block
-    truth: CellVectors | None = None  # of each example, if the outputs were given
+
+class Encoded(NamedTuple):
+    """The features of a data set."""
+
+    features: Sequence[BlockFeatures]
     notes: dict[str, Any] | None = None  # anything else that the structure wants at hand: see `Batch.note`
 
 
@@ -47,6 +54,31 @@ class Outputs(NamedTuple):
     bounds: Floats | None = None  # inexact decoders only: upper bounds on max_y loss + w.phi(x, y), or NaN
 
 
+class Truth(NamedTuple):
+    """The true outputs of a data set, and what mistakes cost."""
+
+    cells: CellVectors
+    losses: Tables = ()
+    #: If some truth is only partly known: minus infinity for the cells that contradict it.
+    ruled_out: Tables | None = None
+    #: Returns scores by which to complete the truths at first. With None, the known parts teach that.
+    guesses: Callable[[], Tables] | None = None
+    #: Returns the true label of each example's nodes, or None where it is not known. A node has an equal share of its
+    #: example's cells in block 0. By default, it is a row, and its label is its true column.
+    node_labels: Callable[[], Sequence[Sequence[Label]]] | None = None
+    #: Takes a weight for each node of each example, if the loss is in no table.
+    weigh: Callable[[Sequence[Floats]], None] | None = None
+    #: Whether each example is one node, whose class weight multiplies the example's C and not its loss.
+    flat: bool = False
+
+
+class Remark(NamedTuple):
+    """Something to warn of once, after all batches: `warn` gets all their `items`, and the number of examples."""
+
+    warn: Callable[[list[Any], int], None]
+    items: Sequence[Any]
+
+
 class Traits(NamedTuple):
     """What a solver may know of a structure on one training set."""
 
@@ -56,7 +88,7 @@ class Traits(NamedTuple):
     concurrent: bool = True  # whether several threads may decode at once
     certificate: str = "exact"  # names the set of outputs that the decoder searches
     rescales_slack: bool = False  # whether `search_batch` can maximise the slack-rescaled hinge
-    has_marginals: bool = False  # whether `search_marginals` is exact
+    has_marginals: bool = False  # whether marginals under the loss are exact
     polytope: Simplices | CappedSimplex | None = None  # of the marginals and `batch.truth`, to step on directly
     least_loss: float | None = None  # of a wrong output, if known
     # A constant added to every output's loss, and no part of the objective. It keeps the true output from ever
@@ -68,6 +100,9 @@ class Traits(NamedTuple):
     # For a sequence: row r of any block depends only on the labels of block 0's rows r to r + markov_order, and nothing
     # else ties the labels together. Mistakes that lie further apart are then learnt from separately, which is faster.
     markov_order: int | None = None
+    # With `Simplices`: bounds each example's slack from above, given the batch, the weights and the edges' multipliers.
+    # With None, the decoder finds the slacks.
+    bound_slacks: "Callable[[TrainingBatch, Floats, Floats], Floats] | None" = None
 
 
 @dataclasses.dataclass
@@ -79,12 +114,13 @@ class Batch:
     """
 
     blocks: Sequence[Block]
-    X: Sequence[Any]
+    X: Sequence[Input]
     rows: list[Rows]  # of the whole data set
     examples: Ints
     first: int = 0  # the number that messages give to `X[0]`
     notes: dict[str, Any] = dataclasses.field(default_factory=dict)
     masks: list[Tables] = dataclasses.field(default_factory=list)
+    remarks: list[Remark] = dataclasses.field(default_factory=list)
 
     def __post_init__(self) -> None:
         self._gathered: dict[int, tuple[Ints, Ints]] = {}
@@ -98,7 +134,7 @@ class Batch:
         return self.first + self.examples
 
     def note(self, name: str, make: Callable[[], Item]) -> Item:
-        """Return something about the whole data set. It is made once, unless `encode_batch` supplied it."""
+        """Return something about the whole data set. It is made once, unless `batch_features` supplied it."""
         if name not in self.notes:
             self.notes[name] = make()
         return self.notes[name]
@@ -111,8 +147,21 @@ class Batch:
         """Return where the batch's rows of a block are among those of the data set."""
         return self._gather(block)[0]
 
+    def lengths(self, block: int) -> Ints:
+        """Return each example's number of rows in a block."""
+        return np.diff(self.starts(block))
+
+    def inputs(self) -> Iterator[Input]:
+        """Yield each example's input."""
+        return inputs_of(self.X, self.examples.tolist())
+
+    def expanded(self, tables: Tables) -> list[Floats]:
+        """Return tables as arrays with a row for each of the batch's rows. A missing one is all zeros."""
+        zeros = [np.zeros((self.starts(index)[-1], block.n_columns)) for index, block in enumerate(self.blocks)]
+        return self.plus(zeros, tables)
+
     def scores(self, weights: Any) -> list[Floats]:
-        """Return each block's scores, with minus infinity for the forbidden cells."""
+        """Return each block's scores under a `Scorer`, with minus infinity for the forbidden cells."""
         scores = self._unmasked(weights)
         for tables in self.masks:
             scores = self.plus(scores, tables)
@@ -145,7 +194,7 @@ class Batch:
                 _add_totals(cells, block, self.rows[block].starts[self.examples], index, table.values, totals)
         return totals
 
-    def checked_cells(self, cells: Any, method: str) -> CellVectors:
+    def checked_cells(self, cells: CellVectors, method: str) -> CellVectors:
         """Return the cells that a structure's method gave, if each is within its example's tables."""
         if not isinstance(cells, CellVectors) or not cells.is_well_formed(len(self)):
             raise StructureError(f"{method} must give CellVectors with one vector for each of {len(self)} examples")
@@ -156,7 +205,7 @@ class Batch:
             raise StructureError(f"example {self.first + example}: {method} gave the missing cell {unpack(key)}")
         return cells
 
-    def checked_tables(self, tables: Any, method: str) -> Tables:
+    def checked_tables(self, tables: Tables | None, method: str) -> Tables:
         """Return the tables that a structure's method gave, if they fit the data set. None is no table at all."""
         if tables is not None and len(tables) > len(self.blocks):
             raise StructureError(f"{method} must return a table or None for each of the {len(self.blocks)} blocks")
@@ -178,15 +227,14 @@ class Batch:
         return self._gathered[block]
 
     def _unmasked(self, weights: Any) -> list[Floats]:
-        pairs = zip(self.rows, split_weights(self.blocks, weights))
-        return [np.array(table) if matrix is None else scored(matrix, table) for (matrix, _), table in pairs]
+        return weights.scores(self.rows, self.X)
 
 
 @dataclasses.dataclass(kw_only=True)
 class TrainingBatch(Batch):
     """A batch with true outputs. Its features are in `space`, which also gives `weights` their form."""
 
-    Y: Sequence[Any]
+    Y: Sequence[Output]
     space: Space
     truth: CellVectors  # of the whole data set, as are the next two
     losses: Tables = ()
@@ -199,12 +247,23 @@ class TrainingBatch(Batch):
         return totals if self.truth_totals is None else totals - self.truth_totals[self.examples]
 
     def _unmasked(self, weights: Any) -> list[Floats]:
+        if isinstance(weights, Scorer):
+            return super()._unmasked(weights)
         return [
             self.space.table(weights, block).copy()
             if self.space.is_constant(block)
             else self.space.scores_of_rows(weights, block, self.places(block))
             for block in range(len(self.blocks))
         ]
+
+
+def has_any(tables: Tables) -> bool:
+    return any(table is not None for table in tables)
+
+
+def by_rows(values: Floats) -> CellTable:
+    """Return a table that has values of its own for every row."""
+    return CellTable(values, np.arange(len(values)))
 
 
 def map_batches(work: Callable[[int, int], Item], n_items: int, size: int, n_jobs: int) -> list[Item]:

@@ -2,18 +2,20 @@
 
 import copy
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from structsvm.arrays import Floats
-from structsvm.core.adapters import adapted
-from structsvm.core.dynamic_program import DynamicProgram
-from structsvm.core.encoding import for_each, inputs_of, tables_of
-from structsvm.core.examples import paired_examples
-from structsvm.core.parts import PartStructure, takes_partial
+from structsvm.arrays import Floats, Input, Output
+from structsvm.core.decoders import decoder_of
+from structsvm.core.dynamic_program import UNDERIVED, DynamicProgram
+from structsvm.core.encoding import batch_around, cells_of, places_of, shapes_of, sized_blocks
+from structsvm.core.examples import for_each, inputs_of, paired_examples
+from structsvm.core.parts import PartStructure, plus_tables, scores_of
 from structsvm.core.problem import Problem
 from structsvm.core.structure import (
     Structure,
@@ -25,16 +27,17 @@ from structsvm.core.structure import (
     overrides,
 )
 from structsvm.core.whole_vectors import JointFeatures
-from structsvm.features.encoder import Features
-from structsvm.weights.space import n_weights
+from structsvm.inference import hypergraph
+from structsvm.weights.blocks import n_weights
 
 _MAX_CANDIDATES = 500
+_RIVALS = 20  # derivations of a recurrence that are compared under each of a few random scores
 # Small weights let the loss decide, large ones the score.
 _SCALES = (1e-3, 0.1, 1.0, 10.0)
 
 
 def check_structure(
-    structure: Structure, X: Sequence[Any], Y: Sequence[Any], n_trials: int = 3, random_state: int | None = 0
+    structure: Structure, X: Sequence[Input], Y: Sequence[Output], n_trials: int = 3, random_state: int | None = 0
 ) -> None:
     """Raise `StructureError`, naming the example, if the structure's methods disagree.
 
@@ -46,35 +49,71 @@ def check_structure(
     """
     X, Y = paired_examples(X, Y)
     structure = copy.deepcopy(structure)
-    runner = adapted(structure)
-    structure.initialize(X, Y)
-    if isinstance(structure, PartStructure) and any(isinstance(b[1], Features | None) for b in structure.blocks()):
-        runner.encode_batch(X, Y, learn=True)
-    features, rng = JointFeatures(), np.random.default_rng(random_state)
-    if isinstance(structure, PartStructure) and takes_partial(structure):
-        Y = for_each(lambda x, y: _completed(structure, x, y), range(len(Y)), inputs_of(X), Y)
+    decoder = decoder_of(structure)
+    batch = decoder.learn(X, Y)
+    features, rng, numbers = JointFeatures(), np.random.default_rng(random_state), range(len(Y))
+    if isinstance(structure, PartStructure) and overrides(structure, "ruled_out_cells"):
+        Y = for_each(partial(_completed, structure), numbers, inputs_of(X), Y)
     if isinstance(structure, DynamicProgram):
-        for_each(lambda x, y: structure.check_recurrence(x, y, rng), range(len(Y)), inputs_of(X), Y)
-        Problem(runner, X, Y)  # it checks the loss against its tables
+        for_each(partial(_check_recurrence, structure, rng), numbers, inputs_of(X), Y)
+        Problem(decoder, batch, Y)  # it checks the loss against its tables
     for index in range(len(Y)):
         with about_example(index):
             _Trial(structure, features, X[index], Y[index]).run(rng, n_trials)
 
 
-def _completed(structure: PartStructure, x: Any, y: Any) -> Any:
+def _unweighted_scores(structure: PartStructure, x: Input) -> list[Floats]:
+    """Return 0 for each cell, or minus infinity if it is forbidden."""
+    return scores_of(structure, x, np.zeros(n_weights(sized_blocks(structure))))
+
+
+def _completed(structure: PartStructure, x: Input, y: Output) -> Output:
     """Return an output that agrees with a partly known truth, to stand in for it."""
-    scores = structure.part_scores(x, np.zeros(n_weights(structure.sized_blocks())))
-    masks = tables_of(structure, "ruled_out_cells", [table.shape for table in scores], x, y)
-    found = structure.decode(x, [table if mask is None else table + mask for table, mask in zip(scores, masks)])
+    found = structure.decode(x, plus_tables(structure, "ruled_out_cells", _unweighted_scores(structure, x), x, y))
     if loss := structure.loss_on(x, y, found):
         raise StructureError(f"{found!r} has no cell that {y!r} rules out, so its loss must be 0, not {loss}")
     return found
 
 
+def _check_recurrence(program: DynamicProgram, rng: np.random.Generator, x: Input, y: Output) -> None:
+    """Each output must have one derivation, whose cells are those of `cells`."""
+    masks = _unweighted_scores(program, x)
+    graph, shapes = program.hypergraph(batch_around(program, x, masks)), shapes_of(masks)
+
+    def counts_of(output: Output) -> Counter[tuple[int, int, int]]:
+        counts: Counter[Any] = Counter()
+        for block, row, column, coef in cells_of(program, x, output, shapes):
+            counts[block, row, column] += cast(int, coef)
+        return counts
+
+    truth, only_true = counts_of(y), [np.full(shape, -np.inf) for shape in shapes]
+    for block, row, column in truth:
+        only_true[block][row, column] = 1.0 + masks[block][row, column]
+    found = hypergraph.k_best(graph, only_true, 50 * _RIVALS)
+    if len(found) < 50 * _RIVALS and not any(Counter(places_of(keys)) == truth for keys, _ in found):
+        raise StructureError(UNDERIVED.format(y))
+    for _ in range(3):
+        seen = []
+        for keys, _ in hypergraph.k_best(graph, [mask + rng.normal(size=mask.shape) for mask in masks], _RIVALS):
+            output = program.output(x, places_of(keys))
+            counts = counts_of(output)
+            if counts in seen:
+                raise StructureError(
+                    f"the recurrence is ambiguous: it derives {output!r} in more than one way, so marginals and "
+                    "k-best would count it more than once"
+                )
+            if counts != Counter(places_of(keys)):
+                raise StructureError(
+                    f"the recurrence derives the cells {sorted(places_of(keys))}, and output makes {output!r} of "
+                    "them, but cells(x, y) gives that output others: they disagree, or the recurrence is ambiguous"
+                )
+            seen.append(counts)
+
+
 class _Trial:
     """The outputs met for one example, and the tests of the decoders against them."""
 
-    def __init__(self, structure: Structure, features: JointFeatures, x: Any, y: Any) -> None:
+    def __init__(self, structure: Structure, features: JointFeatures, x: Input, y: Output) -> None:
         self.structure, self.features, self.x, self.y = structure, features, x, y
         self.outputs: list[Any] = []
         self.vectors: list[tuple[Any, Floats]] = []
@@ -86,7 +125,7 @@ class _Trial:
         first, again = self.meet(self.y), self.meet(self.y)
         if not self.same_output(first, again):
             raise StructureError("joint_feature gives different results for the same x and y")
-        if overrides(self.structure, self.base, "candidates"):
+        if overrides(self.structure, "candidates"):
             listed = [self.meet(y) for y in islice(self.structure.candidates(self.x), _MAX_CANDIDATES)]
             if len(listed) < _MAX_CANDIDATES and not any(self.same_output(first, k) for k in listed):
                 raise StructureError(f"the true output {self.y!r} is not among candidates(x)")
@@ -101,7 +140,7 @@ class _Trial:
             for w, _ in decoded:
                 self.check_bound(w)
 
-    def meet(self, y_hat: Any) -> int:
+    def meet(self, y_hat: Output) -> int:
         try:
             self.vectors.append(self.features.index(self.structure.joint_feature(self.x, y_hat)))
         except (TypeError, IndexError, KeyError, AttributeError) as error:
@@ -126,7 +165,7 @@ class _Trial:
         structure, x, y, w = self.structure, self.x, self.y, self.features.as_given(vector)
         found = {"plain": structure.argmax(x, w), "margin": structure.loss_augmented_argmax(x, y, w)}
         slack_decoder = "slack_rescaled_decode" if self.base is PartStructure else "slack_rescaled_argmax"
-        if overrides(structure, self.base, slack_decoder):
+        if overrides(structure, slack_decoder):
             found["slack"] = structure.slack_rescaled_argmax(x, y, w)
         return {decoder: self.meet(y_hat) for decoder, y_hat in found.items()}
 

@@ -1,13 +1,12 @@
 """Probabilities under `p(y) ~ exp(score(y) / temperature)`, and the temperature that makes them honest."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.interpolate import CubicSpline
 
-from structsvm.arrays import Array, Floats
+from structsvm.arrays import Array, Floats, Output
 
 _PILOT_PARTS, _MOST_PARTS = 400, 60_000  # beyond these, one number gains nothing from more data
 _COARSE, _FINE = np.arange(-12.0, 7), np.linspace(-1, 1, 5)  # the temperature's logarithm to base 2
@@ -17,17 +16,10 @@ class NothingToCalibrateError(ValueError):
     pass
 
 
-class Tempered(NamedTuple):
-    """Weights whose scores are to be divided by a temperature."""
-
-    weights: Any
-    temperature: float
-
-
 class Confidence(NamedTuple):
     """An output, the probability that all of it is right, and that of each of its parts."""
 
-    output: Any
+    output: Output
     probability: float
     #: A token or a node is `(position, label)`, an arc `(position, head)`, a segment `(start, end, label)`, and a
     #: bracket `(label, start, end)`. A part of your own structure is a cell of block 0, as `(row, column)`.
@@ -42,8 +34,10 @@ def fit_temperature(cases: Callable[[], Iterable[Case]]) -> float:
     """Return the temperature of least log loss. Each example is scored once, and tried at a grid of temperatures."""
     centre = _COARSE[_log_losses(_first(cases(), _PILOT_PARTS), _COARSE).argmin()]
     for _ in _COARSE:
-        losses, tried = _log_losses(_first(cases(), _MOST_PARTS), centre + _FINE), centre + _FINE
-        if 0 < losses.argmin() < len(losses) - 1 or not _COARSE[0] < (centre := tried[losses.argmin()]) < _COARSE[-1]:
+        tried = centre + _FINE
+        losses = _log_losses(_first(cases(), _MOST_PARTS), tried)
+        centre = tried[losses.argmin()]
+        if tried[0] < centre < tried[-1] or not _COARSE[0] < centre < _COARSE[-1]:
             break
     fine = np.linspace(tried[0], tried[-1], 201)
     return float(2 ** fine[CubicSpline(tried, losses)(fine).argmin()])
@@ -66,7 +60,3 @@ def _log_losses(cases: Iterable[Case], powers: Sequence[float] | Floats) -> Floa
     chances = np.concatenate([each for _, each in found], axis=1).clip(1e-12, 1 - 1e-12)
     targets = (right * len(right) + 1) / (len(right) + 2)  # so that a small set without mistakes proves no certainty
     return -(np.log(chances) @ targets + np.log1p(-chances) @ (1 - targets))
-
-
-def ratio(log_part: float, log_whole: float) -> float:
-    return math.exp(min(log_part - log_whole, 0.0))

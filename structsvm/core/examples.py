@@ -1,14 +1,16 @@
 """Data sets as they come in: inputs, outputs and sample weights."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from structsvm.arrays import Floats, len_of
-from structsvm.features.encoder import OnDemand
+from structsvm.arrays import Floats, Input, Matrix, len_of
+from structsvm.core.structure import about_example
+from structsvm.features.encoder import Indexed, OnDemand
 from structsvm.features.named import from_pandas
+from structsvm.features.templates import Items
 
 
 def as_examples(items: Any, name: str) -> Any:
@@ -19,7 +21,7 @@ def as_examples(items: Any, name: str) -> Any:
         return from_pandas(items) if name == "X" else items.to_numpy()
     if isinstance(items, str | Mapping | set) or not isinstance(items, Iterable) or getattr(items, "ndim", 1) == 0:
         raise TypeError(f"{name} must be a sequence with one item per example, got {type(items).__name__}")
-    return items if isinstance(items, list | np.ndarray | OnDemand) else list(items)
+    return items if isinstance(items, list | np.ndarray | OnDemand | Indexed | Items) else list(items)
 
 
 def paired_examples(X: Any, Y: Any) -> tuple[Any, Any]:
@@ -71,3 +73,30 @@ def sample_weights(sample_weight: Any, n_examples: int) -> Floats:
     if not weights.any():
         raise ValueError("sample_weight is zero for every example")
     return weights
+
+
+def inputs_of(X: Sequence[Input], examples: Sequence[int] | None = None) -> Iterator[Input]:
+    """Yield `X[i]` for some positions, or for all. scipy's own indexing would take longer than a whole fit."""
+    examples = range(len_of(X)) if examples is None else examples
+    if sparse.issparse(X) and len(examples) and X[examples[0]].format == "csr":
+        return _sparse_rows(X, examples)
+    return (X[example] for example in examples)
+
+
+def _sparse_rows(X: Matrix, examples: Sequence[int]) -> Iterator[Matrix]:
+    template = X[examples[0]]
+    for example in examples:
+        row, (first, last) = object.__new__(type(template)), X.indptr[example : example + 2].tolist()
+        row.__dict__.update(vars(template))
+        row.data, row.indices = X.data[first:last].copy(), X.indices[first:last].copy()
+        row.indptr = np.array([0, last - first], row.indices.dtype)
+        yield row
+
+
+def for_each(function: Callable[..., Any], numbers: Sequence[int], *arguments: Any) -> list[Any]:
+    """Call a structure's method on each example, and name the example in any error."""
+    results: list[Any] = []
+    with about_example(lambda: numbers[len(results)]):
+        for items in zip(*arguments):
+            results.append(function(*items))
+    return results

@@ -1,79 +1,79 @@
 """Decoding and the hinge when the scores of the cells are given, and there are no features or weights."""
 
-import dataclasses
+import contextlib
 from collections.abc import Sequence
-from typing import Any
+from typing import cast
 
-import numpy as np
-
-from structsvm.arrays import Floats, len_of
-from structsvm.core.adapters import Adapter, WholeVectors, adapted
-from structsvm.core.batches import Batch, TrainingBatch
-from structsvm.core.encoding import for_each, inputs_of, packed_cells, row_counts
-from structsvm.core.parts import PartStructure, search_each
-from structsvm.core.problem import loss_tables
+from structsvm.arrays import Floats, Input, Output
+from structsvm.core.batches import has_any
+from structsvm.core.decoders import decoder_of, has_cells
+from structsvm.core.encoding import batch_cells, masked, outline_of
+from structsvm.core.learning import count_alone
+from structsvm.core.parts import PartStructure, decodes_batches, search_each
 from structsvm.core.restrictions import Restrictions
 from structsvm.core.structure import overrides
+from structsvm.core.truths import check_truth_is_allowed, training_batch
 from structsvm.weights.cells import CellVectors
-from structsvm.weights.space import Rows
+from structsvm.weights.scorers import GivenScores
+from structsvm.weights.space import Space
 
 
-@dataclasses.dataclass(kw_only=True)
-class _Given(TrainingBatch):
-    """Its `weights` are the tables of scores themselves."""
-
-    def _unmasked(self, weights: Any) -> list[Floats]:
-        return [table.copy() for table in weights]
-
-
-class GivenScores:
+class ScoredBatch:
     """A batch of examples. Its methods take a table for each block: all the examples' rows, or one that they share."""
 
     def __init__(
-        self, structure: Any, X: Sequence[Any], Y: Any = None, restrictions: Restrictions | None = None
+        self,
+        structure: PartStructure,
+        X: Sequence[Input],
+        Y: Sequence[Output] | None = None,
+        restrictions: Restrictions | None = None,
     ) -> None:
-        if isinstance(own := adapted(structure), WholeVectors):
+        self._decoder = decoder_of(structure)
+        if not has_cells(structure):
             raise TypeError(f"{type(structure).__name__} has no cells to score: write it as a PartStructure")
-        self._structure: PartStructure = structure
-        self._batched = not isinstance(own, Adapter) and overrides(structure, PartStructure, "decode_batch")
-        rows, truth, notes = structure.encode_shapes(X, Y)
-        rows, more = [Rows(None, starts) for _, starts in rows], {"Y": Y, "space": None, "truth": truth}
-        self.batch = _Given(structure.sized_blocks(), X, rows, np.arange(len_of(X)), 0, notes or {}, **more)
-        self._own = own
-        structure.masked(self.batch, restrictions)
+        _initialise_if_new(structure, X, Y)
+        self._Y = Y
+        self.batch = masked(structure, outline_of(structure, X), restrictions or Restrictions())
 
-    def best(self, scores: list[Floats]) -> Sequence[Any]:
+    def best(self, scores: list[Floats]) -> Sequence[Output]:
         """Return each example's best output."""
-        if self._batched or isinstance(self._own, Adapter):
-            return self._own.predict_batch(self.batch, scores)
-        return self._each(self.batch, self.batch.scores(scores))
+        return self._decoder.predict(self.batch, GivenScores(scores))
 
     def violations(self, scores: list[Floats]) -> tuple[CellVectors, Floats]:
         """Return each example's most violated cells less those of its truth, and their loss."""
-        structure, batch = self._structure, self.batch
-        if (completions := self._own.batch_completions(batch)) is not None:
-            batch.completions = batch.checked_tables(completions, "batch_completions")
-            batch.truth = self._completed(scores)
-        if self._batched:
-            batch.losses = loss_tables(structure, batch)
-            batch.truth_totals = batch.totals(batch.checked_cells(batch.truth, "encode_batch"), batch.losses)
-            cells, losses, _ = PartStructure.search_batch(structure, batch, scores, "margin")  # type: ignore[arg-type]
+        assert self._Y is not None
+        decoder, structure = self._decoder, self._decoder.structure
+        given = cast(Floats, GivenScores(scores))  # a batch takes a scorer in place of weights
+        batch = training_batch(self.batch, self._Y, cast(Space, None), decoder.truth(self.batch, self._Y))
+        if batch.completions is not None:
+            if not has_any(batch.completions):
+                raise ValueError(f"{decoder.name} cannot complete a partial truth from given scores")
+            batch.truth = decoder.complete(batch, given)
+        check_truth_is_allowed(batch)
+        batch.truth_totals = batch.totals(batch.truth, batch.losses)
+        if not decoder.searches_tables(batch):
+            (cells, losses, _), _ = search_each(structure, batch, given, structure.loss_augmented_decode)
+        elif decodes_batches(structure):
+            cells, losses, _ = PartStructure.search_batch(structure, batch, given, "margin")
         else:
-            (cells, losses, _), _ = search_each(structure, batch, scores, "margin")  # type: ignore[arg-type]
-        for example in np.flatnonzero(sum(batch.totals(batch.truth, tables) for tables in batch.masks)):
-            raise ValueError(f"example {example}: the true output has a forbidden cell")
+            cells = batch_cells(structure, batch, self.best(batch.plus(batch.scores(given), batch.losses)))
+            losses = batch.loss_of(cells)
         return cells.minus(batch.truth, batch.examples), losses
 
-    def _completed(self, scores: list[Floats]) -> CellVectors:
-        structure, batch = self._structure, self.batch
-        if not any(table is not None for table in batch.completions or ()):
-            raise ValueError(f"{type(structure).__name__} cannot complete a partial truth from given scores")
-        scores = batch.plus(batch.scores(scores), batch.completions or ())
-        if self._batched:
-            return structure.decode_batch(batch, scores)
-        outputs, widths = self._each(batch, scores), [block.n_columns for block in batch.blocks]
-        listed = [list(structure.cells(x, y)) for x, y in zip(inputs_of(batch.X), outputs)]
-        return packed_cells(listed, outputs, row_counts(batch.rows), widths)
 
-    def _each(self, batch: Batch, scores: list[Floats]) -> list[Any]:
-        return for_each(self._structure.decode, range(len(batch)), inputs_of(batch.X), batch.each(scores))
+def _initialise_if_new(structure: PartStructure, X: Sequence[Input], Y: Sequence[Output] | None) -> None:
+    """A structure that has yet to learn its labels learns them from this batch."""
+    with contextlib.suppress(AttributeError):
+        structure.blocks()
+        return
+    try:
+        if not overrides(structure, "initialize"):
+            count_alone(structure, X, () if Y is None else Y)
+        elif Y is not None:
+            structure.initialize(X, Y)
+        structure.blocks()
+    except (AttributeError, ValueError):
+        if Y is not None:
+            raise
+        name = type(structure).__name__
+        raise ValueError(f"{name} has no labels yet: give it labels, or call its initialize(X, Y) first") from None

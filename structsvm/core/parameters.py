@@ -5,12 +5,18 @@ import hashlib
 import inspect
 import pickle
 import reprlib
+from collections.abc import Iterable
+from functools import cached_property
 from types import SimpleNamespace
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import joblib
-import numpy as np
 
+from structsvm.arrays import State, equal
+
+Value = TypeVar("Value")
+
+_DERIVED_NAMES: dict[type, set[str]] = {}
 _BRIEF = reprlib.Repr()
 _BRIEF.maxstring = _BRIEF.maxother = 80
 
@@ -31,9 +37,9 @@ class Parameters:
     def set_params(self, **params: Any) -> Self:
         """Set parameters. `__init__` runs again if it stores them all, so that what it derives from them follows."""
         current = self.get_params(deep=False)
-        for name in sorted({name.partition("__")[0] for name in params} - set(current)):
+        if strays := {name.partition("__")[0] for name in params} - set(current):
             raise ValueError(
-                f"Invalid parameter {name!r} for {type(self).__name__}. Its parameters are the arguments that "
+                f"Invalid parameter {min(strays)!r} for {type(self).__name__}. Its parameters are the arguments that "
                 f"__init__ stores under their own names: {list(current)}"
             )
         own = {name: value for name, value in params.items() if name in current}
@@ -45,6 +51,7 @@ class Parameters:
         for name in params.keys() - own.keys():
             outer, _, inner = name.partition("__")
             getattr(self, outer).set_params(**{inner: params[name]})
+        forget_cached(self)
         return self
 
     def __sklearn_clone__(self) -> Self:
@@ -57,26 +64,45 @@ class Parameters:
         return f"{type(self).__name__}({', '.join(shown)})"
 
 
-def _arguments(instance: Any) -> dict[str, inspect.Parameter]:
+def _arguments(instance: Parameters) -> dict[str, inspect.Parameter]:
     if type(instance).__init__ is object.__init__:
         return {}
-    return dict(inspect.signature(instance.__init__).parameters)
+    return dict(list(inspect.signature(type(instance).__init__).parameters.items())[1:])
 
 
-def _stored(instance: Any) -> list[str]:
+def _stored(instance: Parameters) -> list[str]:
     named = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
     attributes = attributes_of(instance)
     return [name for name, argument in _arguments(instance).items() if argument.kind in named and name in attributes]
 
 
-def attributes_of(instance: Any) -> dict[str, Any]:
-    """Return an object's attributes, those in slots included."""
+def attributes_of(instance: object) -> State:
+    """Return an object's attributes, with those in slots, and without what its cached properties have worked out."""
     state: Any = object.__getstate__(instance)
     parts = state if isinstance(state, tuple) else [state]
-    return {name: value for part in parts for name, value in (part or {}).items()}
+    cached = _derived_names(instance)
+    return {name: value for part in parts for name, value in (part or {}).items() if name not in cached}
 
 
-def digest(value: Any) -> str | None:
+def forget_cached(instance: object) -> None:
+    """Have an object's cached properties worked out again, as what they follow from has changed."""
+    for name in _derived_names(instance):
+        vars(instance).pop(name, None)
+
+
+def _derived_names(instance: object) -> set[str]:
+    kind = type(instance)
+    if kind not in _DERIVED_NAMES:
+        members = [pair for each in kind.__mro__ for pair in vars(each).items()]
+        _DERIVED_NAMES[kind] = {name for name, member in members if isinstance(member, cached_unsaved)}
+    return _DERIVED_NAMES[kind]
+
+
+class cached_unsaved(cached_property[Value]):
+    """A cached property that follows from a structure's parameters and axes. No copy, file or pickle holds it."""
+
+
+def digest(value: object) -> str | None:
     """Hash any value; None if it cannot be pickled."""
     try:
         return str(joblib.hash(value))
@@ -84,7 +110,7 @@ def digest(value: Any) -> str | None:
         return None
 
 
-def quick_digest(value: Any) -> str | None:
+def quick_digest(value: object) -> str | None:
     """Hash any value as `digest` does, but far faster. Equal values may differ if they share objects differently."""
     try:
         pickle.dump(value, SimpleNamespace(write=(hashed := hashlib.sha256()).update), pickle.HIGHEST_PROTOCOL)
@@ -93,12 +119,9 @@ def quick_digest(value: Any) -> str | None:
         return None
 
 
-def equal(a: Any, b: Any) -> bool:
-    """Compare nested dicts, lists and arrays by value."""
-    if isinstance(a, dict) and isinstance(b, dict):
-        return a.keys() == b.keys() and all(equal(value, b[key]) for key, value in a.items())
-    if isinstance(a, list | tuple) and isinstance(b, list | tuple):
-        return len(a) == len(b) and all(x is y or equal(x, y) for x, y in zip(a, b))
-    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
-        return np.array_equal(a, b)
-    return not getattr(a, "ndim", 0) and not getattr(b, "ndim", 0) and bool(a == b)
+def text_digest(items: Iterable[object]) -> str:
+    """Hash some values by their `repr`, which is the same in every process for strings, numbers and lists of those."""
+    hashed = hashlib.sha256()
+    for item in items:
+        hashed.update(repr(item).encode("utf-8", "surrogatepass"))
+    return hashed.hexdigest()

@@ -1,40 +1,60 @@
 """The contract: a structure whose score is a sum over cells."""
 
-import functools
-from collections.abc import Iterable, Sequence
-from itertools import chain, pairwise
-from numbers import Integral
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import pairwise
+from types import MappingProxyType
+from typing import Any, Self
 
 import numpy as np
-from scipy.special import logsumexp, softmax
 
-from structsvm.arrays import Floats, len_of
-from structsvm.core import encoding
-from structsvm.core.batches import Batch, CellTable, Encoded, Outputs, Tables, TrainingBatch, Traits, map_batches
-from structsvm.core.confidence import Tempered, ratio
-from structsvm.core.encoding import cells_of, for_each, inputs_of, packed_cells, row_counts, tables_of
-from structsvm.core.parameters import attributes_of
-from structsvm.core.restrictions import Restrictions, numbers_below
-from structsvm.core.structure import (
-    Structure,
-    StructureError,
-    best_candidate,
-    checked_loss,
-    depth,
-    listed_candidates,
-    most_violated,
-    overrides,
+from structsvm.arrays import Floats, Input, Output, State
+from structsvm.core.batches import (
+    Batch,
+    BlockFeatures,
+    Encoded,
+    Outputs,
+    Tables,
+    TrainingBatch,
+    Traits,
+    Truth,
+    by_rows,
+    has_any,
 )
-from structsvm.features.encoder import FeatureEncoder
-from structsvm.pickling import is_internal, public, upgraded, versioned
-from structsvm.weights.cells import CellVectors, unpack
-from structsvm.weights.space import Block, Rows, split_weights
+from structsvm.core.distribution import Distribution
+from structsvm.core.encoding import (
+    batch_around,
+    batch_cells,
+    batch_of,
+    cells_of,
+    features_by_example,
+    listed_cells,
+    masked,
+    outline_of,
+    packed_cells,
+    places_of,
+    row_counts,
+    shapes_of,
+    stacked_tables,
+    tables_of,
+    total_of,
+    truth_of,
+)
+from structsvm.core.examples import for_each
+from structsvm.core.learning import count_alone, learn_and_encode
+from structsvm.core.parameters import attributes_of
+from structsvm.core.restrictions import Restrictions, columns_of
+from structsvm.core.structure import Coef, Structure, best_candidate, checked_loss, derived, most_violated, overrides
+from structsvm.features.inputs import row_starts
+from structsvm.pickling import public, upgraded, versioned
+from structsvm.weights.axes import Axis, Tally
+from structsvm.weights.blocks import Block, Rows
+from structsvm.weights.cells import CellVectors
+from structsvm.weights.scorers import DenseWeights, GivenScores, Scorer
 
 _ROWS_PER_BATCH, _CELLS_PER_BATCH = 1024, 1 << 21
-_BATCH_METHODS = ("encode_batch", "decode_batch", "search_batch", "predict_batch", "batch_traits")
-_DECODERS, _LOSSES = ("decode", "loss_augmented_decode"), ("loss", "loss_on")
-_OBJECTIVE = ("cells", "candidates", *_LOSSES)
+# Where a saved state has the axes of the attributes, and those of the blocks' features.
+AXES_KEY, FEATURES_KEY = "_structsvm_axes", "_structsvm_features"
 
 
 @public()
@@ -48,436 +68,320 @@ class PartStructure(Structure):
     `decode`, or `decode_batch` with `output`. With `loss`, `decode` also needs `loss_augmented_decode`. A
     decoder's `scores` holds one (rows, columns) array per block, which it may overwrite.
 
-    Each method with `batch` in its name is made from those for one example, and may be written to go faster.
+    The methods for a batch are made from those for one example, and may be written in their place to go faster.
     """
 
-    #: The encoders of the blocks whose features are learnt from the training set.
-    feature_encoders_: dict[int, FeatureEncoder]
+    #: The features of the blocks that learn them from the training set.
+    feature_encoders_: Mapping[int, Any] = MappingProxyType({})
     #: How many examples to predict at a time.
     prediction_batch_size = 128
     _decoders = "decode(x, scores) and loss_augmented_decode(x, y, scores)"
 
-    # What a structure states.
+    # What a structure learns from the training set.
+
+    @derived
+    def count_axes(self, X: Sequence[Input], Y: Sequence[Output]) -> Iterator[dict[str, Tally]]:
+        """Yield a `Tally` for each attribute that is learnt by counting, such as the labels.
+
+        The attributes are set before the method goes on, so a later step may use them. Unlike `initialize`, this also
+        serves `partial_fit` and a cluster.
+        """
+        return iter(())
+
+    @derived
+    def initialize(self, X: Sequence[Input], Y: Sequence[Output]) -> None:
+        """Set attributes from the training set. A fit calls this on its own copy."""
+        count_alone(self, X, Y)
+        if overrides(self, "batch_features"):
+            learn_and_encode(self, X, self.batch_features(X, 0))
 
     def blocks(self) -> Sequence[Block]:
         """Return the blocks of weights. This is called after `initialize`."""
         raise self._missing("blocks()")
 
-    def part_features(self, x: Any) -> Sequence[Any]:
-        """Return the rows of each block: a dense or sparse (rows, features) matrix, or named features."""
-        raise self._missing("part_features(x)")
+    # One example at a time.
 
-    def cells(self, x: Any, y: Any) -> Iterable[Sequence[float]]:
+    @derived
+    def part_features(self, x: Input) -> Sequence[Any]:
+        """Return the rows of each block: a dense or sparse (rows, features) matrix, or named features."""
+        if not overrides(self, "batch_features"):
+            raise self._missing("part_features(x)")
+        stated = self.batch_features([x], 0)
+        rows = batch_of(self, [x], encode=self._encode_if_known, stated=stated).rows
+        return list(map(_of_one_example, stated.features, rows))
+
+    @derived
+    def cells(self, x: Input, y: Output) -> Iterable[Sequence[float]]:
         """Return an output's cells, each `(block, row, column)` or `(block, row, column, coefficient)`.
 
         `block` is a position in `blocks()`. The coefficient is any real number, and 1 if left out.
         """
-        raise self._missing("cells(x, y)")
+        if not overrides(self, "batch_truth"):
+            raise self._missing("cells(x, y)")
+        truth = self.batch_truth(outline_of(self, [x]), [y])
+        if truth.ruled_out is not None:
+            raise ValueError(
+                "with hidden_states or unknown parts, an output does not settle its cells or joint features"
+            )
+        return [cell[:3] if cell[3] == 1 else cell for cell in listed_cells(truth.cells) if cell[3]]
 
-    def output(self, x: Any, cells: list[tuple[int, int, int]]) -> Any:
+    @derived
+    def output(self, x: Input, cells: list[tuple[int, int, int]]) -> Output:
         """Return the output that has these cells. Each is listed as often as it was used, in no set order."""
         raise self._missing("output(x, cells)")
 
-    def cell_losses(self, x: Any, y: Any) -> Sequence[Any] | None:
+    @derived
+    def cell_losses(self, x: Input, y: Output) -> Sequence[Any] | None:
         """Return a (rows, columns) table or None for each block.
 
         An output's loss is the sum of the tables over its cells, less that over the cells of the truth `y`.
         """
-        return None
+        batch = outline_of(self, [x])
+        losses = batch.checked_tables(self.batch_truth(batch, [y]).losses, "batch_truth")
+        if not has_any(losses):
+            return None
+        return [None if table is None else whole for table, whole in zip(losses, batch.expanded(losses))]
 
-    def forbidden_cells(self, x: Any) -> Sequence[Any] | None:
+    @derived
+    def forbidden_cells(self, x: Input) -> Sequence[Any] | None:
         """Return a (rows, columns) table or None for each block. No output may have a cell where it is True."""
         return None
 
-    def ruled_out_cells(self, x: Any, y: Any) -> Sequence[Any] | None:
+    @derived
+    def ruled_out_cells(self, x: Input, y: Output) -> Sequence[Any] | None:
         """Write this if a true output may be only partly known. Return tables, as `forbidden_cells` does.
 
         They are True for the cells that contradict `y`. Training completes `y` itself, and never asks for its `cells`.
         """
         return None
 
-    # One example at a time.
-
-    def loss_on(self, x: Any, y: Any, y_hat: Any) -> float:
-        if type(self).cell_losses is PartStructure.cell_losses or depth(self, "loss") <= depth(self, "cell_losses"):
+    @derived
+    def loss_on(self, x: Input, y: Output, y_hat: Output) -> float:
+        if overrides(self, "loss") or self.cell_losses(x, y) is None:
             return self.loss(y, y_hat)
-        losses = self._plus([np.zeros(shape) for shape in self.part_shapes(x)], "cell_losses", x, y)
-        loss = self._total(x, y_hat, losses) - (0.0 if takes_partial(self) else self._total(x, y, losses))
-        return 0.0 if -1e-9 < loss < 0 else loss
+        return loss_in_tables(self, x, y, y_hat)
 
-    def decode(self, x: Any, scores: list[Floats]) -> Any:
+    @derived
+    def decode(self, x: Input, scores: list[Floats]) -> Output:
         """Return the output whose cells score most."""
-        if self._enumerates():
-            return best_candidate(self, x, functools.partial(self._total, x, scores=scores))
-        batch, scores = self.batch_of_one(x, scores)
-        return self.batch_outputs(batch, self.decode_batch(batch, scores))[0]
+        if decodes_batches(self):
+            return self.predict_batch(batch_around(self, x, scores), GivenScores(scores))[0]
+        return best_candidate(self, x, partial(total_of, self, x, scores=scores))
 
-    def loss_augmented_decode(self, x: Any, y: Any, scores: list[Floats]) -> Any:
+    @derived
+    def loss_augmented_decode(self, x: Input, y: Output, scores: list[Floats]) -> Output:
         """Return the output that maximises `loss(y, y_hat) + score(y_hat)`."""
-        in_tables = overrides(self, PartStructure, "decode") and depth(self, "cell_losses") < depth(self, *_LOSSES)
-        if overrides(self, PartStructure, "cell_losses") and (in_tables or not self._enumerates()):
-            return self.decode(x, self._plus(scores, "cell_losses", x, y))
-        if overrides(self, PartStructure, "cell_losses") and not overrides(self, PartStructure, "candidates"):
-            raise self._missing("loss_augmented_decode(x, y, scores), or drop loss, which cell_losses makes needless")
-        return most_violated(self, x, y, functools.partial(self._total, x, scores=scores), "margin")
+        if lists_losses(self) or self.cell_losses(x, y) is None:
+            return most_violated(self, x, y, partial(total_of, self, x, scores=scores), "margin")
+        return self.decode(x, plus_tables(self, "cell_losses", scores, x, y))
 
-    def slack_rescaled_decode(self, x: Any, y: Any, scores: list[Floats]) -> Any:
+    @derived
+    def slack_rescaled_decode(self, x: Input, y: Output, scores: list[Floats]) -> Output:
         """Return the output that maximises `loss(y, y_hat) * (1 + score(y_hat) - score(y))`."""
-        return most_violated(self, x, y, functools.partial(self._total, x, scores=scores), "slack")
+        return most_violated(self, x, y, partial(total_of, self, x, scores=scores), "slack")
 
+    @derived
     def loss_augmented_marginals(
-        self, x: Any, y: Any, scores: list[Floats], loss_scale: float
+        self, x: Input, y: Output, scores: list[Floats], loss_scale: float
     ) -> tuple[list[Floats], float]:
         """Return each cell's expected coefficient, shaped like `scores`, and the expected loss.
 
         The distribution is `p(y_hat) ~ exp(score(y_hat) + loss_scale * loss(y, y_hat))`. Only the
         "exponentiated_gradient" solver needs this, and `candidates` supplies it.
         """
-        outputs, cells, values = self._feasible(x, scores, "marginals")
-        losses = np.array([self.loss_on(x, y, y_hat) for y_hat in outputs], np.float64)
-        probabilities = softmax(values + loss_scale * losses)
-        return _expected(cells, probabilities, scores), float(probabilities @ losses)
-
-    def k_best(self, x: Any, w: Any, k: int, **restrictions: Any) -> list[tuple[Any, float]]:
-        """Return up to `k` outputs with their scores, best first. `known` and `allowed` are this example's."""
-        return self.decode_k_best(*self.batch_of_one(x, self.part_scores(x, w), **restrictions), k)
-
-    def marginals(self, x: Any, w: Any, **restrictions: Any) -> Any:
-        """Return each cell's expected coefficient under `p(y) ~ exp(w . phi(x, y))`, as a table per block."""
-        return self.decode_marginals(*self.batch_of_one(x, self.part_scores(x, w), **restrictions))
-
-    def max_marginals(self, x: Any, w: Any, **restrictions: Any) -> Any:
-        """Return the score of the best output that has each cell, as a table per block."""
-        return self.decode_max_marginals(*self.batch_of_one(x, self.part_scores(x, w), **restrictions))
-
-    def sized_blocks(self) -> list[Block]:
-        """Return the blocks, each with its number of features."""
-        return [
-            block if isinstance(block[1], Integral) else block._replace(n_features=self.feature_encoders_[b].n_features)
-            for b, block in enumerate(self.blocks())
-        ]
-
-    def part_matrices(self, x: Any) -> list[Any]:
-        """Return `part_features(x)`, checked, with named features as sparse rows."""
-        features = encoding.checked_features(blocks := self.blocks(), self.part_features(x))
-        for index, block in enumerate(blocks):
-            if not isinstance(block.n_features, Integral):
-                features[index] = self.feature_encoders_[index].encode([features[index]]).matrix
-        return features
-
-    def part_shapes(self, x: Any) -> list[tuple[int, int]]:
-        """Return the (rows, columns) of each block's cells."""
-        features = encoding.checked_features(blocks := self.blocks(), self.part_features(x))
-        return [(len_of(matrix), block.n_columns) for matrix, block in zip(features, blocks)]
-
-    def part_scores(self, x: Any, w: Floats) -> list[Floats]:
-        """Return the score of every cell of `x`: one (rows, columns) array per block."""
-        if isinstance(w, Tempered):
-            return [table / w.temperature for table in self.part_scores(x, w.weights)]
-        tables = split_weights(self.sized_blocks(), np.asarray(w) if isinstance(w, list | tuple) else w)
-        scores = [matrix @ table for matrix, table in zip(self.part_matrices(x), tables)]
-        return self._plus(scores, "forbidden_cells", x)
-
-    def joint_feature(self, x: Any, y: Any) -> Floats:
-        """Return phi(x, y): each block's (features, columns) table, flattened by rows, one after another."""
-        features = self.part_matrices(x)
-        counts = [np.zeros((len_of(m), block.n_columns)) for m, block in zip(features, self.blocks())]
-        counts = _expected([cells_of(self, x, y, [table.shape for table in counts])], np.ones(1), counts)
-        return np.concatenate([(matrix.T @ table).ravel() for matrix, table in zip(features, counts)])
-
-    def argmax(self, x: Any, w: Any) -> Any:
-        return self.decode(x, self.part_scores(x, w))
-
-    def loss_augmented_argmax(self, x: Any, y: Any, w: Any) -> Any:
-        return self.loss_augmented_decode(x, y, self.part_scores(x, w))
-
-    def slack_rescaled_argmax(self, x: Any, y: Any, w: Any) -> Any:
-        return self.slack_rescaled_decode(x, y, self.part_scores(x, w))
+        return Distribution(self, batch_around(self, x, scores), scores).enumerated_under_loss(y, loss_scale)
 
     # A batch at a time.
 
-    def encode_batch(self, X: Sequence[Any], Y: Any = None, *, learn: bool = False, first: int = 0) -> Encoded:
-        """Return the features and true cells of a data set. With `learn`, initialise the structure from it too.
+    @derived
+    def batch_features(self, X: Sequence[Input], first: int) -> Encoded:
+        """Return `part_features` for a data set, block by block. Messages number the examples from `first`."""
+        return features_by_example(self, X, first)
 
-        Messages number the examples from `first`.
-        """
-        if learn:
-            self.initialize(X, Y)
-        rows, numbers = encoding.stacked_features(self, X, learn, first), range(first, first + len_of(X))
-        if Y is None:
-            return Encoded(rows)
-        listed = for_each(lambda x, y: [] if takes_partial(self) else list(self.cells(x, y)), numbers, inputs_of(X), Y)
-        return Encoded(rows, packed_cells(listed, Y, row_counts(rows), [b.n_columns for b in self.blocks()], numbers))
+    @derived
+    def batch_truth(self, batch: Batch, Y: Sequence[Output]) -> Truth:
+        """Return `cells`, `cell_losses` and `ruled_out_cells` for the true outputs of a data set."""
+        if not overrides(self, "ruled_out_cells"):
+            return Truth(batch_cells(self, batch, Y))
+        nothing = CellVectors(np.zeros(len(batch) + 1, np.int64), np.empty(0, np.int64), np.empty(0))
+        return Truth(nothing, ruled_out=stacked_tables(self, "ruled_out_cells", batch, Y))
 
-    def encode_shapes(self, X: Sequence[Any], Y: Any = None) -> Encoded:
-        """Do as `encode_batch` does for scores that a network gives, so that only the numbers of rows count.
-
-        A structure that has yet to be initialised learns from this batch.
-        """
-        try:
-            self.sized_blocks()
-        except AttributeError:
-            if Y is None and overrides(self, PartStructure, "initialize"):
-                raise ValueError(f"{type(self).__name__} has no labels yet: call its initialize(X, Y) first") from None
-            return self.encode_batch(X, Y, learn=True)
-        return self.encode_batch(X, Y)
-
-    def batch_losses(self, batch: TrainingBatch) -> Tables | None:
-        """Return `cell_losses` for a whole training set."""
-        return None
-
-    def batch_forbidden(self, batch: Batch) -> Tables | None:
-        """Return the cells that a whole data set rules out, as 0 and minus infinity, besides `forbidden_cells`."""
-        return None
-
-    def batch_completions(self, batch: TrainingBatch) -> Tables | None:
-        """Return `ruled_out_cells` for a whole training set, as 0 and minus infinity; None if every truth is whole."""
-        return encoding.stacked_tables(self, "ruled_out_cells", batch, batch.Y) if takes_partial(self) else None
-
-    def batch_guesses(self, batch: TrainingBatch) -> Tables | None:
-        """Return scores by which to complete the truths at first. With None, the known parts teach that."""
-        return None
-
-    def complete_batch(self, batch: TrainingBatch, weights: Floats) -> CellVectors:
-        """Return the cells of each example's best output among those that agree with its truth."""
-        return self.decode_batch(batch, batch.plus(batch.scores(weights), batch.completions or ()))
-
-    def batch_restrictions(self, batch: Batch, restrictions: Restrictions) -> list[Tables]:
-        """Return the masks that a prediction's `known`, `allowed` and `forbidden` stand for.
+    @derived
+    def batch_masks(self, batch: Batch, restrictions: Restrictions) -> list[Tables]:
+        """Return what a data set's outputs may not do, with `known`, `allowed` and `forbidden`, as minus infinity.
 
         By default a node is a row of block 0, its labels are the columns, and `forbidden` has (block, column) pairs.
         """
-        nodes, width = list(map(range, np.diff(batch.starts(0)))), batch.blocks[0].n_columns
-        mask = restrictions.node_mask(batch.numbers.tolist(), nodes, width, lambda c: numbers_below(width, "column", c))
-        masks: list[Tables] = [[CellTable(mask, np.arange(len(mask)))]]
-        return masks if restrictions.forbidden is None else [*masks, restrictions.column_masks(batch.blocks)]
+        masks: list[Tables] = []
+        if restrictions.on_nodes:
+            nodes, columns = list(map(range, batch.lengths(0))), batch.blocks[0].columns
+            mask = restrictions.node_mask(batch.numbers.tolist(), nodes, len(columns), partial(columns_of, columns))
+            masks.append([by_rows(mask)])
+        if restrictions.forbidden is not None:
+            masks.append(restrictions.column_masks(batch.blocks))
+        return masks
 
-    def decode_batch(self, batch: Batch, scores: list[Floats]) -> CellVectors:
-        """Return the cells of each example's best output. The scores may be minus infinity."""
-        raise self._missing("decode_batch(batch, scores)")
-
-    def batch_outputs(self, batch: Batch, cells: CellVectors) -> Sequence[Any]:
-        """Return the output that has each example's cells."""
-        flat = list(zip(*(each.tolist() for each in unpack(cells.keys))))
-        listed = (flat[first:last] for first, last in pairwise(cells.starts.tolist()))
-        return for_each(self.output, batch.numbers.tolist(), inputs_of(batch.X, batch.examples.tolist()), listed)
-
-    def search_batch(self, batch: TrainingBatch, weights: Floats, rescaling: str) -> Outputs:
-        """Return each example's most violated output. Override this if the loss is no sum over cells."""
-        if rescaling == "slack":
-            return search_each(self, batch, weights, rescaling)[0]
-        cells = self.decode_batch(batch, batch.plus(batch.scores(weights), batch.losses))
-        return Outputs(cells, batch.loss_of(cells))
-
-    def predict_batch(self, batch: Batch, w: Any) -> Sequence[Any]:
-        """Return each example's best output."""
-        return self.batch_outputs(batch, self.decode_batch(batch, batch.scores(w)))
-
-    def predict_all(self, X: Sequence[Any], w: Any, n_jobs: int, restrictions: Restrictions) -> Any:
-        """Return the best output for each input of a data set: a list, or an array if batches give arrays."""
-
-        def predict(first: int, last: int) -> Sequence[Any]:
-            return self.predict_batch(self.batch_of(X[first:last], first, restrictions), w)
-
-        batches = map_batches(predict, len_of(X), self.prediction_batch_size, n_jobs) or [predict(0, 0)]
-        return np.concatenate(batches) if isinstance(batches[0], np.ndarray) else list(chain.from_iterable(batches))
-
+    @derived
     def batch_traits(self, batch: TrainingBatch) -> Traits:
         """Return what a solver may know of this structure on a whole training set."""
         n_rows = min(_ROWS_PER_BATCH, _CELLS_PER_BATCH // batch.blocks[0].n_columns)
         return Traits(
             batch_size=max(1, n_rows * len(batch) // max(int(batch.rows[0].starts[-1]), 1)),
-            rescales_slack=overrides(self, PartStructure, "candidates", "slack_rescaled_decode"),
-            has_marginals=overrides(self, PartStructure, "candidates", "decode_marginals", "search_marginals"),
+            rescales_slack=overrides(self, "candidates", "slack_rescaled_decode"),
+            has_marginals=overrides(self, "candidates", "output_distribution", "loss_augmented_marginals"),
         )
 
-    def slack_bounds(self, batch: TrainingBatch, weights: Floats, messages: Floats) -> Floats:
-        """With `Simplices` as the polytope, bound each slack from above, given the edges' multipliers."""
-        cells, losses, _ = self.search_batch(batch, weights, "margin")
-        return losses + batch.space.score(weights, batch.examples, cells.minus(batch.truth, batch.examples))
+    @derived
+    def decode_batch(self, batch: Batch, scores: list[Floats]) -> CellVectors:
+        """Return the cells of each example's best output. The scores may be minus infinity."""
+        raise self._missing("decode_batch(batch, scores)")
 
-    # A batch of one example, with a row of scores for each of its rows.
+    @derived
+    def search_batch(self, batch: TrainingBatch, weights: Floats, rescaling: str) -> Outputs:
+        """Return each example's most violated output. Override this if the loss is no sum over cells."""
+        if rescaling == "slack":
+            return search_each(self, batch, weights, self.slack_rescaled_decode)[0]
+        cells = self.decode_batch(batch, batch.plus(batch.scores(weights), batch.losses))
+        return Outputs(cells, batch.loss_of(cells))
 
-    def decode_k_best(self, batch: Batch, scores: list[Floats], k: int) -> list[tuple[Any, float]]:
-        """Return up to `k` outputs with their scores, best first."""
-        outputs, _, values = self._feasible(batch.X[batch.examples[0]], scores, "k_best")
-        return [(outputs[j], float(values[j])) for j in np.argsort(-values, kind="stable")[:k]]
+    @derived
+    def complete_batch(self, batch: TrainingBatch, weights: Floats) -> CellVectors:
+        """Return the cells of each example's best output among those that agree with its truth."""
+        return self.decode_batch(batch, batch.plus(batch.scores(weights), batch.completions or ()))
 
-    def decode_marginals(self, batch: Batch, scores: list[Floats]) -> list[Floats]:
-        """Return each cell's expected coefficient under `p(y) ~ exp(score(y))`."""
-        _, cells, values = self._feasible(batch.X[batch.examples[0]], scores, "marginals")
-        return _expected(cells, softmax(values), scores)
+    @derived
+    def predict_batch(self, batch: Batch, scorer: Scorer) -> Sequence[Output]:
+        """Return each example's best output."""
+        cells = batch.checked_cells(self.decode_batch(batch, batch.scores(scorer)), "the decoder")
+        places = places_of(cells.keys)
+        listed = (places[first:last] for first, last in pairwise(cells.starts.tolist()))
+        return for_each(self.output, batch.numbers.tolist(), batch.inputs(), listed)
 
-    def decode_max_marginals(self, batch: Batch, scores: list[Floats]) -> list[Floats]:
-        """Return the score of the best output that has each cell."""
-        tables = [np.full(table.shape, -np.inf) for table in scores]
-        for _, cells, value in zip(*self._feasible(batch.X[batch.examples[0]], scores, "max_marginals")):
-            for block, row, column, _ in cells:
-                tables[block][row, column] = max(tables[block][row, column], value)
-        return tables
+    # Beyond the best output.
 
-    def decode_log_partition(self, batch: Batch, scores: list[Floats]) -> float:
-        """Return the logarithm of the sum of `exp(score(y))` over all outputs."""
-        return float(logsumexp([-np.inf, *self._feasible(batch.X[batch.examples[0]], scores, "probabilities")[2]]))
-
-    def output_probability(self, batch: Batch, scores: list[Floats], y: Any) -> float:
-        score = self._total(batch.X[batch.examples[0]], y, scores)
-        return 0.0 if score is None else ratio(score, self.decode_log_partition(batch, scores))
-
-    def part_probabilities(self, batch: Batch, scores: list[Floats], parts: list[Any]) -> Floats:
-        """Return the probability of each of some `output_parts`."""
-        return self.decode_marginals(batch, scores)[0][tuple(np.transpose(parts))]
-
-    def output_parts(self, x: Any, y: Any) -> list[Any]:
-        """Return the pieces of an output that get a probability: by default, each (row, column) in block 0."""
-        return list(dict.fromkeys((int(cell[1]), int(cell[2])) for cell in self.cells(x, y) if cell[0] == 0))
-
-    def judged_parts(self, x: Any, y: Any, y_hat: Any) -> dict[Any, bool]:
-        """Say of each part of a prediction whether the truth has it."""
-        true = set(self.output_parts(x, y))
-        return {part: part in true for part in self.output_parts(x, y_hat)}
-
-    def search_marginals(
-        self, batch: TrainingBatch, scores: list[Floats], loss_scale: float
-    ) -> tuple[list[Floats], float]:
-        """Return what `loss_augmented_marginals` does. Override this if the loss is no sum over cells."""
-        losses = batch.plus([np.zeros(table.shape) for table in scores], batch.losses)
-        tables = self.decode_marginals(batch, [table + loss_scale * loss for table, loss in zip(scores, losses)])
-        truth = 0.0 if batch.truth_totals is None else batch.truth_totals[batch.examples[0]]
-        return tables, float(sum(map(np.vdot, tables, losses)) - truth)
+    @derived
+    def output_distribution(self, batch: Batch, scores: list[Floats]) -> Distribution:
+        """Return the `Distribution` of a batch of one example, which answers k-best, marginals and confidence."""
+        return Distribution(self, batch, scores)
 
     def training_marginals(self, tables: list[Floats]) -> Any:
-        """Return an item of an estimator's `marginals_`, given a table per block."""
+        """Return an item of `marginals_`, given a table for each block. `predict_marginals` has the same form."""
         return tables
 
-    # Making batches, and keeping what was learnt.
+    # As a `Structure`, in terms of a flat vector of weights.
 
-    def batch_of(self, X: Sequence[Any], first: int = 0, restrictions: Restrictions | None = None) -> Batch:
-        """Return some inputs as a batch."""
-        rows, _, notes = self.encode_batch(X, first=first)
-        if not first and (encoder := getattr(self, "feature_encoders_", {}).get(0)):
-            encoder.warn_if_unknown(rows[0].matrix)
-        return self.masked(Batch(self.sized_blocks(), X, rows, np.arange(len_of(X)), first, notes or {}), restrictions)
+    @derived
+    def joint_feature(self, x: Input, y: Output) -> Floats:
+        """Return phi(x, y): each block's (features, columns) table, flattened by rows, one after another."""
+        batch = batch_of(self, [x])
+        counts = batch.expanded(())
+        for block, row, column, coef in cells_of(self, x, y, shapes_of(counts)):
+            counts[block][row, column] += coef
+        sums = [table.sum(0) if rows is None else rows.T @ table for (rows, _), table in zip(batch.rows, counts)]
+        return np.concatenate(sums, axis=None)
 
-    def batch_of_one(
-        self, x: Any, scores: list[Floats], *, known: Any = None, allowed: Any = None, forbidden: Any = None
-    ) -> tuple[Batch, list[Floats]]:
-        """Return one input as a batch without features, and a masked copy of its scores."""
-        rows = [Rows(None, np.array([0, len(table)])) for table in scores]
-        wrapped = [None if each is None else [each] for each in (known, allowed)]
-        batch = Batch(self.sized_blocks(), [x], rows, np.zeros(1, np.int64))
-        scores = [np.array(table, np.float64, order="C") for table in scores]
-        for tables in self.masked(batch, Restrictions(wrapped[0], wrapped[1], forbidden)).masks:
-            scores = batch.plus(scores, tables)
-        return batch, scores
+    @derived
+    def argmax(self, x: Input, w: Coef) -> Output:
+        return self.decode(x, scores_of(self, x, w))
 
-    def masked(self, batch: Batch, restrictions: Restrictions | None = None) -> Batch:
-        """Give a batch of a whole data set its masks."""
-        batch.masks = [batch.checked_tables(self.batch_forbidden(batch), "batch_forbidden")]
-        if overrides(self, PartStructure, "forbidden_cells"):
-            batch.masks.append(encoding.stacked_tables(self, "forbidden_cells", batch))
-        if restrictions is not None and restrictions.given:
-            batch.masks += self.batch_restrictions(batch, restrictions)
-        return batch
+    @derived
+    def loss_augmented_argmax(self, x: Input, y: Output, w: Coef) -> Output:
+        return self.loss_augmented_decode(x, y, scores_of(self, x, w))
 
-    def learned_state(self) -> dict[str, Any] | None:
-        encoders = getattr(self, "feature_encoders_", {})
-        return {"feature_encoders": [[block, each.state()] for block, each in encoders.items()]} if encoders else None
+    @derived
+    def slack_rescaled_argmax(self, x: Input, y: Output, w: Coef) -> Output:
+        return self.slack_rescaled_decode(x, y, scores_of(self, x, w))
 
-    def restore_learned(self, state: dict[str, Any]) -> None:
-        self.feature_encoders_ = {block: FeatureEncoder.from_state(each) for block, each in state["feature_encoders"]}
+    # Files and pickles.
 
-    def learn_more(self, X: Sequence[Any], Y: Sequence[Any]) -> None:
-        """For `partial_fit`, add the features and labels of more examples to those that are known."""
-        encoders = getattr(self, "feature_encoders_", {})
-        for block, examples in enumerate(encoding.features_by_block(self, X) if encoders else ()):
-            if block in encoders:
-                encoders[block] = encoders[block].grown(examples, encoding.learnt_features(self.blocks())[block])
-
-    def weight_names(self) -> list[tuple[Any, Any]]:
-        """Return the names of each block's features and of its columns, by which weights follow a change of either.
-
-        None stands for an axis whose numbers keep their meaning.
-        """
-        encoders = getattr(self, "feature_encoders_", {})
-        return [(encoders[b].all_names if b in encoders else None, None) for b in range(len(self.blocks()))]
-
-    def n_nodes(self, n_rows: int) -> int:
-        """Return how many loss weights an example takes, given its rows in block 0."""
-        return n_rows
-
-    def node_labels(self, X: Sequence[Any], Y: Sequence[Any]) -> Sequence[Sequence[Any]]:
-        """For `class_weight`, return the true label of each example's nodes, with None for an unknown one."""
-        raise self._missing("node_labels(X, Y), which class_weight needs")
-
-    def summarise_partition(self, X: Sequence[Any], Y: Sequence[Any]) -> Any:
-        """On a cluster, return what `initialize` would learn from one partition, in a form that merges.
-
-        This and `initialize_from_summaries` take the place of `initialize` and `merge`.
-        """
-        raise self._missing("summarise_partition(X, Y)")
-
-    def initialize_from_summaries(self, summaries: Sequence[Any]) -> bool | None:
-        """Initialise from the summaries of all the partitions. Return True to have them summarised again."""
-        raise self._missing("initialize_from_summaries(summaries)")
-
-    def __getstate__(self) -> dict[str, Any]:
+    @derived
+    def __getstate__(self) -> State:
+        """Return the attributes, with each `Axis` as plain data. A model file and a pickle both hold this."""
         state = attributes_of(self)
-        ours = [name for name, value in state.items() if is_internal(value)]
-        if ours and not overrides(self, PartStructure, "__setstate__") and (learned := self.learned_state()):
-            state = {name: state[name] for name in state if name not in ours} | {"_learned_state": learned}
-        return state if overrides(self, PartStructure, "__setstate__") else versioned(state)
+        if overrides(self, "__setstate__") and not overrides(self, "__getstate__"):
+            return state  # the class reads its attributes back for itself
+        return with_plain_axes(state)
 
+    @derived
     def __setstate__(self, state: Any) -> None:
-        state = upgraded({**(state[0] or {}), **state[1]} if isinstance(state, tuple) else state)  # a pair has slots
-        learned = state.pop("_learned_state", None)
+        if isinstance(state, tuple):  # the attributes in a dict, and those in slots
+            state = {**(state[0] or {}), **state[1]}
+        state = upgraded(type(self), state)
+        state |= {name: Axis.restored(saved) for name, saved in state.pop(AXES_KEY).items()}
+        if features := state.pop(FEATURES_KEY):
+            state["feature_encoders_"] = {block: Axis.restored(saved) for block, saved in features.items()}
         for name, value in state.items():
             object.__setattr__(self, name, value)
-        if learned is not None:
-            self.restore_learned(learned)
 
-    def _enumerates(self) -> bool:
-        if not overrides(self, PartStructure, "decode_batch"):
-            return True
-        return overrides(self, PartStructure, "candidates") and is_bypassed(self)
+    def __copy__(self) -> Self:
+        """Axes never change, so a copy may share them."""
+        twin = object.__new__(type(self))
+        for name, value in attributes_of(self).items():
+            object.__setattr__(twin, name, value)
+        return twin
 
-    def _plus(self, scores: list[Floats], method: str, *arguments: Any) -> list[Floats]:
-        tables = tables_of(self, method, [table.shape for table in scores], *arguments)
-        return [table if extra is None else table + extra for table, extra in zip(scores, tables)]
-
-    def _total(self, x: Any, y: Any, scores: list[Floats]) -> Any:
-        """Return an output's score; None if it has a forbidden cell."""
-        return _score(cells_of(self, x, y, [table.shape for table in scores]), scores)
-
-    def _feasible(self, x: Any, scores: list[Floats], purpose: str) -> tuple[list[Any], list[Any], Floats]:
-        """Return the candidates that have no forbidden cell, their cells and their scores."""
-        shapes = [table.shape for table in scores]
-        listed = [(y, cells_of(self, x, y, shapes)) for y in listed_candidates(self, x, purpose)]
-        found = [(y, cells, value) for y, cells in listed if (value := _score(cells, scores)) is not None]
-        if not found and purpose == "marginals":
-            raise ValueError("no output is feasible: every candidate has a forbidden cell")
-        return [each[0] for each in found], [each[1] for each in found], np.array([each[2] for each in found])
+    def _encode_if_known(self, block: int, examples: Sequence[Any]) -> Rows:
+        if block in self.feature_encoders_:
+            return self.feature_encoders_[block].encode(examples)
+        return Rows(None, row_starts(examples))
 
 
-def _score(cells: list[tuple[int, int, int, float]], scores: list[Floats]) -> float | None:
-    terms = [(coef, scores[block].item(row, column)) for block, row, column, coef in cells if coef]
-    return None if any(score == -np.inf for _, score in terms) else sum(coef * score for coef, score in terms) + 0.0
+def _of_one_example(given: BlockFeatures, rows: Rows) -> Any:
+    if not isinstance(given, Rows) and not callable(given):
+        return given[0]
+    return np.ones((rows.starts[1], 1)) if rows.matrix is None else rows.matrix
 
 
-def _expected(outputs: list[Any], probabilities: Floats, like: list[Floats]) -> list[Floats]:
-    tables = [np.zeros(table.shape) for table in like]
-    for cells, probability in zip(outputs, probabilities.tolist()):
-        for block, row, column, coef in cells:
-            tables[block][row, column] += probability * coef
-    return tables
+def with_plain_axes(attributes: State) -> State:
+    """Return a structure's attributes as `__setstate__` takes them."""
+    state = {name: value for name, value in attributes.items() if not isinstance(value, Axis)}
+    axes = {name: value.saved() for name, value in attributes.items() if isinstance(value, Axis)}
+    features = {block: axis.saved() for block, axis in state.pop("feature_encoders_", {}).items()}
+    return versioned(state | {AXES_KEY: axes, FEATURES_KEY: features})
 
 
-def search_each(structure: PartStructure, batch: TrainingBatch, weights: Floats, rescaling: str) -> tuple[Outputs, Any]:
-    """Run a decoder for one example on each of a batch. Return the outputs as cells, and as they came."""
-    decode = structure.loss_augmented_decode if rescaling == "margin" else structure.slack_rescaled_decode
+def decodes_batches(structure: PartStructure) -> bool:
+    return overrides(structure, "decode_batch", "search_batch")
 
-    def search(x: Any, example: int, scores: list[Floats]) -> tuple[Any, list[Any], float]:
-        y_hat = decode(x, y := batch.Y[example], scores)
+
+def lists_losses(structure: PartStructure) -> bool:
+    """Say whether the most violated output is found by asking for the loss of each candidate."""
+    has_decoder = overrides(structure, "decode") or decodes_batches(structure)
+    return overrides(structure, "loss", "loss_on") and not has_decoder
+
+
+def scores_of(structure: PartStructure, x: Input, w: Floats) -> list[Floats]:
+    """Return the score of every cell of an input: one (rows, columns) array per block."""
+    batch = masked(structure, batch_of(structure, [x]), Restrictions())
+    return next(batch.each(batch.scores(DenseWeights(batch.blocks, np.asarray(w, np.float64)))))
+
+
+def plus_tables(structure: PartStructure, method: str, scores: list[Floats], *arguments: Any) -> list[Floats]:
+    """Return one example's scores with the tables of one of its methods added."""
+    tables = tables_of(structure, method, shapes_of(scores), *arguments)
+    return [table if extra is None else table + extra for table, extra in zip(scores, tables)]
+
+
+def loss_in_tables(structure: PartStructure, x: Input, y: Output, y_hat: Output) -> float:
+    """Return the loss that `cell_losses` gives an output."""
+    batch = outline_of(structure, [x])
+    truth = truth_of(structure, batch, [y])
+    of_output = total_of(structure, x, y_hat, batch.expanded(truth.losses)) or 0.0
+    loss = of_output - float(batch.totals(truth.cells, truth.losses)[0])
+    return 0.0 if -1e-9 < loss < 0 else loss
+
+
+def search_each(
+    structure: PartStructure,
+    batch: TrainingBatch,
+    weights: Floats | Scorer,
+    decode: Callable[[Input, Output, list[Floats]], Output],
+) -> tuple[Outputs, Sequence[Output]]:
+    """Run a decoder that takes the truth on each example of a batch. Return the outputs as cells, and as they came."""
+
+    def search(x: Input, example: int, scores: list[Floats]) -> tuple[Output, list[Any], float]:
+        y = batch.Y[example]
+        y_hat = decode(x, y, scores)
         try:
             return y_hat, list(structure.cells(x, y_hat)), checked_loss(structure, x, y, y_hat)
         except (TypeError, IndexError, KeyError, AttributeError) as error:
@@ -485,30 +389,7 @@ def search_each(structure: PartStructure, batch: TrainingBatch, weights: Floats,
             raise
 
     examples = batch.examples.tolist()
-    found = for_each(search, examples, inputs_of(batch.X, examples), examples, batch.each(batch.scores(weights)))
-    (outputs, listed, losses), widths = zip(*found), [block.n_columns for block in batch.blocks]
-    n_rows = batch.note("row counts", lambda: row_counts(batch.rows))[batch.examples]
-    return Outputs(packed_cells(listed, outputs, n_rows, widths, examples), np.array(losses)), outputs
-
-
-def takes_partial(structure: Any) -> bool:
-    return overrides(structure, PartStructure, "ruled_out_cells")
-
-
-def is_bypassed(structure: PartStructure) -> bool:
-    """Say whether a subclass has methods for one example that its inherited batch methods would pass over."""
-    if not overrides(structure, PartStructure, "encode_batch"):
-        return depth(structure, *_DECODERS) < depth(structure, "decode_batch", "search_batch")
-    methods = (*_DECODERS, *_OBJECTIVE, "initialize", "blocks", "part_features")
-    return depth(structure, *methods) < depth(structure, *_BATCH_METHODS)
-
-
-def check_decodes(structure: PartStructure) -> None:
-    """Refuse a subclass whose inherited decoder knows nothing of its new objective."""
-    base = type(structure).__mro__[inherited := depth(structure, *_BATCH_METHODS)]
-    stale = depth(structure, *_OBJECTIVE) < inherited <= depth(structure, "loss_augmented_decode")
-    if stale and overrides(structure, PartStructure, "encode_batch") and not structure._enumerates():
-        raise StructureError(
-            f"{type(structure).__name__} changes the outputs or the loss of {base.__name__}, so it must also define "
-            "loss_augmented_decode(x, y, scores). A loss that is a sum over cells needs only cell_losses(x, y)"
-        )
+    found = for_each(search, examples, batch.inputs(), examples, batch.each(batch.scores(weights)))
+    outputs, listed, losses = zip(*found)
+    cells = packed_cells(listed, outputs, row_counts(batch), [block.n_columns for block in batch.blocks], examples)
+    return Outputs(cells, np.array(losses)), outputs

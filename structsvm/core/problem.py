@@ -1,31 +1,30 @@
-"""A structure bound to a data set: all that a solver sees."""
+"""A structure bound to a training set: all that a solver sees."""
 
 import dataclasses
 import math
 import zlib
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple, cast
 
 import numpy as np
-from scipy import sparse
 
-from structsvm.arrays import Array, Floats, Ints
-from structsvm.core.adapters import Adapter, WholeVectors, joint_features, unwrapped
-from structsvm.core.batches import CellTable, Outputs, Tables, TrainingBatch
-from structsvm.core.encoding import for_each, inputs_of, stacked_tables, tables_of
+from structsvm.arrays import Array, Floats, Input, Ints, Label, Output
+from structsvm.core.batches import Batch, Outputs, TrainingBatch, Traits, Truth, has_any
+from structsvm.core.decoders import Decoder, OneByOne
+from structsvm.core.encoding import sized_blocks
+from structsvm.core.examples import for_each, inputs_of
 from structsvm.core.parameters import attributes_of, digest, quick_digest
-from structsvm.core.parts import PartStructure
+from structsvm.core.parts import PartStructure, loss_in_tables, plus_tables, scores_of
 from structsvm.core.polytopes import CappedSimplex, Simplices
 from structsvm.core.stretches import stretches
-from structsvm.core.structure import StructureError, checked_loss, depth, overrides
-from structsvm.errors import ExampleError
-from structsvm.features.numeric import check_indices
+from structsvm.core.structure import StructureError, checked_loss, overrides
+from structsvm.core.truths import check_truth_is_allowed, training_batch, true_columns, weighted_losses
+from structsvm.weights.blocks import n_weights
 from structsvm.weights.cells import CellVectors
 from structsvm.weights.penalty import Penalty
-from structsvm.weights.space import OpenSpace, Rows, Space, n_weights
-from structsvm.weights.sparse_space import SparseSpace, large_blocks
+from structsvm.weights.space import Space
 
-_TABLES = ("cell_losses", "forbidden_cells", "batch_losses", "batch_forbidden")
 LAST_FIT = "for the last convex fit"
 _CHECKED_LOSSES = 8  # examples on which a structure's `loss` is compared with its tables
 
@@ -42,126 +41,133 @@ class Constraints(NamedTuple):
         return Constraints(self.examples[which], self.vectors.take(which), self.losses[which])
 
 
-class Problem:
-    """The features and true outputs of a data set, and the decoder over them. It has the attributes of `Traits`.
+class Fingerprint(NamedTuple):
+    """What changes when a problem's outputs, features or losses do. The name is None if they cannot be hashed."""
 
-    `structure` comes from `adapted`. With `learn`, it is initialised from the data. `with_kernel` may replace the
-    space by another over the same rows. `loss_weights` has a weight for each node of each example.
+    name: str | None
+    witnesses: Mapping[int, Any]
+
+
+class Problem:
+    """The features and true outputs of a training set, and the decoder over them. It has the attributes of `Traits`.
+
+    `with_kernel` may replace the space by another over the same rows. Before it is solved, `weigh`, `penalise` and
+    `use_space` may change it. The first two can clear `polytope`, and so change the algorithm.
     """
 
-    def __init__(
-        self,
-        structure: PartStructure,
-        X: Sequence[Any],
-        Y: Sequence[Any],
-        *,
-        learn: bool = False,
-        with_kernel: Callable[[Space], Space] = lambda space: space,
-        loss_weights: Sequence[Floats] | None = None,
-    ) -> None:
-        self.structure, self.penalty = structure, Penalty()
-        self._whole = whole = _training_set(structure, X, Y, learn, with_kernel)
-        self.space, self.truth, self.exact = whole.space, whole.truth, bool(structure.exact)
-        structure.masked(whole)
-        whole.completions = structure.batch_completions(whole)
-        #: Whether some truth is only partly known, and whether the structure has guessed the rest.
-        self.latent, self.guessed = whole.completions is not None, False
-        if self.latent:
-            whole.completions = whole.checked_tables(whole.completions, "batch_completions")
-            self.guessed = (guesses := structure.batch_guesses(whole)) is not None
-            whole.masks.append(whole.checked_tables(guesses, "batch_guesses"))
-            whole.truth = self.truth = self._completed(self.space.zeros())
-            whole.masks.pop()
-        whole.losses = loss_tables(structure, whole)
-        row_weights = None if loss_weights is None else self._weigh_losses(loss_weights)
-        whole.truth_totals = whole.totals(whole.truth, whole.losses)
-        for tables in whole.masks:
-            for example in np.flatnonzero(whole.totals(whole.truth, tables)):
-                raise StructureError(f"example {example}: the true output has a forbidden cell")
+    polytope: Simplices | CappedSimplex | None
+    least_loss: float | None
+    rescales_slack: bool
+    has_marginals: bool
 
-        traits = structure.batch_traits(whole)
-        new_tables = depth(structure, *_TABLES) < depth(structure, "batch_traits")
-        if self.latent:
-            traits = traits._replace(rescales_slack=False, certificate=f"{traits.certificate}, {LAST_FIT}")
-        if row_weights is not None:
-            traits = traits._replace(polytope=_weighted(traits.polytope, row_weights), least_loss=None)
-        if new_tables and not isinstance(traits.polytope, CappedSimplex):  # a base class stated these for its own
-            traits = traits._replace(polytope=None, least_loss=None)
-        if traits.polytope is not None and not traits.polytope.fit(self.space):
-            raise StructureError("batch_traits gave a polytope that does not fit the blocks")
-        self.batch_size, self.sweeps_per_pass, self.slow_decoder, self.concurrent = traits[:4]
-        self.certificate, self.rescales_slack, self.has_marginals = traits[4:7]
-        self.marginal_shape, self.least_loss, self.offset, self._signature, order = traits[7:]
-        self._inner = unwrapped(structure)
-        if self._signature is None:
-            self._digests = digest((type(self._inner).__qualname__, attributes_of(self._inner))), quick_digest((X, Y))
-        self._own_search = overrides(structure, PartStructure, "search_batch")
-        new_decoder = depth(structure, "decode_batch") < depth(structure, "batch_traits")
-        self.markov_order = None if self._own_search or new_decoder else order
-        self._most_rows = int(np.diff(self.space.pool.first_row, axis=0).max(initial=0))
-        if self.latent or row_weights is not None:
-            return
-        if not self._own_search:
-            self._check_loss_is_its_tables()
-        if isinstance(self._inner, PartStructure) and depth(self._inner, "cell_losses") < depth(
-            self._inner, "batch_losses"
-        ):
-            for_each(self._check_least_loss, range(_CHECKED_LOSSES), inputs_of(X), Y[:_CHECKED_LOSSES])
+    def __init__(
+        self, decoder: Decoder, batch: Batch, Y: Sequence[Output], with_kernel: Callable[[Space], Space] | None = None
+    ) -> None:
+        self.decoder = decoder
+        self.exact = bool(decoder.structure.exact)
+        self.penalty = Penalty()
+        truth = decoder.truth(batch, Y)
+        space = decoder.space(batch)
+        if space.n_examples != len(Y):
+            raise StructureError(f"batch_features must give the rows of all {len(Y)} examples")
+        self.space = space if with_kernel is None else with_kernel(space)
+        self._whole = training_batch(batch, Y, self.space, truth)
+        #: Whether some truth is only partly known, and whether the structure has guessed the rest.
+        self.latent, self.guessed = truth.ruled_out is not None, truth.guesses is not None
+        self._set_truth(self._first_completion(truth) if self.latent else truth.cells)
+        self._take_traits(decoder.traits(self._whole))
+        check_truth_is_allowed(self._whole)
+        self._stated = truth._replace(guesses=None)  # the guesses hold on to the features
+        self._weights_mark: list[Floats] = []
+        if not self.latent and decoder.searches_tables(self._whole):
+            self._check_losses()
+
+    @property
+    def truth(self) -> CellVectors:
+        return self._whole.truth
+
+    @property
+    def weighs_examples(self) -> bool:
+        """Whether a class's weight multiplies the C of its examples, and not the loss of its nodes."""
+        return self._stated.flat
+
+    @property
+    def weighs_nodes(self) -> bool:
+        """Whether the loss of single nodes can be weighed."""
+        if self._stated.weigh is not None:
+            return True
+        table, *others = self._whole.losses or [None]
+        return self.decoder.searches_tables(self._whole) and table is not None and not has_any(others)
+
+    def node_labels(self) -> Sequence[Sequence[Label]]:
+        """Return the true label of each example's nodes, with None for an unknown one."""
+        if self._stated.node_labels is not None:
+            return self._stated.node_labels()
+        return true_columns(self._whole)
+
+    def weigh(self, weights: Sequence[Floats]) -> None:
+        """Multiply the loss of each node of each example by a weight."""
+        flat = np.concatenate([np.empty(0), *weights])
+        if self._stated.weigh is not None:
+            self._stated.weigh(weights)
+        else:
+            self._whole.losses = weighted_losses(self._whole, weights)
+            self._set_truth(self.truth)
+        if self._stated.weigh is not None or isinstance(self.decoder, OneByOne):  # no table in the name has them
+            self._weights_mark = [flat]
+        shape = self.polytope
+        if isinstance(shape, Simplices) and len(shape.ends):  # a flat one bounds its slacks without the tables
+            self.polytope = shape._replace(loss_weights=shape.loss_weights * flat)
+        else:
+            self.polytope = None
+        self.least_loss = None
+        self.rescales_slack &= overrides(self.decoder.structure, "search_batch")  # the others ask for the plain loss
+        self.has_marginals &= not overrides(self.decoder.structure, "loss_augmented_marginals")
 
     def penalise(self, penalty: Penalty) -> None:
         """Only working sets can take another penalty, so there is then no polytope to step on."""
-        self.penalty, self.marginal_shape = penalty, self.marginal_shape if penalty.is_plain else None
+        self.penalty = penalty
+        if not penalty.is_plain:
+            self.polytope = None
+
+    def use_space(self, space: Space) -> None:
+        """Take another space over the same rows."""
+        self.space = self._whole.space = space
 
     def complete(self, weights: Floats) -> Ints:
         """Give each example the best completion of its truth, if that is better. Return those that changed."""
-        every, found = self._whole.examples, self._completed(weights := self.space.readable(weights))
-        gains = self.space.score(weights, every, found.minus(self.truth, every))
-        both = CellVectors.joined([self.truth, found])
-        self.take_truth(both.take(every + len(every) * (gains > 1e-9)))
-        return np.flatnonzero(gains > 1e-9)
+        weights, every = self.space.readable(weights), self._whole.examples
+        found = self._completed(weights)
+        better = self.space.score(weights, every, found.minus(self.truth, every)) > 1e-9
+        self.take_truth(CellVectors.joined([self.truth, found]).take(every + len(every) * better))
+        return np.flatnonzero(better)
 
     def take_truth(self, truth: CellVectors) -> None:
-        self.truth = self._whole.truth = truth
-        self._whole.truth_totals = self._whole.totals(truth, self._whole.losses)
-        if isinstance(self.marginal_shape, Simplices):
-            now: Any = self.structure.batch_traits(self._whole).polytope
-            self.marginal_shape = self.marginal_shape._replace(truth=now.truth)
+        """Take other completions of the truths."""
+        self._set_truth(truth)
+        if isinstance(self.polytope, Simplices):
+            now = cast(Simplices, self.decoder.traits(self._whole).polytope)
+            self.polytope = self.polytope._replace(truth=now.truth)
 
     def losses_of(self, examples: Ints, vectors: CellVectors) -> Floats:
         """Return the loss of each difference from a truth; minus infinity if it has a forbidden cell."""
         batch = self._batch(examples)
         return np.sum([batch.totals(vectors, tables) for tables in (batch.losses, *batch.masks)], axis=0)
 
-    def list_large_blocks(self) -> None:
-        """Hold only the touched weights of any large table. This is for a solver that keeps working sets."""
-        if (
-            self.marginal_shape is None
-            and self.exact
-            and self.penalty.is_plain
-            and (listed := large_blocks(self.space))
-        ):
-            self.space = self._whole.space = SparseSpace.for_training(self.space, listed)
-
     def search(self, examples: Ints, weights: Floats, rescaling: str) -> Outputs:
         """Run the loss-augmented decoder."""
-        batch = self._batch(examples)
-        cells, losses, bounds = self.structure.search_batch(batch, weights, rescaling)
-        if not isinstance(self.structure, Adapter):
-            if self._own_search:
-                batch.checked_cells(cells, "search_batch")
-            losses = np.ascontiguousarray(losses, np.float64).reshape(len(examples))
-            for j in np.flatnonzero(~((losses >= -1e-9) & (losses < np.inf))):
-                raise StructureError(
-                    f"example {examples[j]}: an output has the loss {losses[j]}; it must be at least 0"
-                )
-            bounds = np.full(len(examples), np.nan) if bounds is None and not self.exact else bounds
+        cells, losses, bounds = self.decoder.search(self._batch(examples), weights, rescaling)
+        valid = (losses >= -1e-9) & (losses < np.inf)
+        if not valid.all():
+            j = valid.argmin()
+            raise StructureError(f"example {examples[j]}: an output has the loss {losses[j]}; it must be at least 0")
         return Outputs(cells, losses + self.offset, bounds)
 
     def separate(self, examples: Ints, weights: Floats, rescaling: str, completing: bool = False) -> Constraints:
         """Return the most violated constraint of each example. With `completing`, against its best completion."""
         cells, losses, bounds = self.search(examples, self.space.readable(weights), rescaling)
         if completing:
-            truth = self.structure.complete_batch(self._batch(examples), self.space.readable(weights))
+            truth = self.decoder.complete(self._batch(examples), self.space.readable(weights))
             return Constraints(examples, cells.minus(truth, np.arange(len(examples))), losses)
         vectors = cells.minus(self.truth, examples)
         if rescaling == "slack":
@@ -180,7 +186,10 @@ class Problem:
 
     def slack_bounds(self, weights: Floats, messages: Floats) -> Floats:
         """Bound every example's slack from above, on the local polytope; exactly if the certificate is "exact"."""
-        return self.structure.slack_bounds(self._whole, weights, messages)
+        if self._bound_slacks is not None:
+            return self._bound_slacks(self._whole, weights, messages)
+        _, vectors, losses, _ = self.separate(self._whole.examples, weights, "margin")
+        return losses + self.space.score(weights, self._whole.examples, vectors)
 
     def gibbs(self, example: int, scores: list[Floats], loss_scale: float) -> tuple[list[Floats], float]:
         """Return each cell's expected coefficient, and the expected loss, under `p ~ exp(score + loss_scale * loss)`.
@@ -190,27 +199,26 @@ class Problem:
         batch, scores = self._batch(np.array([example])), [table.copy() for table in scores]
         for tables in batch.masks:
             scores = batch.plus(scores, tables)
-        return self.structure.search_marginals(batch, scores, loss_scale)
+        return self.decoder.under_loss(batch, scores, loss_scale)
 
     def check_costs(self, costs: Floats) -> None:
         """Refuse values of `C * sample_weight` that make no sense for this problem."""
         if self.offset and (costs != 1).any():
-            name = type(self._inner).__name__
+            name = self.decoder.name
             raise ValueError(f"{name} needs C=1 and no sample_weight; to weigh the points, pass x = (points, weights)")
 
-    def fingerprint(self) -> Any:
-        """Return a value that changes when the outputs, features or losses do."""
-        witnesses = self.structure.witnesses() if isinstance(self.structure, Adapter) else {}
+    def fingerprint(self) -> Fingerprint:
+        witnesses = self.decoder.witnesses()
         if self._signature is not None:
-            return self._name(self._signature), witnesses
-        return f"{self._name(())} {self._digests}" if all(self._digests) else None, witnesses
+            return Fingerprint(self._name(self._signature), witnesses)
+        return Fingerprint(f"{self._name(())} {self._digests}" if all(self._digests) else None, witnesses)
 
-    def matches(self, fingerprint: Any) -> bool:
-        """Say whether the dual solution of an earlier problem, with this fingerprint, is one of this problem."""
-        (name, witnesses), (mine, _) = fingerprint or (None, {}), self.fingerprint()
-        if mine is None or name not in (mine, mine.partition(" | ")[0]):  # the first release knew no tables
+    def matches(self, earlier: Fingerprint) -> bool:
+        """Say whether the dual solution of an earlier problem is one of this problem."""
+        mine = self.fingerprint().name
+        if mine is None or earlier.name is None or not same_name(earlier.name, mine):
             return False
-        return not isinstance(self.structure, Adapter) or self.structure.confirms(self._whole, witnesses)
+        return self.decoder.confirms(self._whole, earlier.witnesses)
 
     def checkpoint_name(self) -> str:
         """Return a name for the problem that is the same in every process. Call this before a fit."""
@@ -223,99 +231,78 @@ class Problem:
         found = [self.search(some, self.space.readable(weights), "margin") for some in batches]
         return self._name(()) + f" {_checksum(array for cells, losses, _ in found for array in (*cells, losses))}"
 
-    def learned_columns(self) -> list[Any] | None:
-        """Return the names of the joint features that have been met, if they are named."""
-        return self.structure.features.state()["names"] if isinstance(self.structure, WholeVectors) else None
+    def _set_truth(self, truth: CellVectors) -> None:
+        self._whole.truth = truth
+        self._whole.truth_totals = self._whole.totals(truth, self._whole.losses)
 
-    def restore_columns(self, names: list[Any]) -> None:
-        """Give named joint features the columns that they had in an earlier run."""
-        features = joint_features(self.structure)
-        if features is None or features.index(dict.fromkeys(names, 1.0))[0].tolist() != list(range(len(names))):
-            raise ValueError("its joint features have other names")
+    def _take_traits(self, traits: Traits) -> None:
+        if traits.polytope is not None and not traits.polytope.fit(self.space):
+            raise StructureError("batch_traits gave a polytope that does not fit the blocks")
+        self.batch_size = traits.batch_size
+        self.sweeps_per_pass = traits.sweeps_per_pass
+        self.slow_decoder = traits.slow_decoder
+        self.concurrent = traits.concurrent
+        self.certificate = f"{traits.certificate}, {LAST_FIT}" if self.latent else traits.certificate
+        self.rescales_slack = traits.rescales_slack and not self.latent
+        self.has_marginals = traits.has_marginals
+        self.polytope = traits.polytope
+        self.least_loss = traits.least_loss
+        self.offset = traits.offset
+        self.markov_order = traits.markov_order
+        self._bound_slacks = traits.bound_slacks
+        self._signature = traits.signature
+        self._most_rows = int(np.diff(self.space.pool.first_row, axis=0).max(initial=0))
+        if traits.signature is None:
+            structure, whole = self.decoder.structure, self._whole
+            of_structure = digest((type(structure).__qualname__, attributes_of(structure)))
+            self._digests = of_structure, quick_digest((whole.X, whole.Y))
+
+    def _first_completion(self, truth: Truth) -> CellVectors:
+        self._whole.masks.append(self._whole.checked_tables(truth.guesses and truth.guesses(), "batch_truth"))
+        completed = self._completed(self.space.zeros())
+        self._whole.masks.pop()
+        return completed
 
     def _completed(self, weights: Floats) -> CellVectors:
         batches = map(self._batch, np.array_split(self._whole.examples, math.ceil(len(self._whole) / 64)))
-        return CellVectors.joined(
-            [each.checked_cells(self.structure.complete_batch(each, weights), "the decoder") for each in batches]
-        )
-
-    def _weigh_losses(self, weights: Sequence[Floats]) -> Floats:
-        """Scale the losses of block 0, in which each node has an equal run of rows. Return each row's weight."""
-        whole, (table, *others) = self._whole, self._whole.losses
-        if table is None or any(each is not None for each in others):
-            name = type(unwrapped(self.structure)).__name__
-            raise ValueError(
-                f"{name} cannot weigh single nodes: that needs a batch decoder, and a loss on block 0 alone"
-            )
-        for example, (n_rows, own) in enumerate(zip(np.diff(whole.starts(0)).tolist(), weights)):
-            if len(own) != self.structure.n_nodes(n_rows):
-                raise ExampleError(
-                    example, None, f" has {self.structure.n_nodes(n_rows)} nodes, but {len(own)} loss weights"
-                )
-        sizes = np.array(list(map(len, weights)))
-        scales = np.concatenate(list(weights)).repeat((np.diff(whole.starts(0)) // np.maximum(sizes, 1)).repeat(sizes))
-        which = np.zeros(len(scales), np.int64) if table.which is None else table.which
-        distinct, index = np.unique(which + 1j * scales, return_inverse=True)
-        whole.losses = [
-            CellTable(table.values[distinct.real.astype(np.int64)] * distinct.imag[:, None], index),
-            *others,
-        ]
-        return scales
+        return CellVectors.joined([self.decoder.complete(batch, weights) for batch in batches])
 
     def _batch(self, examples: Ints) -> TrainingBatch:
         return dataclasses.replace(self._whole, examples=examples)
 
     def _name(self, signature: Sequence[Array]) -> str:
-        tables = [table for each in (self._whole.losses, *self._whole.masks) for table in each if table is not None]
+        """Return checksums of the features and the truths, then a bar, then one of the losses and the masks."""
+        whole = self._whole
+        losses = () if isinstance(self.decoder, OneByOne) else whole.losses  # witnesses stand for those
+        tables = [table for each in (losses, *whole.masks) for table in each if table is not None]
         rest = _checksum(array for table in tables for array in table if array is not None)
-        sums = [_checksum([array]) for array in (*self.truth, *signature)]
+        sums = [_checksum([array]) for array in (*self.truth, *signature, *self._weights_mark)]
         return f"{self.space.checksum()} {sums} | {self.certificate} {rest}"
 
-    def _check_least_loss(self, x: Any, y: Any) -> None:
-        """Training looks only for outputs of high loss, so it would never meet a negative one."""
-        zeros = self._inner.part_scores(x, np.zeros(n_weights(self._whole.blocks)))
-        losses = tables_of(self._inner, "cell_losses", [table.shape for table in zeros], x, y)
-        scores = [table if loss is None else table - loss for table, loss in zip(zeros, losses)]
-        checked_loss(self._inner, x, y, self._inner.decode(x, scores))
-
-    def _check_loss_is_its_tables(self) -> None:
-        """Training sees only the tables, so a `loss` that says otherwise would be ignored."""
-        structure, whole = self.structure, self._whole
-        if depth(structure, "loss", "loss_on") > depth(structure, "cell_losses"):
-            return
-        batch = self._batch(whole.examples[:_CHECKED_LOSSES])
-        cells, losses, _ = structure.search_batch(batch, self.space.zeros(), "margin")
-        for example, (y_hat, in_tables) in enumerate(zip(structure.batch_outputs(batch, cells), losses)):
-            if not math.isclose(loss := structure.loss_on(whole.X[example], whole.Y[example], y_hat), in_tables):
-                raise StructureError(
-                    f"example {example}: loss gives {loss} for {y_hat!r}, but the loss of its cells is {in_tables}. "
-                    "A batch decoder sees only the latter: state the loss in cell_losses(x, y)"
-                )
+    def _check_losses(self) -> None:
+        structure, some = self.decoder.structure, range(min(_CHECKED_LOSSES, len(self._whole)))
+        if overrides(structure, "cell_losses", "loss", "loss_on"):
+            for_each(partial(_check_loss, structure), some, inputs_of(self._whole.X, some), self._whole.Y)
 
 
-def loss_tables(structure: PartStructure, batch: TrainingBatch) -> Tables:
-    own = depth(structure, "cell_losses") < depth(structure, "batch_losses")
-    losses = stacked_tables(structure, "cell_losses", batch, batch.Y) if own else structure.batch_losses(batch)
-    return batch.checked_tables(losses, "batch_losses")
+def same_name(stored: str, name: str) -> bool:
+    """Compare the names of two problems. A stored one with no bar says nothing of the tables."""
+    return stored in (name, name.partition(" | ")[0])
 
 
-def _training_set(
-    structure: PartStructure, X: Sequence[Any], Y: Sequence[Any], learn: bool, with_kernel: Callable[[Space], Space]
-) -> TrainingBatch:
-    rows, truth, notes = structure.encode_batch(X, Y, learn=learn)
-    for matrix, starts in rows:
-        if sparse.issparse(matrix):
-            check_indices(matrix, starts, 0)
-    blocks = structure.sized_blocks()
-    space = OpenSpace(structure.features, len(Y)) if isinstance(structure, WholeVectors) else Space(blocks, rows)
-    if space.n_examples != len(Y) or truth is None:
-        raise StructureError(f"encode_batch must give the rows and the truth of all {len(Y)} examples")
-    rows = [Rows(None, starts) for starts in space.starts]  # the space has its own copy of the features
-    whole = TrainingBatch(
-        blocks, X, rows, np.arange(len(Y)), 0, notes or {}, Y=Y, space=with_kernel(space), truth=truth
-    )
-    whole.checked_cells(truth, "encode_batch")
-    return whole
+def _check_loss(structure: PartStructure, x: Input, y: Output) -> None:
+    zeros = scores_of(structure, x, np.zeros(n_weights(sized_blocks(structure))))
+    losses = plus_tables(structure, "cell_losses", [np.zeros_like(table) for table in zeros], x, y)
+    # Training looks only for outputs of high loss, so it would never meet a negative one.
+    checked_loss(structure, x, y, structure.decode(x, list(map(np.subtract, zeros, losses))))
+    # It also sees only the tables, so a `loss` that says otherwise would be ignored.
+    y_hat = structure.decode(x, list(map(np.add, zeros, losses)))
+    stated, in_tables = structure.loss_on(x, y, y_hat), loss_in_tables(structure, x, y, y_hat)
+    if not math.isclose(stated, in_tables):
+        raise StructureError(
+            f"{type(structure).__name__}.loss gives {stated} for {y_hat!r}, but the loss of its cells is {in_tables}. "
+            "The decoder sees only the latter: state the loss in cell_losses(x, y)"
+        )
 
 
 def _checksum(arrays: Iterable[Array]) -> int:
@@ -323,11 +310,3 @@ def _checksum(arrays: Iterable[Array]) -> int:
     for array in arrays:
         checksum = zlib.crc32(np.ascontiguousarray(array).data, checksum)
     return checksum
-
-
-def _weighted(polytope: Any, row_weights: Floats) -> Any:
-    if not isinstance(polytope, Simplices) or not len(polytope.ends):  # a flat one bounds its slacks without the tables
-        return None
-    return polytope._replace(
-        loss_weights=polytope.loss_weights * row_weights[polytope.rows[: len(polytope.loss_weights)]]
-    )

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from structsvm.arrays import Floats
+from structsvm.arrays import Floats, Label
 from structsvm.core.batches import CellTable, Tables
-from structsvm.weights.space import Block
+from structsvm.core.examples import as_examples
+from structsvm.weights.axes import Axis
+from structsvm.weights.blocks import Block
 
 
 class Restrictions(NamedTuple):
@@ -18,13 +20,36 @@ class Restrictions(NamedTuple):
     allowed: Any = None
     forbidden: Any = None
 
+    @classmethod
+    def of(cls, n_examples: int, known: Any = None, allowed: Any = None, forbidden: Any = None) -> Self:
+        """Check the restrictions of a data set."""
+        checked = {}
+        for name, items in {"known": known, "allowed": allowed}.items():
+            if items is not None:
+                checked[name] = as_examples(items, name)
+                if len(checked[name]) != n_examples:
+                    raise ValueError(f"X has {n_examples} examples, but {name} has {len(checked[name])}")
+        return cls(forbidden=forbidden, **checked)
+
+    @classmethod
+    def of_one(cls, known: Any = None, allowed: Any = None, forbidden: Any = None, required: Any = None) -> Self:
+        """Return the restrictions of one example. A tree's known brackets may be called `required`."""
+        if known is not None and required is not None:
+            raise TypeError("give known or required, not both")
+        known = required if known is None else known
+        return cls(None if known is None else [known], None if allowed is None else [allowed], forbidden)
+
     @property
     def given(self) -> list[str]:
         return [name for name, value in self._asdict().items() if value is not None]
 
-    def refuse(self, structure: Any, *names: str) -> None:
-        for name in (name for name in self.given if name in names):
-            raise ValueError(f"{type(structure).__name__} cannot predict with {name}=...")
+    def refuse(self, structure: object, *names: str) -> None:
+        if refused := [name for name in self.given if name in names]:
+            raise ValueError(f"{type(structure).__name__} cannot predict with {refused[0]}=...")
+
+    @property
+    def on_nodes(self) -> bool:
+        return self.known is not None or self.allowed is not None
 
     def node_mask(
         self, numbers: Sequence[int], nodes: Sequence[Sequence[Any]], n_states: int, columns: Callable[[list], Any]
@@ -33,7 +58,7 @@ class Restrictions(NamedTuple):
         mask, start = np.zeros((sum(map(len, nodes)), n_states)), 0
         for example, names in zip(numbers, nodes):
             for name, given in (("known", self.known), ("allowed", self.allowed)):
-                for node, item in _per_node(None if given is None else given[example], names, name, example):
+                for node, item in per_node(None if given is None else given[example], names, name, example):
                     try:
                         if name == "allowed" and (isinstance(item, str) or not isinstance(item, Collection)):
                             raise ValueError(f"expected a list or a set of labels, got {item!r}")
@@ -65,15 +90,25 @@ def numbers_below(end: int, kind: str, items: list[Any]) -> list[int]:
     return list(map(int, items))
 
 
-def _per_node(given: Any, nodes: Sequence[Any], name: str, example: int) -> list[tuple[int, Any]]:
+def per_node(given: Any, nodes: Sequence[Any], name: str, example: int) -> list[tuple[int, Any]]:
     """Read one example's restrictions: None, a dict by node, or an item for each node, which may be None."""
     if given is None:
         return []
     if isinstance(given, Mapping):
         places = {node: index for index, node in enumerate(nodes)}
-        for node in given.keys() - places.keys():
-            raise ValueError(f"example {example}: {name} names the node {node!r}, which it does not have")
+        if strays := given.keys() - places.keys():
+            raise ValueError(f"example {example}: {name} names the node {strays.pop()!r}, which it does not have")
         return [(places[node], item) for node, item in given.items() if item is not None]
-    if not hasattr(given, "__len__") or len(given) != len(nodes):
+    if not isinstance(given, Collection) or len(given) != len(nodes):
         raise ValueError(f"example {example}: {name} needs a dict, or an item for each of its {len(nodes)} nodes")
     return [(index, item) for index, item in enumerate(given) if item is not None]
+
+
+def columns_of(axis: Axis, labels: list[Label]) -> list[int]:
+    """Return the columns that some labels stand for: by name if the columns have names, and else by number."""
+    if axis.keys is None:
+        return numbers_below(len(axis), "column", labels)
+    keys = list(axis.keys)
+    if strays := [label for label in labels if label not in keys]:
+        raise ValueError(f"label {strays[0]!r} is not one of the model's labels")
+    return list(map(keys.index, labels))

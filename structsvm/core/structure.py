@@ -3,19 +3,32 @@
 import contextlib
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, Self, TypeAlias, TypeVar
 
 import numpy as np
 from scipy import sparse
-from scipy.special import softmax
 
-from structsvm.arrays import Floats
+from structsvm.arrays import Floats, Input, Output
 from structsvm.core.parameters import Parameters
 from structsvm.pickling import public
+
+#: Weights in the form of the joint features: a vector, or a mapping from names.
+Coef: TypeAlias = Any
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+_DERIVED: set[Callable[..., Any]] = set()
+
+
+def derived(method: Method) -> Method:
+    """Mark a method that only follows from others, or reports that it is missing. Training uses those others."""
+    _DERIVED.add(method)
+    return method
 
 
 class StructureError(ValueError):
     """A structure's methods are missing, or disagree with each other."""
+
+    cause: "StructureError | None" = None  # the same fault, before the example was named
 
 
 class CodeNeededError(ValueError):
@@ -38,89 +51,76 @@ class Structure(Parameters):
     exact: bool = True
     _decoders = "argmax(x, w) and loss_augmented_argmax(x, y, w)"
 
-    def initialize(self, X: Sequence[Any], Y: Sequence[Any]) -> None:
+    @derived
+    def initialize(self, X: Sequence[Input], Y: Sequence[Output]) -> None:
         """Learn sizes or vocabularies from the training set. A fit calls this on its own copy."""
 
-    def merge(self, others: Sequence[Any]) -> None:
+    @derived
+    def merge(self, others: Sequence[Self]) -> None:
         """On a cluster, each worker's copy is initialised from its own examples. Add what the others learned."""
         raise self._missing("merge(others)")
 
-    def joint_feature(self, x: Any, y: Any) -> Any:
+    @derived
+    def joint_feature(self, x: Input, y: Output) -> Any:
         """Return phi(x, y): a vector, a sparse row, or `{name: value}`."""
         raise self._missing("joint_feature(x, y)")
 
-    def loss(self, y: Any, y_hat: Any) -> float:
+    @derived
+    def loss(self, y: Output, y_hat: Output) -> float:
         """Return the cost of predicting `y_hat` when the truth is `y`: at least 0, and 0 for the truth."""
         raise self._missing("loss(y, y_hat) or loss_on(x, y, y_hat)")
 
-    def loss_on(self, x: Any, y: Any, y_hat: Any) -> float:
+    @derived
+    def loss_on(self, x: Input, y: Output, y_hat: Output) -> float:
         """Return the loss on input `x`. Write this in place of `loss` if the loss depends on the input."""
         return self.loss(y, y_hat)
 
-    def candidates(self, x: Any) -> Iterable[Any]:
+    @derived
+    def candidates(self, x: Input) -> Iterable[Output]:
         """Return every output for `x`, the true one included."""
         raise self._missing(f"candidates(x), or both {self._decoders}")
 
-    def argmax(self, x: Any, w: Any) -> Any:
+    @derived
+    def argmax(self, x: Input, w: Coef) -> Output:
         """Return the output that maximises `w . phi(x, y_hat)`."""
         return best_candidate(self, x, lambda y_hat: dot(w, self.joint_feature(x, y_hat)))
 
-    def loss_augmented_argmax(self, x: Any, y: Any, w: Any) -> Any:
+    @derived
+    def loss_augmented_argmax(self, x: Input, y: Output, w: Coef) -> Output:
         """Return the output that maximises `loss(y, y_hat) + w . phi(x, y_hat)`."""
         return most_violated(self, x, y, lambda y_hat: dot(w, self.joint_feature(x, y_hat)), "margin")
 
-    def slack_rescaled_argmax(self, x: Any, y: Any, w: Any) -> Any:
+    @derived
+    def slack_rescaled_argmax(self, x: Input, y: Output, w: Coef) -> Output:
         """Return the output that maximises `loss(y, y_hat) * (1 + w . phi(x, y_hat) - w . phi(x, y))`."""
         return most_violated(self, x, y, lambda y_hat: dot(w, self.joint_feature(x, y_hat)), "slack")
 
-    def loss_augmented_bound(self, x: Any, y: Any, w: Any) -> float:
+    @derived
+    def loss_augmented_bound(self, x: Input, y: Output, w: Coef) -> float:
         """Return an upper bound on `loss(y, y_hat) + w . phi(x, y_hat)`. Used only if `exact` is False."""
         return math.nan
 
-    def k_best(self, x: Any, w: Any, k: int) -> list[tuple[Any, float]]:
-        """Return up to `k` outputs with their scores, best first."""
-        scored = [(y, dot(w, self.joint_feature(x, y))) for y in listed_candidates(self, x, "k_best")]
-        return sorted(scored, key=lambda pair: -pair[1])[:k]
-
-    def marginals(self, x: Any, w: Any) -> Any:
-        """Return the expected joint features under `p(y) ~ exp(w . phi(x, y))`."""
-        vectors = [self.joint_feature(x, y) for y in listed_candidates(self, x, "marginals")]
-        weighted = list(zip(softmax([dot(w, phi) for phi in vectors]).tolist(), vectors))
-        if not isinstance(vectors[0], Mapping):
-            return sum(p * _as_vector(phi) for p, phi in weighted)
-        expected: dict[Any, float] = {}
-        for p, phi in weighted:
-            expected |= {name: expected.get(name, 0.0) + p * value for name, value in phi.items()}
-        return expected
-
-    def prediction_score(self, X: Sequence[Any], Y: Sequence[Any], predicted: Any, sample_weight: Floats) -> float:
+    def prediction_score(
+        self, X: Sequence[Input], Y: Sequence[Output], predicted: Sequence[Output], sample_weight: Floats
+    ) -> float:
         """Return what an estimator's `score` reports. By default, that is minus the mean loss."""
         losses = [self.loss_on(x, y, y_hat) for x, y, y_hat in zip(X, Y, predicted)]
         return 0.0 - float(np.average(losses, weights=sample_weight))
-
-    def learned_state(self) -> dict[str, Any] | None:
-        """Return, as plain data, what the fit learned and is not in plain attributes. A model file keeps both."""
-        return None
-
-    def restore_learned(self, state: dict[str, Any]) -> None:
-        """Undo `learned_state`."""
-
-    def weights_meaning(self) -> Any:
-        """Return plain data that gives each weight its meaning. A warm start needs it to be unchanged."""
-        return self.learned_state()
 
     def _missing(self, methods: str) -> StructureError:
         return StructureError(f"{type(self).__name__} must define {methods}")
 
 
-def overrides(structure: Structure, base: type, *methods: str) -> bool:
-    """Say whether the structure has its own version of any of these methods of `base`."""
-    return any(getattr(type(structure), method) is not getattr(base, method) for method in methods)
+def overrides(structure: object, *methods: str) -> bool:
+    """Say whether a structure has written any of these methods, as against leaving it to be derived."""
+    found = (getattr(type(structure), method, None) for method in methods)
+    return any(callable(method) and method not in _DERIVED for method in found)
 
 
-def depth(structure: Structure, *methods: str) -> int:
-    """Return how far up the structure's classes the first of these methods is defined: 0 is its own class."""
-    return next(index for index, cls in enumerate(type(structure).__mro__) if not vars(cls).keys().isdisjoint(methods))
+def refuse_override(structure: Structure, method: str, advice: str) -> None:
+    """For a structure that cannot honour a method of the contract: refuse a subclass that writes it."""
+    if overrides(structure, method):
+        raise StructureError(f"{type(structure).__name__}.{method} would be passed over: {advice}")
 
 
 @contextlib.contextmanager
@@ -129,19 +129,20 @@ def about_example(index: int | Callable[[], int]) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        index = index() if callable(index) else index
+        number = index() if callable(index) else index
         if isinstance(error, StructureError):
-            named = StructureError(f"example {index}: {(cause := getattr(error, 'cause', error))}")
-            named.cause = cause  # type: ignore[attr-defined]  # an outer loop knows the example's number better
+            cause = error.cause or error  # an outer loop knows the example's number better than an inner one
+            named = StructureError(f"example {number}: {cause}")
+            named.cause = cause
             raise named.with_traceback(error.__traceback__) from None
-        error.add_note(f"while working on example {index}")
+        error.add_note(f"while working on example {number}")
         raise
 
 
-def checked_loss(structure: Structure, x: Any, y: Any, y_hat: Any) -> float:
+def checked_loss(structure: Structure, x: Input, y: Output, y_hat: Output) -> float:
     loss = structure.loss_on(x, y, y_hat)
     try:
-        valid = not getattr(loss, "ndim", 0) and 0 <= float(loss) < math.inf
+        valid = (isinstance(loss, float) or np.ndim(loss) == 0) and 0 <= float(loss) < math.inf
     except (TypeError, ValueError):
         valid = False
     if not valid:
@@ -149,20 +150,20 @@ def checked_loss(structure: Structure, x: Any, y: Any, y_hat: Any) -> float:
     return float(loss)
 
 
-def check_truth_costs_nothing(structure: Structure, x: Any, y: Any) -> None:
+def check_truth_costs_nothing(structure: Structure, x: Input, y: Output) -> None:
     if (loss := checked_loss(structure, x, y, y)) > 1e-12:
         raise StructureError(f"the loss of the true output is {loss}; it must be zero")
 
 
-def _as_vector(phi: Any) -> Floats:
+def as_vector(phi: Any) -> Floats:
     return phi.toarray().ravel() if sparse.issparse(phi) else np.ravel(phi)
 
 
-def dot(w: Any, phi: Any) -> float:
+def dot(w: Coef, phi: Any) -> float:
     """Return `w . phi` for a joint feature in any of its forms."""
     if isinstance(phi, Mapping):
         return sum(w[name] * value for name, value in phi.items())
-    if len(vector := _as_vector(phi)) != len(w):
+    if len(vector := as_vector(phi)) != len(w):
         raise StructureError(f"joint_feature returned {len(vector)} values, expected {len(w)}")
     return float(vector @ w)
 
@@ -172,8 +173,8 @@ def hinge(loss: float, advantage: float, rescaling: str) -> float:
     return loss + advantage if rescaling == "margin" else loss * (1.0 + advantage)
 
 
-def listed_candidates(structure: Structure, x: Any, purpose: str) -> list[Any]:
-    if not overrides(structure, Structure, "candidates"):
+def listed_candidates(structure: Structure, x: Input, purpose: str) -> list[Output]:
+    if not overrides(structure, "candidates"):
         name = type(structure).__name__
         raise StructureError(f"{name} has no {purpose}: define candidates(x), or write it as a DynamicProgram")
     if not (outputs := list(structure.candidates(x))):
@@ -181,7 +182,7 @@ def listed_candidates(structure: Structure, x: Any, purpose: str) -> list[Any]:
     return outputs
 
 
-def best_candidate(structure: Structure, x: Any, value_of: Callable[[Any], float | None]) -> Any:
+def best_candidate(structure: Structure, x: Input, value_of: Callable[[Output], float | None]) -> Output:
     """Return the candidate of most value. The value None rules one out."""
     best, most, fault = None, -math.inf, "candidates(x) is empty"
     for y_hat in structure.candidates(x):
@@ -196,10 +197,10 @@ def best_candidate(structure: Structure, x: Any, value_of: Callable[[Any], float
     return best
 
 
-def most_violated(structure: Structure, x: Any, y: Any, score: Callable[[Any], Any], rescaling: str) -> Any:
+def most_violated(structure: Structure, x: Input, y: Output, score: Callable[[Output], Any], rescaling: str) -> Output:
     truth = score(y)
 
-    def slack(y_hat: Any) -> float | None:
+    def slack(y_hat: Output) -> float | None:
         value = score(y_hat)
         return None if value is None else hinge(structure.loss_on(x, y, y_hat), value - truth, rescaling)
 

@@ -1,13 +1,18 @@
 """The columns of a `Structure` that gives whole joint feature vectors, by position or by name."""
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.special import logsumexp, softmax
 
-from structsvm.arrays import Floats, Ints
-from structsvm.core.structure import StructureError
+from structsvm.arrays import Floats, Ints, Output, State, read_only
+from structsvm.core.distribution import Distribution
+from structsvm.core.structure import Coef, StructureError, as_vector, dot, listed_candidates
+from structsvm.weights.axes import Axis
 
 
 class NamedWeights(Mapping[Hashable, float]):
@@ -33,7 +38,7 @@ class NamedWeights(Mapping[Hashable, float]):
         return repr(dict(self))
 
 
-class JointFeatures:
+class JointFeatures(Axis):
     """Gives each joint feature a column: its position in a vector, or the next free one for a new name."""
 
     def __init__(self, length: int | None = None, names: Sequence[Hashable] | None = None) -> None:
@@ -43,8 +48,12 @@ class JointFeatures:
     def __len__(self) -> int:
         return len(self.columns) if self.columns is not None else self.length or 0
 
-    def state(self) -> dict[str, Any]:
-        return {"length": self.length, "names": None if self.columns is None else list(self.columns)}
+    @property
+    def keys(self) -> list[Hashable] | None:
+        return None if self.columns is None else list(self.columns)
+
+    def state(self) -> State:
+        return {"length": self.length, "names": self.keys}
 
     def index(self, phi: Any) -> tuple[Ints, Floats]:
         """Return the columns and values of a joint feature. The first one seen settles the form."""
@@ -58,16 +67,18 @@ class JointFeatures:
             raise StructureError("joint_feature returned a NaN or infinite value")
         return columns, values
 
+    def add(self, names: Sequence[Hashable]) -> Ints:
+        """Return the columns of some names, and give one to each that is new."""
+        return self._index_names(dict.fromkeys(names, 1.0))[0]
+
     def dense(self, columns: Ints, values: Floats) -> Floats:
         return np.bincount(columns, values, len(self)).astype(np.float64)
 
-    def as_given(self, vector: Floats) -> Any:
+    def as_given(self, vector: Floats) -> Coef:
         """Return weights in the form of the joint features, which is how a structure's decoders take them."""
         if self.columns is not None:
             return NamedWeights(self.columns, vector)
-        view = vector.view()
-        view.flags.writeable = False
-        return view
+        return read_only(vector)
 
     def _index_names(self, phi: Mapping[Hashable, float]) -> tuple[Ints, Floats]:
         if self.length is not None:
@@ -90,3 +101,54 @@ class JointFeatures:
             return columns, phi.ravel()[columns]
         entries = phi.tocoo()
         return entries.coords[-1].astype(np.int64), entries.data.astype(np.float64)
+
+
+class WholeDistribution(Distribution[Any]):
+    """The candidates of a structure that has only joint features. Its one row of scores is the weights.
+
+    An output has no parts, so calibration judges the whole of it.
+    """
+
+    def k_best(self, k: int) -> list[tuple[Output, float]]:
+        return sorted(self._scored("k_best"), key=lambda pair: -pair[1])[:k]
+
+    def presented_marginals(self) -> Floats | dict[Hashable, float]:
+        """Return the expected joint features."""
+        outputs, scores = zip(*self._scored("marginals"))
+        weighted = [(p, self.structure.joint_feature(self.x, y)) for p, y in zip(softmax(scores).tolist(), outputs)]
+        if not isinstance(weighted[0][1], Mapping):
+            return np.sum([probability * as_vector(phi) for probability, phi in weighted], axis=0)
+        expected = defaultdict[Hashable, float](float)
+        for probability, phi in weighted:
+            for name, value in phi.items():
+                expected[name] += probability * value
+        return dict(expected)
+
+    def max_marginals(self) -> Any:
+        raise ValueError(f"{type(self.structure).__name__} has no max_marginals: write it as a PartStructure")
+
+    def log_partition(self) -> float:
+        return float(logsumexp([score for _, score in self._scored("probabilities")]))
+
+    def parts(self, y: Output) -> list[Any]:
+        return []
+
+    def part_probabilities(self, parts: list[Any]) -> Floats:
+        return np.array([self.probability(whole.output) for whole in parts])
+
+    def verdicts(self, y: Output, y_hat: Output) -> dict[Any, bool]:
+        return {_Whole(y_hat): self.structure.loss_on(self.x, y, y_hat) == 0}
+
+    def score(self, y: Output) -> float:
+        w = self.batch.notes["joint features"].as_given(self.scores[0][0])
+        return dot(w, self.structure.joint_feature(self.x, y))
+
+    def _scored(self, purpose: str) -> list[tuple[Output, float]]:
+        return [(y, self.score(y)) for y in listed_candidates(self.structure, self.x, purpose)]
+
+
+@dataclass(eq=False)
+class _Whole:
+    """An output as a key, whether or not it is hashable."""
+
+    output: Output

@@ -15,6 +15,7 @@ from distributed.client import ClosedClientError
 from distributed.comm import CommClosedError
 
 from structsvm.arrays import offsets
+from structsvm.errors import warn
 
 _PATIENCE = 3  # seconds between looks at a cluster that has not answered
 
@@ -50,17 +51,14 @@ class Cluster:
     def map(self, function: Callable[..., Any], held: Sequence[Any], *arguments: Any) -> list[Any]:
         """Start `function(value, *arguments)` where each value is held. A list of arguments has one per partition."""
         holders = self.client.who_has(list(held))
-        return [
-            self.client.submit(
-                function,
-                future,
-                *(each[index] if isinstance(each, list) else each for each in arguments),
-                pure=False,
-                workers=list(holders.get(future.key, ()))[:1] or None,
-                allow_other_workers=bool(holders.get(future.key)),
-            )
-            for index, future in enumerate(held)
-        ]
+
+        def start(index: int, future: Any) -> Any:
+            own = [each[index] if isinstance(each, list) else each for each in arguments]
+            holder = list(holders.get(future.key, ()))[:1]
+            where = {"workers": holder or None, "allow_other_workers": bool(holder)}
+            return self.client.submit(function, future, *own, pure=False, **where)
+
+        return [start(index, future) for index, future in enumerate(held)]
 
     def gather(self, function: Callable[..., Any], held: Sequence[Any], *arguments: Any) -> list[Any]:
         futures, said = self.map(function, held, *arguments), False
@@ -73,7 +71,7 @@ class Cluster:
                 self.client.run_on_scheduler(_unpinning())
             elif not said:
                 said = True
-                warnings.warn("the cluster has lost all its workers; waiting for one to join", stacklevel=2)
+                warn("the cluster has lost all its workers; waiting for one to join")
 
 
 @contextlib.contextmanager

@@ -1,141 +1,165 @@
-"""The coordinator of a fit: it initialises the structure, and then runs the solver's rounds."""
+"""The coordinator of a fit on a cluster, which runs the solver's rounds."""
 
 import contextlib
-import copy
-import functools
+import dataclasses
 import math
 import uuid
-from itertools import compress
-from typing import Any, cast
+from collections import Counter
+from functools import partial
+from itertools import chain
+from operator import attrgetter
+from typing import Any, Protocol
 
-from structsvm.arrays import Floats
-from structsvm.core.adapters import WholeVectors, adapted, joint_features
-from structsvm.core.encoding import learnt_features
-from structsvm.core.parameters import attributes_of, digest, equal
-from structsvm.core.parts import PartStructure
-from structsvm.core.structure import Structure, StructureError, depth, overrides
+import numpy as np
+
+from structsvm.arrays import Floats, Input, Ints, Output
+from structsvm.core.decoders import Decoder, decoder_of
+from structsvm.core.problem import Problem
+from structsvm.core.structure import Structure
 from structsvm.distributed.cluster import Cluster
 from structsvm.distributed.packed_weights import Packed, pack, unpack
-from structsvm.distributed.worker import (
-    PartitionHandle,
-    has_positions,
-    initialised,
-    release,
-    summarise,
-    summarise_features,
-)
-from structsvm.estimators import parameters
-from structsvm.estimators.base import StructureEstimator, _warn_if_short
-from structsvm.estimators.progress import progress
-from structsvm.features.encoder import FeatureEncoder
+from structsvm.distributed.worker import Facts, PartitionHandle, release
+from structsvm.solvers.latent import alternate
 from structsvm.solvers.partitions import PartitionedRun, RemoteProblem, Report
-from structsvm.solvers.run import Run, Settings
-from structsvm.structures.chain import Chain
-from structsvm.weights.space import OpenSpace, n_weights
+from structsvm.solvers.run import Run, Settings, Start
+from structsvm.training.examples import Examples
+from structsvm.training.local import OnOneMachine
+from structsvm.training.loss_weights import class_weights
+from structsvm.training.objective import Objective
+from structsvm.training.train import Fit, Solution, Trainable, Watch, train
+from structsvm.training.warm_start import warm_start
+from structsvm.weights.blocks import n_weights
+from structsvm.weights.penalty import Penalty
+from structsvm.weights.scorers import DenseWeights
+from structsvm.weights.space import OpenSpace
+
+_SAMPLE = 2000  # examples from which the first completions of partial labels are learnt
+_SAMPLE_TOL = 0.05
 
 
-def check_distributable(model: StructureEstimator) -> None:
-    settings = model._settings()
-    parameters.check(model, "C")
-    if model.kernel != "linear" or math.inf == model.C:
-        raise ValueError("training on a cluster needs the linear kernel and a finite C")
-    if model.solver not in ("marginal_dual", "cutting_plane"):
-        raise ValueError(f"on a cluster, solver must be 'marginal_dual' or 'cutting_plane'; got {model.solver!r}")
-    if settings.rescaling == "slack" and model.solver != "cutting_plane":
+class Held(Protocol):
+    """The examples of each partition, on a cluster."""
+
+    @property
+    def cluster(self) -> Cluster: ...
+    @property
+    def held(self) -> list[Any]: ...
+
+
+class OnCluster(Trainable):
+    """A structure that knows its labels and features, bound to partitions of a training set."""
+
+    def __init__(self, data: Held, structure: Structure, objective: Objective) -> None:
+        if objective.kernel is not None or math.isinf(objective.C):
+            raise ValueError("training on a cluster needs the linear kernel and a finite C")
+        self.decoder = decoder_of(structure)
+        self.is_sparse = objective.l1 > 0
+        self._cluster, self._examples = data.cluster, data.held
+        self._objective = objective
+
+    def solve(self, settings: Settings, start: Fit | None, watch: Watch) -> Solution:
+        check_solver(settings)
+        cluster, fit = self._cluster, uuid.uuid4().hex
+        numbers = list(range(len(self._examples)))
+        shared = cluster.put(self.decoder.structure), self._objective.C, cluster.put(settings), fit, numbers
+        try:
+            return self._solve(cluster.map(PartitionHandle, self._examples, *shared), settings, start, watch)
+        finally:
+            with contextlib.suppress(Exception):  # the cluster may be gone, and its memory with it
+                cluster.client.run(release, fit, on_error="ignore")
+
+    def _solve(self, handles: list[Any], settings: Settings, start: Fit | None, watch: Watch) -> Solution:
+        cluster, class_weight = self._cluster, self._objective.class_weight
+        facts: list[Facts] = cluster.gather(PartitionHandle.facts, handles, class_weight is not None)
+        if not any(each.weight for each in facts):
+            raise ValueError("the weight is zero for every example")
+        if class_weight is not None:
+            by_label = class_weights(class_weight, sum((each.labels for each in facts), Counter()), None)
+            handles = cluster.map(PartitionHandle.with_class_weights, handles, cluster.put(by_label))
+            self.class_weights = by_label if isinstance(class_weight, str) else None
+        problem = _Partitioned(cluster, handles, self.decoder, facts)
+        problem.penalty = Penalty(self._objective.l1, self._objective.checked_signs(self.decoder, settings.solver))
+        first = None if start is None else warm_start(Fit(start.model), self.decoder, problem, settings.rescaling)
+        solve = partial(self._solve_convex, problem, watch)
+        if any(each.latent for each in facts):
+            run, _ = alternate(problem, np.ones(1), settings, first or self._first_weights(problem, settings), solve)
+        else:
+            run, _ = solve(settings, first)
+        return self._solution(run)._replace(shortfall=run.shortfall())
+
+    def _solve_convex(
+        self, problem: "_Partitioned", watch: Watch, settings: Settings, start: Start | None
+    ) -> tuple[Run, None]:
+        def after_pass(run: Run) -> bool:
+            run.history[-1] |= problem.traffic
+            return watch.after_pass(run.history[-1], partial(self._solution, run))
+
+        if start is not None:  # earlier weights may have had other signs
+            start = start._replace(weights=Penalty(signs=problem.penalty.signs).shrunk(start.weights))
+        run = PartitionedRun(problem, settings, problem, after_pass)
+        run.show_early = watch.show
+        (run.marginal_dual if settings.solver == "marginal_dual" else run.cutting_plane)(start)
+        run.history[-1] |= problem.traffic
+        return run, None
+
+    def _solution(self, run: Run) -> Solution:
+        return Solution(DenseWeights(self.decoder.blocks(), run.space.to_coef(run.weights)), run.certificate())
+
+    def _first_weights(self, problem: Problem, settings: Settings) -> Start:
+        """Fit a sample here. Partitions that each guessed alone would number their hidden states in their own ways."""
+        share = _SAMPLE / sum(self._cluster.gather(len, self._examples))
+        samples = self._cluster.gather(_sample, self._examples, share)
+        X, Y, weights = (list(chain.from_iterable(each)) for each in zip(*samples))
+        objective = dataclasses.replace(self._objective, class_weight=None, l1=0.0)
+        sample = OnOneMachine(self.decoder.structure, Examples(X, Y, np.array(weights)), objective, learnt=True)
+        own = Settings(max(settings.tol, _SAMPLE_TOL), settings.max_iter, seed=settings.seed)
+        return Start(train(sample, own, warns=False).model.scorer.coef())
+
+
+def check_solver(settings: Settings) -> None:
+    if settings.solver not in ("marginal_dual", "cutting_plane"):
+        raise ValueError(f"on a cluster, solver must be 'marginal_dual' or 'cutting_plane'; got {settings.solver!r}")
+    if settings.rescaling == "slack" and settings.solver != "cutting_plane":
         raise ValueError("on a cluster, rescaling='slack' needs solver='cutting_plane'")
-    structure = getattr(model, "structure", model)
-    plain: dict[str, Any] = {"l1": 0, "signs": None, "class_weight": None, "unknown": None, "hidden_states": 1}
-    for name, default in (plain | {"associative": False, "encoder": None}).items():
-        if not equal(getattr(model if hasattr(model, name) else structure, name, default), default):
-            raise ValueError(f"{name} cannot be used on a cluster: train on one machine")
 
 
-def train(model: StructureEstimator, structure: Structure, cluster: Cluster, examples: list[Any]) -> None:
-    """Make `model` the fit of a structure to the `Examples` of each partition."""
-    adapted(structure)  # refuses what is no structure
-    structure, settings, fit = _initialised(structure, cluster, examples), model._settings(), uuid.uuid4().hex
-    shared = cluster.put(structure), model.C, cluster.put(settings), fit
-    try:
-        _solve(model, adapted(structure), settings, cluster, cluster.map(PartitionHandle, examples, *shared))
-    finally:
-        with contextlib.suppress(Exception):  # the cluster may be gone, and its memory with it
-            cluster.client.run(release, fit, on_error="ignore")
+def _sample(examples: Examples, share: float) -> tuple[list[Input], list[Output], list[float]]:
+    """Return a share of the examples that count, weighted to stand for them all."""
+    counted = np.flatnonzero(examples.weights)
+    chosen = np.random.default_rng(examples.first).permutation(counted)[: math.ceil(share * len(counted))].tolist()
+    weights = examples.weights[chosen] / min(share, 1.0)
+    return [examples.X[i] for i in chosen], [examples.Y[i] for i in chosen], weights.tolist()
 
 
-def _solve(
-    model: StructureEstimator, own: PartStructure, settings: Settings, cluster: Cluster, handles: list[Any]
-) -> None:
-    facts, features = cluster.gather(PartitionHandle.describe, handles), joint_features(own)
-    if not any(each["weight"] for each in facts):
-        raise ValueError("the weight is zero for every example")
-    for each in facts:
-        unpack(each["form"], features)
-    problem = RemoteProblem(
-        OpenSpace(range(n_weights(own.sized_blocks())) if features is None else features, 1),
-        max((each["certificate"] for each in facts), key=lambda certificate: certificate != "exact"),
-        *(all(each[name] for each in facts) for name in ("exact", "rescales_slack")),
-    )
-    exchange, start = _Exchange(cluster, handles, features), model._start(own, problem)
+class _Partitioned(RemoteProblem):
+    """The problem as the coordinator knows it. It is also the `Exchange` with the partitions."""
 
-    def after_pass(show: Any, run: Run) -> Any:
-        run.history[-1] |= exchange.traffic
-        return model._after_pass(own, show, run)
-
-    with progress(settings.tol) if model.verbose else contextlib.nullcontext() as show:
-        run = PartitionedRun(problem, settings, exchange, functools.partial(after_pass, show))
-        run.show_early = show
-        getattr(run, model.solver)(start)
-    run.history[-1] |= exchange.traffic
-    model._take_result(own, run)
-    _warn_if_short(run)
-
-
-def _initialised(structure: Any, cluster: Cluster, examples: list[Any]) -> Structure:
-    structure = copy.deepcopy(structure)
-    if _has_summaries(structure):
-        if isinstance(structure, Chain):  # a partition of empty sequences has nothing to teach
-            examples = list(compress(examples, cluster.gather(has_positions, examples))) or examples
-        while structure.initialize_from_summaries(cluster.gather(summarise, examples, cluster.put(structure))):
-            pass
-        return structure
-    first, *others = cluster.gather(initialised, examples, cluster.put(structure))
-    if overrides(first, Structure, "merge"):
-        first.merge(others)
-    elif overrides(first, Structure, "initialize"):
-        for name in {name for each in (first, *others) for name in attributes_of(each)}:
-            if len({digest(attributes_of(each).get(name)) for each in (first, *others)}) > 1:
-                raise StructureError(
-                    f"{type(first).__name__}.initialize gives {name!r} different values on different partitions: "
-                    "define merge(others), or pass that value to the constructor"
-                )
-    if not isinstance(adapted(first), WholeVectors) and (learnt := learnt_features(first.blocks())):
-        summaries = cluster.gather(summarise_features, examples, cluster.put(first))
-        first.feature_encoders_ = {
-            block: FeatureEncoder.merged([each[block] for each in summaries], learnt[block]) for block in learnt
-        }
-    return first
-
-
-def _has_summaries(structure: Structure) -> bool:
-    """Say whether `summarise_partition` stands for the structure's `initialize`."""
-    own = isinstance(structure, PartStructure) and overrides(structure, PartStructure, "summarise_partition")
-    return own and depth(structure, "summarise_partition") <= depth(structure, "initialize")
-
-
-class _Exchange:
-    def __init__(self, cluster: Cluster, handles: list[Any], features: Any) -> None:
-        self._cluster, self._handles, self._features = cluster, handles, features
+    def __init__(self, cluster: Cluster, handles: list[Any], decoder: Decoder, facts: list[Facts]) -> None:
+        self._cluster, self._handles, self._features = cluster, handles, decoder.joint_features
+        for each in facts:
+            unpack(each.zeros, self._features)
+        super().__init__(
+            OpenSpace(range(n_weights(decoder.blocks())) if self._features is None else self._features, 1),
+            certificate=max((each.certificate for each in facts), key=len),
+            exact=all(each.exact for each in facts),
+            rescales_slack=all(each.rescales_slack for each in facts),
+        )
         self.n_partitions = len(handles)
         self.traffic: dict[str, float] = {"rounds": 0, "bytes": 0}
 
     def __call__(self, method: str, *arguments: Floats | float) -> list[Report]:
         packed = [each if isinstance(each, float) else pack(each, self._features) for each in arguments]
-        sent = [each for each in packed if isinstance(each, Packed)]
         reports = self._cluster.gather(PartitionHandle.call, self._handles, method, self._cluster.put(packed))
+        sent = sum(each.n_bytes for each in packed if isinstance(each, Packed))
+        received = sum(vector.n_bytes for report in reports for vector in report.vectors)
         self.traffic["rounds"] += 1
-        self.traffic["bytes"] += sum(
-            each.n_bytes for report in reports for each in [*sent, *cast(list[Packed], report.vectors)]
-        )
+        self.traffic["bytes"] += self.n_partitions * sent + received
         return [
             report._replace(vectors=[unpack(each, self._features) for each in report.vectors]) for report in reports
         ]
+
+    def complete(self, weights: Floats) -> Ints:
+        """Return as many numbers as truths have changed. Each partition's dual starts again."""
+        sent = self._cluster.put(pack(weights, None))
+        self._handles = self._cluster.map(PartitionHandle.completed, self._handles, sent)
+        return np.arange(sum(self._cluster.gather(attrgetter("n_changed"), self._handles)))

@@ -4,39 +4,45 @@ import contextlib
 import copy
 import dataclasses
 import threading
-from collections.abc import Iterator, Sequence, Sized
-from typing import Any, NamedTuple
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from structsvm.arrays import Floats
-from structsvm.core.adapters import adapted, joint_features
-from structsvm.core.encoding import features_by_block, learnt_features
+from structsvm.arrays import Floats, Label
+from structsvm.core.decoders import decoder_of
 from structsvm.core.examples import sample_weights
 from structsvm.core.problem import Problem
 from structsvm.core.structure import Structure
 from structsvm.distributed.packed_weights import Packed, pack, unpack
-from structsvm.features.encoder import FeatureEncoder
 from structsvm.solvers.partitions import Partition
 from structsvm.solvers.run import Settings
+from structsvm.training.examples import Examples
+from structsvm.training.loss_weights import label_counts, weigh
+from structsvm.weights.cells import CellVectors
 
-_LIVE: dict[tuple[str, int], Any] = {}  # by fit and first example
-
-
-class Examples(NamedTuple):
-    X: Sequence[Any]
-    Y: Sequence[Any]
-    weights: Floats
-    first: int  # the place of the first one in the whole set
+Result = TypeVar("Result")
+_LIVE: dict[tuple[str, int], "_Live"] = {}  # by fit and partition
 
 
-def as_examples(items: list[Any], first: int) -> Examples:
+def examples_of(items: list[Any], first: int, takes_trees: bool) -> Examples:
+    """A parser's bag may hold bare trees, whose inputs are then None."""
+    if takes_trees:
+        items = [item if type(item) in (tuple, list) else (None, item) for item in items]
     for index, item in enumerate(items, first):
         if type(item) not in (tuple, list) or len(item) not in (2, 3):
             raise ValueError(f"example {index}: the bag must hold (x, y) or (x, y, weight), got {type(item).__name__}")
-    with numbered_from(first):  # one partition may have no weight at all
-        weights = sample_weights([*(item[2] if len(item) == 3 else 1.0 for item in items), 1.0], len(items) + 1)[:-1]
-    return Examples([item[0] for item in items], [item[1] for item in items], weights, first)
+    given = [item[2] if len(item) == 3 else 1.0 for item in items]
+    with numbered_from(first):
+        weights = sample_weights([*given, 1.0], len(items) + 1)[:-1]  # one partition may have no weight at all
+    return Examples([item[0] for item in items], [item[1] for item in items], weights, first=first)
+
+
+def call(value: Any, function: Callable[..., Result], *arguments: Any) -> Result:
+    with numbered_from(value.first if isinstance(value, Examples) else 0):
+        return function(value, *arguments)
 
 
 @contextlib.contextmanager
@@ -49,32 +55,21 @@ def numbered_from(first: int) -> Iterator[None]:
         raise ValueError(f"counting from example {first} of the bag as 0, {error}") from error
 
 
-def has_positions(examples: Examples) -> bool:
-    """Say whether any sequence has a label. Anything that is no sequence is left for the structure to refuse."""
-    return any(not isinstance(y, Sized) or len(y) for y in examples.Y)
+class Facts(NamedTuple):
+    """What the coordinator needs to know of a partition's problem."""
+
+    certificate: str
+    exact: bool
+    rescales_slack: bool
+    latent: bool
+    weight: float
+    labels: Counter[Label]
+    zeros: Packed  # which settles the form of whole joint features
 
 
-def summarise(examples: Examples, structure: Any) -> Any:
-    with numbered_from(examples.first):
-        return copy.deepcopy(structure).summarise_partition(examples.X, examples.Y)
-
-
-def initialised(examples: Examples, structure: Structure) -> Structure:
-    with numbered_from(examples.first):
-        (structure := copy.deepcopy(structure)).initialize(examples.X, examples.Y)
-    return structure
-
-
-def summarise_features(examples: Examples, structure: Any) -> dict[int, Any]:
-    """Return a summary of each block whose features are learnt."""
-    with numbered_from(examples.first):
-        features, learnt = features_by_block(structure, examples.X), learnt_features(structure.blocks())
-        return {block: FeatureEncoder.summarise(features[block], options)[0] for block, options in learnt.items()}
-
-
-@dataclasses.dataclass(eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class PartitionHandle:
-    """Dask's handle on a partition's solver.
+    """Dask's handle on a partition's solver. It says all that is needed to start that again.
 
     A copy, moved or spilled to disk, finds the solver if it is in the same process, and otherwise starts a new one.
     """
@@ -84,30 +79,74 @@ class PartitionHandle:
     C: float
     settings: Settings
     fit: str
+    number: int
+    class_weights: Mapping[Label, float] | None = None
+    #: With partial labels: the number of the round, its completions of the truths, and how many of those it changed.
+    round: int = 0
+    truth: CellVectors | None = None
+    n_changed: int = 0
 
-    def describe(self) -> dict[str, Any]:
-        problem, features, *_ = self._live()
-        facts = {name: getattr(problem, name) for name in ("certificate", "exact", "rescales_slack")}
-        return facts | {"weight": self.examples.weights.sum(), "form": pack(problem.space.zeros(), features)}
+    def facts(self, counts_labels: bool) -> Facts:
+        problem = self._live().problem
+        if problem.offset:
+            raise ValueError(f"{problem.decoder.name} cannot be trained on partitions: its data set is one example")
+        labels = label_counts(problem) if counts_labels else Counter[Label]()
+        zeros = pack(problem.space.zeros(), problem.decoder.joint_features)
+        weight = float(self.examples.weights.sum())
+        return Facts(problem.certificate, problem.exact, problem.rescales_slack, problem.latent, weight, labels, zeros)
+
+    def with_class_weights(self, class_weights: Mapping[Label, float]) -> Self:
+        return dataclasses.replace(self, class_weights=class_weights)
+
+    def completed(self, weights: Packed) -> Self:
+        """Return the handle of the next round, in which the truths are completed by these weights."""
+        live = self._live()
+        with live.lock, numbered_from(self.examples.first):
+            live.follow(self)
+            problem, n_changed = live.problem, 0
+            if problem.latent:
+                n_changed = len(problem.complete(problem.space.from_coef(unpack(weights, None))))
+            live.round = None
+            return dataclasses.replace(self, round=self.round + 1, truth=problem.truth, n_changed=n_changed)
 
     def call(self, method: str, arguments: list[Packed | float]) -> Any:
-        _, features, partition, lock = self._live()
-        with lock, numbered_from(self.examples.first):
-            given = (unpack(each, features) if isinstance(each, Packed) else each for each in arguments)
-            report = getattr(partition, method)(*given)
+        live = self._live()
+        features = live.problem.decoder.joint_features
+        with live.lock, numbered_from(self.examples.first):
+            given = [unpack(each, features) if isinstance(each, Packed) else each for each in arguments]
+            report = getattr(live.follow(self), method)(*given)
             return report._replace(vectors=[pack(vector, features) for vector in report.vectors])
 
-    def _live(self) -> tuple[Problem, Any, Partition, threading.Lock]:
-        X, Y, weights, first = self.examples
-        if (self.fit, first) not in _LIVE:
-            with numbered_from(first):
-                problem = Problem(own := adapted(copy.deepcopy(self.structure)), X, Y)
-            if problem.latent or any(block.sign for block in problem.space.blocks):
-                raise ValueError("partial labels and signed weights cannot be used on a cluster: train on one machine")
-            settings = dataclasses.replace(self.settings, seed=self.settings.seed + first, max_time=np.inf)
-            partition = Partition(problem, self.C * weights, settings)
-            _LIVE[self.fit, first] = problem, joint_features(own), partition, threading.Lock()
-        return _LIVE[self.fit, first]
+    def _live(self) -> "_Live":
+        key = self.fit, self.number
+        if key not in _LIVE:
+            decoder = decoder_of(copy.deepcopy(self.structure))
+            with numbered_from(self.examples.first):
+                _LIVE[key] = _Live(Problem(decoder, decoder.batch(self.examples.X), self.examples.Y))
+        return _LIVE[key]
+
+
+class _Live:
+    """A partition's problem, and its solver for one round."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.lock = threading.Lock()
+        self.round: int | None = None
+        self._first_truth = problem.truth
+        self._costs: Floats | None = None
+
+    def follow(self, handle: PartitionHandle) -> Partition:
+        """Return the solver of a handle's round."""
+        if self._costs is None:
+            self._costs = weigh(self.problem, handle.C * handle.examples.weights, handle.class_weights, None)
+        if self.round != handle.round:
+            if self.problem.latent:
+                self.problem.take_truth(self._first_truth if handle.truth is None else handle.truth)
+            seed = handle.settings.seed + handle.number
+            settings = dataclasses.replace(handle.settings, seed=seed, max_time=np.inf)
+            self._partition, self.round = Partition(self.problem, self._costs, settings), handle.round
+        return self._partition
 
 
 def release(fit: str) -> None:

@@ -1,33 +1,41 @@
 """`DependencyParser`: from a CoNLL-U treebank to a parser of words or raw text."""
 
+import copy
 import dataclasses
 import re
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, astuple, dataclass
-from typing import Any, Self
+from itertools import chain
+from operator import attrgetter
+from typing import Any, Self, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from structsvm.arrays import offsets
+from structsvm.arrays import Floats, Input, Ints, State, offsets
 from structsvm.core.batches import map_batches
 from structsvm.core.confidence import Confidence
-from structsvm.core.examples import as_examples, paired_examples, sample_weights
+from structsvm.core.examples import as_examples, paired_examples
+from structsvm.core.model import Model
+from structsvm.core.parameters import text_digest
+from structsvm.core.posterior import Posterior
 from structsvm.core.restrictions import Restrictions
-from structsvm.encoders import remembered
+from structsvm.encoders import keeping_vectors
 from structsvm.errors import ExampleError
 from structsvm.estimators import parameters
-from structsvm.estimators.base import Solving
+from structsvm.estimators.base import OF_A_FIT, OF_INPUTS
 from structsvm.estimators.dependency_stages import (
     COLUMNS,
-    EncodedStages,
+    Described,
     Stages,
-    Tokens,
+    TokenRow,
     relations_to_learn,
-    restored_stages,
+    root_relation,
+    true_tags,
 )
-from structsvm.estimators.encoded import WithEncoder
-from structsvm.estimators.progress import note
+from structsvm.estimators.likely_tags import train_encoder_tagger
+from structsvm.estimators.pipeline import Pipeline
 from structsvm.estimators.splitting import Splitter, split_text
 from structsvm.estimators.tagging import Tagger
 from structsvm.features.arcs import DERIVED, ROLE_TEMPLATES, TEMPLATES
@@ -37,56 +45,25 @@ from structsvm.io.collector import collector_paused
 from structsvm.io.dependencies import Dependencies
 from structsvm.io.raw_text import warn_if_untokenised
 from structsvm.metrics.dependencies import DependencyScores, dependency_scores
-from structsvm.neural.vectors import Vectors
+from structsvm.neural.scorer import NetworkProblem
+from structsvm.neural.vectors import EncoderLike, Vectors
 from structsvm.pickling import public
-from structsvm.structures.dependency_tree import DependencyTree
+from structsvm.solvers.run import Settings
+from structsvm.structures.dependency_tree import DependencyTree, HeadDistribution
 from structsvm.structures.heads import check_lengths, checked_heads, nearest_projective
-from structsvm.weights.space import split_weights
+from structsvm.training.data import Data, Whole
+from structsvm.training.examples import Examples
+from structsvm.training.progress import note
+from structsvm.training.stages import Jackknifed
+from structsvm.weights.scorers import Weights
 
 _MOST_CROSSING = 0.03  # of heads: if a projective model would lose more, that outweighs what siblings gain
 _BATCH, _N_NAMED, _SAMPLE = 256, 200, 2000
 
 
-class _WithStages(WithEncoder):
-    """The parser's fitted state besides its weights."""
-
-    _stages: Stages | EncodedStages
-    _splitter: Splitter | None = None
-    _heaviest: list[Any]
-    # The training trees, and their tokens as labelled by stages that did not train on them.
-    _jackknifed: tuple[list[Dependencies], list[Tokens]] | None = None
-
-    def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | (self._parts() if self.__sklearn_is_fitted__() else {})
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if "_stages" in state:
-            self._restore_parts(state)
-            if self._network is not None:
-                self._stages.tagger.set_params(encoder=self.encoder)
-
-    def _parts(self) -> dict[str, Any]:
-        splitter = self._splitter and self._splitter.state()
-        return {"_stages": self._stages.state(), "_splitter": splitter, "_heaviest": self._heaviest}
-
-    def _restore_parts(self, state: dict[str, Any]) -> None:
-        self._stages, self._splitter = restored_stages(state["_stages"]), Splitter.from_state(state["_splitter"])
-        self._heaviest = [(str(name), float(weight)) for name, weight in state["_heaviest"]]
-
-    def _state(self) -> dict[str, Any]:
-        return super()._state() | self._parts()
-
-    def _restore(self, state: dict[str, Any], supplied: dict[str, Any]) -> None:
-        self._restore_weights(state, {}, DependencyTree)
-        self._restore_parts(state)
-        if "network" in state:
-            self._restore_network(state)
-
-
 @public()
 @dataclass(eq=False, repr=False)
-class DependencyParser(Solving, _WithStages):
+class DependencyParser(Pipeline):
     """Tags, heads and relations for any language: `DependencyTree`, with a tagger before it and a classifier after.
 
     Parameters
@@ -108,32 +85,24 @@ class DependencyParser(Solving, _WithStages):
 
     projective: str | bool = "auto"
     _: KW_ONLY
-    encoder: Any = None
+    encoder: EncoderLike | None = None
     C: float = 0.04
     tol: float = 0.1
     l1: float = 0.0
-    extra_templates: Any = None
+    extra_templates: str | Sequence[str] | None = None
     n_candidates: int | None = 10
     splitter: bool = True
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Train on a list of `Dependencies`: `fit(trees)`, or `fit(sentences, trees)`. Weights apply to the heads."""
-        trees, settings = _treebank(X, y), self._settings()
-        self._costs(sample_weight, len(trees))
-        structure = self._structure(trees)
-        with self._all_or_nothing():
-            afresh = not self.warm_start or self._jackknifed is None or self._jackknifed[0] != trees
-            afresh |= self._centre is not None  # the stages of `partial_fit` know other trees too
-            if self.encoder is None:
-                self._fit_with_features(structure, trees, sample_weight, afresh)
-            else:
-                self._fit_with_encoder(DependencyTree(structure.projective), trees, sample_weight)
-            if afresh:
-                options: dict[str, Any] = {"random_state": settings.seed, "n_jobs": settings.n_jobs}
-                self._splitter = Splitter.trained(trees, verbose=self.verbose, **options) if self.splitter else None
-        return self
+    _splitter = cast(Splitter | None, None)
+    _stateful_attributes = OF_A_FIT | {"_stages": Stages, "_splitter": Splitter, "_jackknifed": Jackknifed}
+    _plain_attributes = (*OF_INPUTS, "heaviest_features_")
+    _structure_types = (DependencyTree,)
 
-    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Train on a list of `Dependencies`: `fit(trees)`, or `fit(sentences, trees)`. Weights apply to the heads."""
+        return self.fit_data(Whole(_treebank(X, y, sample_weight)))
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Learn from more trees, which may have new words, tags and relations, without the old ones.
 
         Each step's penalty is on the distance from its present weights, and the certificate is for that problem.
@@ -141,100 +110,59 @@ class DependencyParser(Solving, _WithStages):
         if not self.__sklearn_is_fitted__():
             return self.fit(X, y, sample_weight)
         self._check_can_learn_more()
-        assert isinstance(self._stages, Stages)
-        trees, settings = _treebank(X, y), self._settings()
-        now: dict[str, Any] = {"n_candidates": self.n_candidates, "extra_templates": self._extra_templates()}
-        now |= {} if self.projective == "auto" else {"projective": self.projective}
-        extra = self._fitted.templates[len(TEMPLATES) + len(ROLE_TEMPLATES) :]
-        parameters.check_unchanged(now, self._fitted.get_params() | {"extra_templates": extra})
+        trees, settings, structure = _treebank(X, y, sample_weight), self.solver_settings(), self.structure_
+        now: State = {"n_candidates": self.n_candidates, "extra_templates": self._extra_templates()}
+        if self.projective != "auto":
+            now["projective"] = self.projective
+        extra = structure.templates[len(TEMPLATES) + len(ROLE_TEMPLATES) :]
+        parameters.check_unchanged(now, structure.get_params() | {"extra_templates": extra})
         with self._all_or_nothing():
-            stages, tokens = self._stages.with_more(trees, settings.seed, settings.n_jobs, self.verbose)
-            self._stages, self._jackknifed = Stages.from_state(stages.state()), (trees, tokens)
-            self._fit_heads(self._fitted, trees, tokens, sample_weight, more=True)
+            stages, (tokens, _) = self._stages.trained_further(trees, settings)
+            self._stages: Stages = stages
+            self._jackknifed = Jackknifed(_words_digest(trees), None, _without_words(tokens))
+            examples = _of_heads(trees, tokens, structure.columns)
+            self._train_further(examples, structure)
+            self.heaviest_features_ = _heaviest(examples, self.model_)
             if self.splitter and self._splitter is not None:
-                options: dict[str, Any] = {"random_state": settings.seed, "n_jobs": settings.n_jobs}
-                self._splitter = Splitter.trained(trees, self._splitter, verbose=self.verbose, **options)
+                self._splitter = Splitter.trained(Whole(trees), settings, self._splitter)
         return self
-
-    def _fit_with_features(
-        self, structure: DependencyTree, trees: list[Dependencies], sample_weight: Any, afresh: bool
-    ) -> None:
-        settings = self._settings()
-        if afresh or self._jackknifed is None:
-            stages, tokens = Stages.trained(trees, settings.seed, settings.n_jobs, self.verbose)
-            self._stages, self._jackknifed = Stages.from_state(stages.state()), (trees, tokens)
-            del stages  # they hold their solvers' memory
-        self._fit_heads(structure, trees, self._jackknifed[1], sample_weight)
-
-    def _fit_heads(
-        self,
-        structure: DependencyTree,
-        trees: list[Dependencies],
-        tokens: list[Tokens],
-        weight: Any,
-        more: bool = False,
-    ) -> None:
-        inputs, heads = _with_columns(tokens, trees, structure.columns), [each.heads for each in trees]
-        self._heaviest, self._network = [], None
-        self._fit(structure, inputs, heads, weight, more=more)
-        sample, weights = inputs[:_SAMPLE], split_weights(self._fitted.blocks(), self._coef)[0]
-        true = checked_heads(heads[:_SAMPLE], np.array(list(map(len, sample))))
-        self._heaviest = self._fitted.features_.heaviest(sample, true, np.asarray(weights)[:, 0], _N_NAMED)
-
-    @remembered()
-    def _fit_with_encoder(self, structure: DependencyTree, trees: list[Dependencies], sample_weight: Any) -> None:
-        self._check_goes_with_encoder("extra_templates", "n_candidates")
-        words, (root, relations) = [each.words for each in trees], relations_to_learn(trees)
-        vectors = Vectors.learn(self.encoder, words, self.verbose)
-        self._stages = EncodedStages(self._new_tagger(words, [each.tags for each in trees]), root)
-        self._heaviest, self._jackknifed = [], None
-        self._fit_network(structure, words, [each.heads for each in trees], sample_weight, vectors, relations)
-
-    @property
-    def coef_(self) -> Any:
-        self._check_is_linear("coef_", AttributeError)
-        return self._linear_coef()
 
     @property
     def tagger_(self) -> Tagger:
         check_is_fitted(self)
         return self._stages.tagger
 
-    @remembered()
+    @keeping_vectors()
     def predict(self, X: Any, *, keep_tags: bool = False, known: Any = None, allowed: Any = None) -> list[Dependencies]:
         """Parse lists of words, or `Dependencies`, whose tags count only with `keep_tags`.
 
         The tags of `(word, tag)` pairs are always kept. `known` and `allowed` restrict heads, as for `StructuredSVM`.
         """
-        check_is_fitted(self)
-        sentences, paired = _sentences(X := as_examples(X, "X"), keep_tags)
-        for name, items in {"known": known, "allowed": allowed}.items():
-            if items is not None and len(items) != len(sentences):
-                raise ValueError(f"X has {len(sentences)} examples, but {name} has {len(items)}")
+        model, (sentences, keep_tags) = self._model, _sentences(as_examples(X, "X"), keep_tags)
+        restrictions = Restrictions.of(len(sentences), known, allowed)
         typed = [each.words for each in sentences if each.tokens is None]
         warn_if_untokenised(typed, lambda: self.tagger_.vocabulary_)
-        if isinstance(stages := self._stages, EncodedStages):
-            tokens = stages.before(sentences, keep_tags or paired)[0]
-            heads, relations = self._decoded(tokens, known=known, allowed=allowed)
-            return list(map(self._parsed, sentences, tokens, heads, relations))
 
         def parse(first: int, last: int) -> list[Dependencies]:
-            tokens, attributes = stages.before(some := sentences[first:last], keep_tags or paired)
-            inputs = _with_columns(tokens, some, self._fitted.columns, first)
-            heads = self._fitted.predict_batch(
-                self._fitted.batch_of(inputs, first, Restrictions(known, allowed)), self._coef
-            )
-            return list(map(self._parsed, some, tokens, heads, stages.after(attributes, heads)))
+            some = sentences[first:last]
+            described = self._stages.before(some, keep_tags)
+            inputs = _with_columns(described.tokens, some, model.structure.columns, first)
+            return self._parsed(some, described, model.posterior(inputs, restrictions, first=first).best())
 
+        size = _BATCH if self._network is None else 16 * _BATCH  # an encoder does better with many sentences at once
         with collector_paused():
-            return [each for batch in map_batches(parse, len(sentences), _BATCH, self._n_threads()) for each in batch]
+            return list(chain.from_iterable(map_batches(parse, len(sentences), size, self._threads_for_trees())))
 
     def predict_text(self, text: str, **options: Any) -> list[Dependencies]:
         """Split raw text into sentences and parse them. Their `tokens` and `offsets` count the text's characters."""
-        check_is_fitted(self)
-        return self.predict(split_text(text, self._splitter), **options)
+        return self.predict(self.split_text(text), **options)
 
-    @remembered()
+    def split_text(self, text: str) -> list[Dependencies]:
+        """Return the sentences of raw text, with their words and offsets, as `predict_text` finds them."""
+        check_is_fitted(self)
+        return split_text(text, self._splitter)
+
+    @keeping_vectors()
     def k_best(
         self, sentence: Any, k: int, *, keep_tags: bool = False, probabilities: bool = False, **restrictions: Any
     ) -> list[tuple[Dependencies, float]]:
@@ -243,145 +171,256 @@ class DependencyParser(Solving, _WithStages):
         They all have the same tags. With `probabilities`, each also has the `confidence` of its heads.
         """
         parameters.check("k_best", k=k)
-        check_is_fitted(self)
-        some, paired = _sentences([sentence], keep_tags)
-        tokens, attributes = self._stages.before(some, keep_tags or paired)
-        found, trees = self._ranked(x := _with_columns(tokens, some, self._fitted.columns)[0], k, **restrictions), []
-        for y, _ in found:
-            named = (
-                self._stages.after(attributes, [y])[0] if isinstance(self._stages, Stages) else self._relations_of(x, y)
-            )
-            trees.append(self._parsed(some[0], tokens[0], y, named))
-        for tree in trees if probabilities else ():
-            tree.confidence = self._part_probabilities(x, tree.heads, **restrictions).tolist()
-        found = self._with_probabilities(x, found, **restrictions) if probabilities else found
-        return [(tree, value) for tree, (_, value) in zip(trees, found)]
+        sentences, described, posterior = self._posterior([sentence], keep_tags, Restrictions.of_one(**restrictions))
+        (ranked,) = posterior.k_best(k, probabilities)
+        trees = [self._parsed(sentences, described, [heads])[0] for heads, _ in ranked]
+        if probabilities and trees:
+            of_heads = cast(HeadDistribution, posterior.distribution(0)).head_probabilities().clip(0, 1)
+            for tree in trees:
+                tree.confidence = of_heads[np.arange(len(tree)), tree.heads].tolist()
+        return [(tree, value) for tree, (_, value) in zip(trees, ranked)]
 
-    @remembered()
+    @keeping_vectors()
+    def predict_marginals(self, sentence: Any, *, keep_tags: bool = False, **restrictions: Any) -> Floats:
+        """Return the (words, words + 1) probability of each head of each word of one sentence. Head 0 is the root."""
+        posterior = self._posterior([sentence], keep_tags, Restrictions.of_one(**restrictions))[2]
+        return cast(HeadDistribution, posterior.distribution(0)).head_probabilities()
+
+    @keeping_vectors()
     def calibrate(self, X: Any, y: Any = None) -> Self:
         """Fit the temperature of all probabilities on held-out trees. Predictions stay as they are."""
-        parsed = self.predict(trees := _treebank(X, y))
-        return self._calibrate(self._tokens(trees, False), *([each.heads for each in some] for some in (trees, parsed)))
+        trees = _treebank(X, y).Y
+        posterior = self._posterior(trees, False, Restrictions())[2]
+        self.model_ = self.model_.at_temperature(posterior.honest_temperature([tree.heads for tree in trees]))
+        return self
 
-    @remembered()
+    @keeping_vectors()
     def predict_confidence(self, X: Any, *, keep_tags: bool = False, **restrictions: Any) -> list[Confidence]:
         """Return each best tree with the probability of all its heads. The tree's `confidence` has that of each."""
-        parsed = self.predict(X := as_examples(X, "X"), keep_tags=keep_tags, **restrictions)
-        found = self._confidences(self._tokens(X, keep_tags), [each.heads for each in parsed], **restrictions)
-        return [
-            each._replace(output=dataclasses.replace(tree, confidence=list(each.parts.values())))
-            for tree, each in zip(parsed, found)
-        ]
-
-    def _parsed(self, sentence: Dependencies, tokens: Tokens, heads: list[int], relations: list[str]) -> Dependencies:
-        tags, relations = (
-            [token[1] for token in tokens],
-            [name if head else self._stages.root for head, name in zip(heads, relations)],
-        )
-        return dataclasses.replace(sentence, tags=tags, heads=heads, relations=relations, confidence=None)
-
-    def _tokens(self, X: Any, keep_tags: bool) -> list[Tokens]:
-        sentences, paired = _sentences(X, keep_tags)
-        return _with_columns(self._stages.before(sentences, keep_tags or paired)[0], sentences, self._fitted.columns)
+        X = as_examples(X, "X")
+        sentences, described, posterior = self._posterior(X, keep_tags, Restrictions.of(len(X), **restrictions))
+        found = posterior.confidences()
+        trees = self._parsed(sentences, described, [each.output for each in found])
+        for tree, each in zip(trees, found):
+            tree.confidence = list(each.parts.values())
+        return [each._replace(output=tree) for tree, each in zip(trees, found)]
 
     def evaluate(self, X: Any, y: Any = None, *, keep_tags: bool = False, from_text: bool = False) -> DependencyScores:
         """Return the scores of the CoNLL 2018 shared task. `from_text` starts from the trees' raw text."""
-        trees = _treebank(X, y)
-        for example, tree in enumerate(trees if from_text else ()):
+        trees = _treebank(X, y).Y
+        if not from_text:
+            return dependency_scores(trees, self.predict(trees, keep_tags=keep_tags))
+        for example, tree in enumerate(trees):
             if not tree.text:
                 raise ExampleError(example, None, "the sentence has no `# text` line")
             if "".join(tree.text.split()) != "".join("".join(token.form for token in tree.surface()).split()):
                 raise ExampleError(example, None, "its `# text` line does not spell its words")
-        parsed = (
-            self.predict_text(" ".join(each.text or "" for each in trees))
-            if from_text
-            else self.predict(trees, keep_tags=keep_tags)
-        )
-        return dependency_scores(trees, parsed)
+        return dependency_scores(trees, self.predict_text(" ".join(tree.text for tree in trees)))
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
         """Return the labelled attachment score, from 0 to 1."""
-        parsed = self.predict(trees := _treebank(X, y))
-        counts = [astuple(dependency_scores([tree], [guess]).las)[:2] for tree, guess in zip(trees, parsed)]
-        right, total = sample_weights(sample_weight, len(trees)) @ np.array(counts)
+        trees = _treebank(X, y, sample_weight)
+        pairs = zip(trees.Y, self.predict(trees.Y))
+        right, total = trees.weights @ np.array([astuple(dependency_scores([a], [b]).las)[:2] for a, b in pairs])
         return float(right / total)
 
-    def objective(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+    def objective(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
         """Return the primal objective on some trees. The training set keeps its jackknifed tags, until saved."""
-        self._check_is_linear("objective")
-        check_is_fitted(self)
-        trees, kept = _treebank(X, y), self._jackknifed
-        tokens = kept[1] if kept is not None and kept[0] == trees else self._stages.before(trees, False)[0]
-        return self._objective(
-            _with_columns(tokens, trees, self._fitted.columns), [each.heads for each in trees], sample_weight
-        )
+        structure, trees = self.structure_, _treebank(X, y, sample_weight)
+        labels = self._kept_labels(_words_digest(trees))
+        tokens = self._stages.before(trees.Y, False).tokens if labels is None else _with_words(trees, labels)
+        return self._objective_on(_of_heads(trees, tokens, structure.columns))
+
+    @keeping_vectors()
+    def _fit(self, data: Data[Examples]) -> None:
+        settings = self.solver_settings()
+        self._objective()  # any mistake is refused before the stages are trained
+        structure = self._structure(data)
+        self.heaviest_features_ = []
+        if self.encoder is not None:
+            self._fit_network(cast(Whole[Examples], data), DependencyTree(structure.projective), settings)
+            is_kept = False
+        else:
+            tokens, is_kept = self._fit_stages(data, settings)
+            examples = data.map(_of_heads, tokens, structure.columns)
+            self._train_on(examples, structure)
+            self.heaviest_features_ = examples.gather(_heaviest, self.model_)[0]
+        if not is_kept:
+            self._splitter = Splitter.trained(data, settings) if self.splitter else None
+
+    def _fit_stages(self, data: Data[Examples], settings: Settings) -> tuple[Data[list[TokenRow]], bool]:
+        """Return the jackknifed tokens, and whether a warm start on the same trees has kept the stages."""
+        digests = (_words_digest(data.value), _trees_digest(data.value)) if isinstance(data, Whole) else None
+        labels = self._kept_labels(*digests) if digests and self.warm_start else None
+        if labels is not None:
+            return data.map(_with_words, labels), True
+        self._stages, described = Stages.trained(data, settings)
+        tokens = described.map(attrgetter("tokens"))
+        self._jackknifed = None if digests is None else Jackknifed(*digests, tokens.gather(_without_words)[0])
+        return tokens, False
+
+    def _fit_network(self, data: Whole[Examples], structure: DependencyTree, settings: Settings) -> None:
+        self._check_goes_with_encoder("extra_templates", "n_candidates")
+        assert self.encoder is not None
+        trees, root = data.value, root_relation(data)
+        examples = Examples([tree.words for tree in trees.Y], [tree.heads for tree in trees.Y], trees.weights)
+        vectors = Vectors.learn(self.encoder, examples.X, self.verbose)
+        self._stages = Stages(train_encoder_tagger(true_tags(trees), self.encoder, settings), None, None, root)
+        self._jackknifed = None
+        self._train(NetworkProblem(structure, examples, vectors, relations_to_learn(trees, root)), settings)
+
+    def _posterior(
+        self, X: Sequence[Input], keep_tags: bool, restrictions: Restrictions
+    ) -> tuple[list[Dependencies], Described, Posterior]:
+        model, (sentences, keep_tags) = self._model, _sentences(X, keep_tags)
+        described = self._stages.before(sentences, keep_tags)
+        inputs = _with_columns(described.tokens, sentences, model.structure.columns)
+        return sentences, described, model.posterior(inputs, restrictions, self._threads_for_trees())
+
+    def _parsed(
+        self, sentences: Sequence[Dependencies], described: Described, heads: Sequence[list[int]]
+    ) -> list[Dependencies]:
+        """Give some sentences their tags, heads and relations."""
+        if self._network is None:
+            relations = self._stages.after(described, heads)
+        else:
+            relations = self._network.likeliest_relations(described.tokens, heads)
+        trees, root = [], self._stages.root
+        for sentence, tokens, own, names in zip(sentences, described.tokens, heads, relations):
+            tags = [token[1] for token in tokens]
+            names = [name if head else root for head, name in zip(own, names)]
+            trees.append(dataclasses.replace(sentence, tags=tags, heads=own, relations=names, confidence=None))
+        return trees
 
     def _extra_templates(self) -> list[str]:
         return [self.extra_templates] if isinstance(self.extra_templates, str) else list(self.extra_templates or ())
 
-    def _structure(self, trees: list[Dependencies]) -> DependencyTree:
-        """Refuse any mistake before the stages are trained."""
+    def _structure(self, data: Data[Examples]) -> DependencyTree:
         parameters.check_choice(type(self).__name__, "projective", self.projective, ["auto"], "boolean")
-        parameters.check(self, "splitter", "n_candidates", "l1")
-        for template in (extra := self._extra_templates()):
-            parse_template(template, [*COLUMNS, *DERIVED, *trees[0].columns])
+        parameters.check(self, "splitter", "n_candidates")
+        extra, columns = self._extra_templates(), data.gather(_checked_columns)[0]
+        for template in extra:
+            parse_template(template, [*COLUMNS, *DERIVED, *columns])
         read = set(re.findall(r"(\w+)\[", " ".join(extra))) - {*COLUMNS, *DERIVED}
-        lengths, projective = np.array(list(map(len, trees))), self.projective
-        heads = checked_heads([each.heads for each in trees], lengths)
-        if projective == "auto":
-            share = np.mean((nearest_projective(heads, offsets(lengths)) != heads) & (heads >= 0))
-            projective = share <= _MOST_CROSSING
-            if self.verbose:
-                note(f"{share:.1%} of heads make arcs cross, so the parser is {'' if projective else 'not '}projective")
-        options: dict[str, Any] = {"columns": [*COLUMNS, *sorted(read)], "n_candidates": self.n_candidates}
+        projective = self._is_projective(data) if self.projective == "auto" else bool(self.projective)
         return DependencyTree(
-            bool(projective), bool(projective), templates=[*TEMPLATES, *ROLE_TEMPLATES, *extra], **options
+            projective,
+            siblings=projective,
+            templates=[*TEMPLATES, *ROLE_TEMPLATES, *extra],
+            columns=[*COLUMNS, *sorted(read)],
+            n_candidates=self.n_candidates,
         )
 
+    def _is_projective(self, data: Data[Examples]) -> bool:
+        n_crossing, n_words = np.sum(data.gather(_count_crossing), axis=0)
+        projective = bool(n_crossing / n_words <= _MOST_CROSSING)
+        if self.verbose:
+            verdict = "projective" if projective else "not projective"
+            note(f"{n_crossing / n_words:.1%} of heads make arcs cross, so the parser is {verdict}")
+        return projective
 
-def _treebank(X: Any, y: Any) -> list[Dependencies]:
+    def _reconnect_tagger(self, encoder: EncoderLike | None) -> None:
+        self._stages = dataclasses.replace(self._stages, tagger=copy.copy(self._stages.tagger).reconnect(encoder))
+
+
+def _treebank(X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Examples:
+    """The trees are both the inputs and the outputs."""
     if isinstance(X, Dependencies | str):
         raise TypeError("expected a list of Dependencies: use [tree] for one, or read_dependencies(path) for a file")
-    if not (trees := list(as_examples(X, "X") if y is None else paired_examples(X, y)[1])):
+    trees = list(as_examples(X, "X") if y is None else paired_examples(X, y)[1])
+    if not trees:
         raise ValueError("the treebank is empty")
+    _check_trees(trees)
+    return Examples.of(trees, trees, sample_weight)
+
+
+def _check_trees(trees: Sequence[Any]) -> None:
     for example, tree in enumerate(trees):
         if not isinstance(tree, Dependencies) or not (tree.tags and tree.heads and tree.relations):
             raise ExampleError(example, None, f"expected Dependencies with tags, heads and relations, got {tree!r:.80}")
     check_lengths(trees, 0)
-    return trees
 
 
-def _sentences(X: Sequence[Any], keep_tags: bool) -> tuple[list[Dependencies], bool]:
-    """Return the sentences, and whether they came as pairs of a word and a tag."""
+def _true_heads(trees: Examples) -> tuple[Ints, Ints]:
+    """Return the checked heads end to end, and the sentences' offsets."""
+    lengths = np.array(list(map(len, trees.Y)))
+    return checked_heads([tree.heads for tree in trees.Y], lengths), offsets(lengths)
+
+
+def _checked_columns(trees: Examples) -> list[str]:
+    """Check some training trees, and return the names of the first one's other columns."""
+    _check_trees(trees.Y)
+    _true_heads(trees)
+    return list(trees.Y[0].columns)
+
+
+def _count_crossing(trees: Examples) -> tuple[int, int]:
+    """Return how many heads would change if no arcs could cross, and the number of words."""
+    heads, starts = _true_heads(trees)
+    return int(((nearest_projective(heads, starts) != heads) & (heads >= 0)).sum()), len(heads)
+
+
+def _of_heads(trees: Examples, tokens: list[TokenRow], columns: list[str] | None) -> Examples:
+    return dataclasses.replace(trees, X=_with_columns(tokens, trees.Y, columns), Y=[tree.heads for tree in trees.Y])
+
+
+def _heaviest(examples: Examples, model: Model) -> list[tuple[str, float]]:
+    sample, weights = examples.X[:_SAMPLE], cast(Weights, model.scorer).tables()[0][:, 0]
+    true = checked_heads(examples.Y[:_SAMPLE], np.array(list(map(len, sample))))
+    return model.structure.features_.heaviest(sample, true, weights, _N_NAMED)
+
+
+def _words_digest(trees: Examples) -> str:
+    return text_digest(list(tree.words) for tree in trees.Y)
+
+
+def _trees_digest(trees: Examples) -> str:
+    return text_digest((tree.words, tree.tags, tree.heads, tree.relations, tree.text) for tree in trees.Y)
+
+
+def _without_words(tokens: list[TokenRow]) -> list[TokenRow]:
+    return [[token[1:] for token in sentence] for sentence in tokens]
+
+
+def _with_words(trees: Examples, labels: list[TokenRow]) -> list[TokenRow]:
+    return [[(word, *rest) for word, rest in zip(tree.words, own)] for tree, own in zip(trees.Y, labels)]
+
+
+def _sentences(X: Sequence[Input], keep_tags: bool) -> tuple[list[Dependencies], bool]:
+    """Return the sentences, and whether to keep their tags, as those of (word, tag) pairs always are."""
     sentences, width = [], 0
     for example, x in enumerate(X):
         if not isinstance(x, Dependencies):
             columns = list(map(list, zip(*as_tuples(x, width, example))))
-            if (width := len(columns) or width) > 2:
-                raise ExampleError(
-                    example, None, "a token is a word or a (word, tag) pair; give other columns in Dependencies"
-                )
+            width = len(columns) or width
+            if width > 2:
+                cause = "a token is a word or a (word, tag) pair; give other columns in Dependencies"
+                raise ExampleError(example, None, cause)
             x = Dependencies(columns[0] if columns else [], columns[1] if columns[1:] else None)
         sentences.append(x)
-    for example, each in enumerate(sentences if keep_tags or width == 2 else ()):
-        if each.words and each.tags is None:
+    keep_tags = keep_tags or width == 2
+    for example, each in enumerate(sentences):
+        if keep_tags and each.words and each.tags is None:
             raise ExampleError(example, None, "its tags are to be kept, but not every word has one")
     check_lengths(sentences, 0)
-    return sentences, width == 2
+    return sentences, keep_tags
 
 
 def _with_columns(
-    tokens: list[Tokens], sentences: Sequence[Dependencies], names: list[str] | None, first: int = 0
-) -> list[Tokens]:
+    tokens: list[TokenRow], sentences: Sequence[Dependencies], columns: list[str] | None, first: int = 0
+) -> list[TokenRow]:
     """Add the columns that the user's templates read."""
-    if not (names := (names or [])[len(COLUMNS) :]):
+    names = (columns or [])[len(COLUMNS) :]
+    if not names:
         return tokens
     for example, sentence in enumerate(sentences, first):
-        for name in (name for name in names if name not in sentence.columns and sentence.words):
-            raise ExampleError(
-                example, None, f"the model's templates read the column {name}, which this sentence lacks"
-            )
-    return [
-        [(*token, *(each.columns[name][t] for name in names)) for t, token in enumerate(own)]
-        for own, each in zip(tokens, sentences)
-    ]
+        missing = [name for name in names if name not in sentence.columns]
+        if missing and sentence.words:
+            cause = f"the model's templates read the column {missing[0]}, which this sentence lacks"
+            raise ExampleError(example, None, cause)
+
+    def widened(own: TokenRow, sentence: Dependencies) -> TokenRow:
+        more = zip(*(sentence.columns.get(name, ()) for name in names))
+        return [(*token, *others) for token, others in zip(own, more)]
+
+    return list(map(widened, tokens, sentences))

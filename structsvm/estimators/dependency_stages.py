@@ -3,171 +3,190 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
-from typing import Any, Self
+from itertools import chain, pairwise
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
-from structsvm.arrays import offsets
-from structsvm.estimators.encoded import restored_encoder_tagger
-from structsvm.estimators.jackknife import (
-    restored_tagger,
-    tagger_state,
-    tagger_with_more,
-    train_tagger,
-    with_likely_tags,
-)
-from structsvm.estimators.stage import Items, Stage
+from structsvm.arrays import Array, State, offsets
+from structsvm.core.model import Model
+from structsvm.estimators.likely_tags import train_tagger, train_tagger_further, with_likely_tags
 from structsvm.estimators.tagging import Tagger
 from structsvm.features.arcs import attributes_of
 from structsvm.features.relations import RELATION_TEMPLATES, ROLE_TEMPLATES, coded, in_tree
+from structsvm.features.templates import Items
 from structsvm.io.dependencies import Dependencies
 from structsvm.parsing.sentences import Sentence
+from structsvm.solvers.run import Settings
+from structsvm.structures.chain import Chain
+from structsvm.structures.multiclass import Multiclass
+from structsvm.training.data import Data, Whole
+from structsvm.training.examples import Examples
+from structsvm.training.stages import Stage
 
 #: The columns of a token. `rivals` is its tag with any close runner-up, and `role` its likely relation and side.
 COLUMNS = ("word", "tag", "rivals", "role")
 _CLOSE, _MOST_ROLES = 1.0, 32
+_ROLES, _RELATIONS = Stage("roles", C=0.03, tol=0.15), Stage("relations", C=0.06, tol=0.1)
+TokenRow = list[tuple[str, ...]]
 
-Tokens = list[tuple[str, ...]]
+
+class Described(NamedTuple):
+    """Some sentences' tokens, and the codes of their attributes, end to end."""
+
+    tokens: list[TokenRow]
+    attributes: dict[str, Array]
+
+    @classmethod
+    def of(cls, tokens: list[TokenRow]) -> Self:
+        return cls(tokens, coded(attributes_of(tokens, COLUMNS[:3])))
+
+    @classmethod
+    def of_tagged(cls, sentences: Sequence[Sentence]) -> Self:
+        return cls.of([list(map(_with_rivals, each.words, each.tags or (), each.choices or ())) for each in sentences])
+
+    def for_roles(self) -> Items:
+        return Items.of(ROLE_TEMPLATES, list(map(len, self.tokens)), self.attributes)
+
+    def with_roles(self, roles: Sequence[Sequence[str]]) -> "Described":
+        tokens = [[(*token, role) for token, role in zip(*pair)] for pair in zip(self.tokens, roles)]
+        return Described(tokens, self.attributes | coded({"role": list(chain.from_iterable(roles))}))
+
+    def for_relations(self, heads: Sequence[Sequence[int]]) -> Items:
+        lengths, flat = list(map(len, heads)), np.fromiter(chain.from_iterable(heads), np.int64)
+        return Items.of(RELATION_TEMPLATES, lengths, in_tree(self.attributes, flat, offsets(lengths)))
 
 
-@dataclass
+@dataclass(frozen=True)
 class Stages:
-    """`root` is the relation of the word whose head is 0, and no other word gets it."""
+    """`root` is the relation of the word whose head is 0, and no other word gets it.
+
+    With an encoder there are no roles, and the parser's network gives the relations.
+    """
 
     tagger: Tagger
-    roles: Stage
-    relations: Stage | None
+    roles: Model | None
+    relations: Model | None
     root: str
 
     @classmethod
-    def trained(cls, trees: Sequence[Dependencies], seed: int, n_jobs: int, verbose: bool) -> tuple[Self, list[Tokens]]:
+    def trained(cls, treebank: Data[Examples], settings: Settings) -> tuple[Self, Data[Described]]:
         """Return the stages, and the trees' tokens as labelled by stages that did not train on them."""
-        tagger, tagged = train_tagger([Sentence(each.words, each.tags) for each in trees], seed, n_jobs, verbose)
-        params: dict[str, Any] = {"random_state": seed, "n_jobs": n_jobs, "verbose": verbose}
-        roles, own = _true_roles(trees, ()), _attributes(tokens := _with_rivals(tagged))
-        items = Items(list(map(len, trees)), own)
-        of_roles = Stage.trained("roles", ROLE_TEMPLATES, items, roles, chain=True, C=0.03, tol=0.15, **params)
-        own |= coded({"role": (roles := of_roles.jackknifed(items, roles))})
-        root, learnt = relations_to_learn(trees)
-        return cls(tagger, of_roles, _of_relations(None, own, trees, learnt, params), root), _with_roles(tokens, roles)
+        tagger, tagged = train_tagger(treebank.map(true_tags), settings)
+        described = tagged.map(Described.of_tagged)
+        examples = treebank.map(_role_examples, described, _kept_roles(treebank, ()))
+        roles = _ROLES.fit(examples, Chain(fit_intercept=False), settings)
+        described = described.map(Described.with_roles, _ROLES.jackknifed(examples, roles, settings, _best))
+        root = root_relation(treebank)
+        return cls(tagger, roles.model, _fit_relations(treebank, described, root, settings, None), root), described
 
-    def with_more(
-        self, trees: Sequence[Dependencies], seed: int, n_jobs: int, verbose: bool
-    ) -> tuple[Self, list[Tokens]]:
+    def trained_further(self, trees: Examples, settings: Settings) -> tuple["Stages", Described]:
         """Like `trained`, but go on from these stages. The trees are new to them, so roles need no jackknife."""
-        tagged = [Sentence(each.words, each.tags) for each in trees]
-        tagger, tagged = tagger_with_more(self.tagger, tagged, seed, n_jobs, verbose)
-        tokens, own = self._with_roles(_with_rivals(tagged))
-        params: dict[str, Any] = {"random_state": seed, "n_jobs": n_jobs, "verbose": verbose}
-        roles = _true_roles(trees, self.roles.model.structure_.labels_)
-        of_roles = self.roles.with_more("roles", Items(list(map(len, trees)), own), roles, **params)
-        of_relations = _of_relations(self.relations, own, trees, relations_to_learn(trees, self.root)[1], params)
-        return type(self)(tagger, of_roles, of_relations, self.root), tokens
+        assert self.roles is not None
+        tagger, tagged = train_tagger_further(self.tagger, true_tags(trees), settings)
+        treebank, described = Whole(trees), self._with_roles(Described.of_tagged(tagged))
+        examples = treebank.map(_role_examples, described, _kept_roles(treebank, self.roles.structure.labels_))
+        roles = _ROLES.fit(examples, self.roles.structure, settings, self.roles).model
+        relations = _fit_relations(treebank, Whole(described), self.root, settings, self.relations)
+        return Stages(tagger, roles, relations, self.root), described
 
-    def before(self, sentences: Sequence[Dependencies], keep_tags: bool) -> tuple[list[Tokens], dict[str, Any]]:
-        """Return the sentences' tokens, and their attributes for `after`."""
+    def before(self, sentences: Sequence[Dependencies], keep_tags: bool) -> Described:
+        """Return the sentences' tokens, as the model of heads takes them."""
+        words, given = [each.words for each in sentences], [each.tags or () for each in sentences]
+        if self.roles is None:
+            tags = given if keep_tags else self.tagger.predict(words)
+            return Described([list(zip(*pair)) for pair in zip(words, tags)], {})
         if keep_tags:
-            tokens: list[Tokens] = [list(zip(each.words, each.tags or (), each.tags or ())) for each in sentences]
-        else:
-            tokens = _with_rivals(with_likely_tags(self.tagger, [each.words for each in sentences]))
-        return self._with_roles(tokens)
+            return self._with_roles(Described.of([list(zip(own, tags, tags)) for own, tags in zip(words, given)]))
+        return self._with_roles(Described.of_tagged(with_likely_tags(self.tagger, words)))
 
-    def _with_roles(self, tokens: list[Tokens]) -> tuple[list[Tokens], dict[str, Any]]:
-        roles = self.roles.predict(Items(list(map(len, tokens)), own := _attributes(tokens)))
-        return _with_roles(tokens, roles), own | coded({"role": roles})
-
-    def after(self, attributes: dict[str, Any], heads: Sequence[Sequence[int]]) -> list[list[str]]:
+    def after(self, described: Described, heads: Sequence[Sequence[int]]) -> list[list[str]]:
         """Return the relation of each word to its head. That of the root means nothing."""
-        n_words = sum(map(len, heads))
-        labels = iter(
-            ["dep"] * n_words if self.relations is None else self.relations.predict(_in_trees(attributes, heads))
-        )
-        return [list(islice(labels, len(each))) for each in heads]
+        starts = offsets(list(map(len, heads))).tolist()
+        names = ["dep"] * starts[-1]
+        if self.relations is not None:
+            names = _best(self.relations, described.for_relations(heads).apart()).tolist()
+        return [names[first:last] for first, last in pairwise(starts)]
 
-    def state(self) -> dict[str, Any]:
-        stages = {"roles": self.roles.state(), "relations": self.relations and self.relations.state()}
-        return stages | {"tagger": tagger_state(self.tagger), "root": self.root}
+    def state(self) -> State:
+        models = {"roles": self.roles and self.roles.state(), "relations": self.relations and self.relations.state()}
+        return models | {"tagger": self.tagger.state(), "root": self.root}
 
     @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
-        relations = state["relations"] and Stage.from_state(state["relations"])
-        return cls(restored_tagger(state["tagger"]), Stage.from_state(state["roles"]), relations, str(state["root"]))
+    def from_state(cls, state: State) -> Self:
+        roles, relations = (state[name] and Model.from_state(state[name]) for name in ("roles", "relations"))
+        return cls(Tagger.from_state(state["tagger"]), roles, relations, str(state["root"]))
+
+    def _with_roles(self, described: Described) -> Described:
+        return described.with_roles(_best(cast(Model, self.roles), described.for_roles()))
 
 
-@dataclass
-class EncodedStages:
-    """With an encoder, only the tags come before the heads, and the parser's network gives the relations."""
-
-    tagger: Tagger
-    root: str
-
-    def before(self, sentences: Sequence[Dependencies], keep_tags: bool) -> tuple[list[Tokens], dict[str, Any]]:
-        words = [each.words for each in sentences]
-        tags = [each.tags or () for each in sentences] if keep_tags else self.tagger.predict(words)
-        return [list(zip(*pair)) for pair in zip(words, tags)], {}
-
-    def state(self) -> dict[str, Any]:
-        return {"encoded_tagger": self.tagger._to_content(), "root": self.root}
+def true_tags(trees: Examples) -> list[Sentence]:
+    return [Sentence(each.words, each.tags) for each in trees.Y]
 
 
-def restored_stages(state: dict[str, Any]) -> Stages | EncodedStages:
-    if "encoded_tagger" not in state:
-        return Stages.from_state(state)
-    return EncodedStages(restored_encoder_tagger(state["encoded_tagger"]), str(state["root"]))
+def root_relation(treebank: Data[Examples]) -> str:
+    counts = sum(treebank.gather(_count_root_relations), Counter[str]())
+    return max(counts, key=counts.__getitem__, default="root")
 
 
-def relations_to_learn(trees: Sequence[Dependencies], root: str = "") -> tuple[str, list[list[str | None]]]:
-    """Return the root's relation, unless it is given, and those of the other words whose heads are known."""
-    arcs = [list(zip(each.heads or (), each.relations or ())) for each in trees]
-    of_roots = Counter(name for own in arcs for h, name in own if h == 0 and name)
-    root = root or max(of_roots, key=of_roots.__getitem__, default="root")
-    return root, [[name if h and name != root else None for h, name in own] for own in arcs]
+def relations_to_learn(trees: Examples, root: str) -> list[list[str | None]]:
+    """Return the relation of each word whose head is known and is no root, and None for the others."""
+
+    def to_learn(head: int | None, name: str | None) -> str | None:
+        return name if head and name != root else None
+
+    return [list(map(to_learn, each.heads, each.relations)) for each in trees.Y]
 
 
-def _true_roles(trees: Sequence[Dependencies], known: Sequence[str]) -> list[str]:
-    """Return each word's relation and side; or `_` if that is unknown, or too rare to be added to the known roles."""
-    arcs = [arc for each in trees for arc in zip(range(1, len(each) + 1), each.heads or (), each.relations or ())]
-    roles = ["_" if None in (h, name) else f"{name.split(':')[0]} {'<>'[h > d]}" for d, h, name in arcs]
-    new = Counter(role for role in roles if role not in known).most_common(max(_MOST_ROLES - len(known), 0))
-    kept = {*known, *dict(new)}
-    return [role if role in kept else "_" for role in roles]
+def _count_root_relations(trees: Examples) -> Counter[str]:
+    return Counter(name for each in trees.Y for head, name in zip(each.heads, each.relations) if head == 0 and name)
 
 
-def _of_relations(
-    earlier: Stage | None,
-    attributes: dict[str, Any],
-    trees: Sequence[Dependencies],
-    learnt: Any,
-    params: dict[str, Any],
-) -> Stage | None:
-    if not any(labels := list(chain.from_iterable(learnt))):
+def _best(model: Model, items: Items) -> Any:
+    return model.posterior(items).best()
+
+
+def _with_rivals(word: str, tag: str, likely: Sequence[tuple[str, float]]) -> tuple[str, ...]:
+    is_close = len(likely) > 1 and likely[1][1] < _CLOSE
+    return word, tag, f"{tag} {likely[1][0]}" if is_close else tag
+
+
+def _roles_of(tree: Dependencies) -> list[str]:
+    """Return each word's relation and side, or `_` if that is unknown."""
+    roles = []
+    for word, (head, name) in enumerate(zip(tree.heads or (), tree.relations or ()), 1):
+        roles.append("_" if head is None or name is None else f"{name.split(':')[0]} {'>' if head > word else '<'}")
+    return roles
+
+
+def _count_roles(trees: Examples) -> Counter[str]:
+    return Counter(chain.from_iterable(map(_roles_of, trees.Y)))
+
+
+def _kept_roles(treebank: Data[Examples], known: Sequence[str]) -> set[str]:
+    """Return the known roles, and as many of the commonest others as there is room for."""
+    counts = sum(treebank.gather(_count_roles), Counter[str]())
+    others = [role for role, _ in counts.most_common() if role not in known]
+    return {*known, *others[: max(_MOST_ROLES - len(known), 0)]}
+
+
+def _role_examples(trees: Examples, described: Described, kept: set[str]) -> Examples:
+    roles = [[role if role in kept else "_" for role in _roles_of(tree)] for tree in trees.Y]
+    return Examples.unweighted(described.for_roles(), roles, trees.first)
+
+
+def _relation_examples(trees: Examples, described: Described, root: str) -> Examples:
+    names = list(chain.from_iterable(relations_to_learn(trees, root)))
+    known = np.flatnonzero([name is not None for name in names])
+    items = described.for_relations([[head or 0 for head in tree.heads] for tree in trees.Y])
+    return Examples.unweighted(items.apart(known), [names[word] for word in known.tolist()], trees.first)
+
+
+def _fit_relations(
+    treebank: Data[Examples], described: Data[Described], root: str, settings: Settings, earlier: Model | None
+) -> Model | None:
+    examples = treebank.map(_relation_examples, described, root)
+    if not any(examples.gather(len)):
         return earlier
-    items = _in_trees(attributes, [[h or 0 for h in each.heads or ()] for each in trees])
-    if earlier is not None:
-        return earlier.with_more("relations", items, labels, **params)
-    return Stage.trained("relations", RELATION_TEMPLATES, items, labels, chain=False, C=0.06, tol=0.1, **params)
-
-
-def _with_rivals(tagged: Sequence[Sentence]) -> list[Tokens]:
-    return [
-        [
-            (word, tag, f"{tag} {likely[1][0]}" if likely[1:] and likely[1][1] < _CLOSE else tag)
-            for word, tag, likely in zip(words, tags or (), choices or ())
-        ]
-        for words, tags, choices in tagged
-    ]
-
-
-def _with_roles(sentences: Sequence[Tokens], roles: Sequence[str]) -> list[Tokens]:
-    rest = iter(roles)
-    return [[(*token, role) for token, role in zip(tokens, islice(rest, len(tokens)))] for tokens in sentences]
-
-
-def _attributes(sentences: Sequence[Tokens]) -> dict[str, Any]:
-    return coded(attributes_of(sentences, COLUMNS[:3]))
-
-
-def _in_trees(attributes: dict[str, Any], heads: Sequence[Sequence[int]]) -> Items:
-    lengths = list(map(len, heads))
-    return Items(lengths, in_tree(attributes, np.fromiter(chain.from_iterable(heads), np.int64), offsets(lengths)))
+    return _RELATIONS.fit(examples, Multiclass(fit_intercept=False), settings, earlier).model

@@ -1,25 +1,32 @@
 """What the estimators on plain feature matrices share: scikit-learn's input conventions."""
 
-from typing import Any, ClassVar
+from functools import partial
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
 from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from structsvm.arrays import Array, Floats
-from structsvm.estimators.base import StructureEstimator
-from structsvm.estimators.kernel_choice import WithKernel
+from structsvm.arrays import Array, Floats, Label, State, len_of, read_only
+from structsvm.core.posterior import Posterior
+from structsvm.estimators import parameters
+from structsvm.estimators.base import Estimator
+from structsvm.estimators.parameters import WithKernel
 
 # Finiteness is checked where the features are encoded, which can name the example.
-_ACCEPT: dict[str, Any] = {"accept_sparse": "csr", "dtype": np.float64, "ensure_all_finite": False}
+_ACCEPT: State = {"accept_sparse": "csr", "dtype": np.float64, "ensure_all_finite": False}
 
 
-class FlatEstimator(WithKernel, StructureEstimator):
+class FlatEstimator(WithKernel, Estimator):
     """An estimator on one feature matrix."""
 
-    _structure_type: ClassVar[type]
+    n_features_in_: int
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         tags.input_tags.pairwise = isinstance(self.kernel, str) and self.kernel == "precomputed"
@@ -45,15 +52,9 @@ class FlatEstimator(WithKernel, StructureEstimator):
         check_is_fitted(self)
         return validate_data(self, X, y, reset=False, **_ACCEPT)
 
-    def _state(self) -> dict[str, Any]:
-        names = getattr(self, "feature_names_in_", None)
-        return super()._state() | {"input": {"n_features": self.n_features_in_, "names": names}}
-
-    def _restore(self, state: dict[str, Any], supplied: dict[str, Any]) -> None:
-        self._restore_weights(state, supplied, self._structure_type)
-        self.n_features_in_: int = int(state["input"]["n_features"])
-        if state["input"]["names"] is not None:
-            self.feature_names_in_ = state["input"]["names"]
+    def _posterior(self, X: Any) -> Posterior:
+        X = self._test_data(X)
+        return self.model_.posterior(X, n_jobs=self._n_threads())
 
 
 class FlatClassifier(ClassifierMixin, FlatEstimator):
@@ -61,7 +62,7 @@ class FlatClassifier(ClassifierMixin, FlatEstimator):
 
     @property
     def classes_(self) -> Array:
-        return self.structure_.label_set_.array
+        return read_only(self.structure_.label_set_.array)
 
     @property
     def coef_(self) -> Floats:
@@ -76,9 +77,39 @@ class FlatClassifier(ClassifierMixin, FlatEstimator):
         scores = self._class_scores(X)
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
+    @available_if(lambda self: self.temperature_ is not None)
+    def predict_proba(self, X: Any) -> Floats:
+        """Return the (examples, classes) probabilities. This needs `calibrate`."""
+        return self._probabilities(X)
+
+    def k_best(self, x: ArrayLike, k: int, *, probabilities: bool = False) -> list[tuple[Label, float]]:
+        """For one row of features, return up to `k` classes with their scores or their `probabilities`, best first."""
+        parameters.check("k_best", k=k)
+        X = self._as_one_row(x)
+        (scores,) = self._class_scores(X)
+        order = np.argsort(-scores, kind="stable")[:k]
+        values = self._probabilities(X)[0] if probabilities else scores
+        return list(zip(self.classes_[order].tolist(), values[order].tolist()))
+
     def _class_scores(self, X: Any) -> Floats:
-        X = self._test_data(X)
-        return self._fitted.column_scores(X, self._coef, self._n_threads())
+        raise NotImplementedError
+
+    def _probabilities(self, X: Any) -> Floats:
+        raise NotImplementedError
+
+    def _as_one_row(self, x: Any) -> Any:
+        if hasattr(x, "to_frame"):  # a row of a table, whose names are checked
+            return x.to_frame().T
+        if np.ndim(x) == 1:
+            return x.reshape(1, -1) if sparse.issparse(x) else [x]
+        if np.ndim(x) != 2 or len_of(x) != 1:
+            raise ValueError(f"k_best takes one row of features, got shape {np.shape(x)}")
+        return x
 
     def _weight_rows(self) -> Floats:
-        return self._linear_coef().reshape(-1, self._fitted.blocks()[0].n_columns).T
+        return self._model.coef.reshape(-1, self.model_.blocks[0].n_columns).T
+
+
+def label_scores(posterior: Posterior) -> Floats:
+    """Return the (examples, labels) scores under a `Multiclass` or a `MultiLabel`."""
+    return np.concatenate(posterior.map(partial(posterior.decoder.structure.label_scores, scorer=posterior.scorer)))

@@ -1,35 +1,37 @@
 """`MulticlassSVM`: the `Multiclass` structure as a scikit-learn classifier."""
 
+import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import softmax
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 
-from structsvm.arrays import Array, Floats
-from structsvm.core.encoding import inputs_of
-from structsvm.core.restrictions import Restrictions
-from structsvm.estimators.base import Solving
-from structsvm.estimators.confidence import Confident
-from structsvm.estimators.flat import FlatClassifier
-from structsvm.estimators.shaping import Shaping
+from structsvm.arrays import Array, Floats, Label
+from structsvm.core.examples import sample_weights
+from structsvm.estimators.flat import FlatClassifier, label_scores
+from structsvm.estimators.parameters import Shaping, Solving
 from structsvm.pickling import public
 from structsvm.structures.labels import LabelSet
 from structsvm.structures.multiclass import Multiclass
-from structsvm.weights.space import Block
+from structsvm.training.data import Data, Whole
+from structsvm.training.examples import Examples
+from structsvm.weights.blocks import Block
 
 
 @public()
 @dataclass(eq=False, repr=False)
-class MulticlassSVM(Shaping, Solving, FlatClassifier, Confident):
+class MulticlassSVM(Shaping, Solving, FlatClassifier):
     """The multiclass SVM of Crammer and Singer, with a certificate.
 
-    `labels`, `cost_matrix`, `hidden_states` and `fit_intercept` are those of `Multiclass`. The other parameters,
-    and the attributes of the certificate, are those of `StructuredSVM`. The kernel may be "precomputed".
+    `labels`, `cost_matrix`, `unknown`, `hidden_states` and `fit_intercept` are those of `Multiclass`. The other
+    parameters, and the attributes of the certificate, are those of `StructuredSVM`.
+    The kernel may be "precomputed".
 
     Attributes
     ----------
@@ -42,71 +44,85 @@ class MulticlassSVM(Shaping, Solving, FlatClassifier, Confident):
     C: float = 1.0
     _: KW_ONLY
     fit_intercept: bool = True
-    labels: Any = None
-    cost_matrix: Any = None
+    labels: Iterable[Label] | None = None
+    cost_matrix: ArrayLike | None = None
+    unknown: Label = None
     hidden_states: int = 1
     rescaling: str = "margin"
 
-    _structure_type = Multiclass
+    trains_on_partitions = True
+    _structure_types = (Multiclass,)
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
         """Train on a dense or sparse (examples, features) matrix."""
-        with self._all_or_nothing():
-            X, y = self._training_data(X, y)
-            check_classification_targets(y)
-            self._fit(self._structure(), X, y, sample_weight)
+        with self._fitting():
+            self._fit(Whole(self._examples(self._training_data, X, y, sample_weight)))
         return self
 
     @available_if(lambda self: isinstance(self.kernel, str) and self.kernel == "linear")
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+    def partial_fit(
+        self, X: Any, y: Any, classes: ArrayLike | None = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
         """Learn from more examples, as `StructuredSVM.partial_fit` does. New classes need not be declared."""
         with self._all_or_nothing():
-            more = self.__sklearn_is_fitted__()
-            X, y = self._test_data(X, y) if more else self._training_data(X, y)
-            check_classification_targets(y)
-            structure = self._structure()
-            if classes is not None and self.labels is None and not more:
-                structure.labels = np.unique(classes)
-            self._fit(structure, X, y, sample_weight, more=more)
+            if self.__sklearn_is_fitted__():
+                structure = copy.copy(self.structure_).set_params(unknown=self.unknown)
+                self._train_further(self._examples(self._test_data, X, y, sample_weight), structure)
+            else:
+                structure = self._structure()
+                if classes is not None and self.labels is None:
+                    structure.set_params(labels=np.unique(classes))
+                self._train_on(Whole(self._examples(self._training_data, X, y, sample_weight)), structure)
         return self
 
     def calibrate(self, X: Any, y: Any) -> Self:
         """Fit the temperature of `predict_proba` on held-out examples."""
-        predicted, (X, y) = self.predict(X), self._test_data(X, y)
-        return self._calibrate(list(inputs_of(X)), y, predicted)
-
-    @available_if(lambda self: self._temperature is not None)
-    def predict_proba(self, X: Any) -> Floats:
-        """Return the (examples, classes) probabilities. This needs `calibrate`."""
-        scores = self._fitted.column_scores(self._test_data(X), self._coef, self._n_threads())
-        return softmax(scores / self._temperature, axis=1).reshape(len(scores), len(self.classes_), -1).sum(axis=2)
+        examples = self._examples(self._test_data, X, y)
+        self.model_ = self.model_.calibrated(examples.X, examples.Y, n_jobs=self._n_threads())
+        return self
 
     def predict(self, X: Any) -> Array:
-        X = self._test_data(X)
-        return self._fitted.predict_all(X, self._coef, self._n_threads(), Restrictions())
+        return self._posterior(X).best()
 
-    def objective(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
+        """Return the share of right labels, among those that are known."""
+        if self.structure_.unknown is None and not _has_sets(y):
+            return super().score(X, y, sample_weight)
+        labels = list(y)
+        return self.structure_.prediction_score(X, labels, self.predict(X), sample_weights(sample_weight, len(labels)))
+
+    def objective(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """Return the primal objective of the weights on a data set."""
-        X, y = self._test_data(X, y)
-        return self._objective(X, y, sample_weight)
+        return self._objective_on(self._examples(self._test_data, X, y, sample_weight))
+
+    def _fit(self, data: Data[Examples]) -> None:
+        self._train_on(data, self._structure())
+        self.n_features_in_ = self.structure_.feature_encoders_[0].n_inputs
+
+    def _examples(
+        self, validated: Callable[..., Any], X: Any, y: Any, sample_weight: ArrayLike | None = None
+    ) -> Examples:
+        # scikit-learn's checks take no sets, and no mark of another type than the labels.
+        if self.unknown is not None or _has_sets(y):
+            return Examples.of(validated(X), y, sample_weight)
+        X, y = validated(X, y)
+        check_classification_targets(y)
+        return Examples.of(X, y, sample_weight)
 
     def _structure(self) -> Multiclass:
         """scikit-learn's metrics take the columns of scores to be in sorted order."""
-        if self.labels is None:
-            return Multiclass(None, self.cost_matrix, self.fit_intercept, hidden_states=self.hidden_states)
-        declared = LabelSet(list(self.labels))
-        order = np.argsort(declared.array)
-        return Multiclass(
-            declared.array[order],
-            declared.costs(self.cost_matrix)[np.ix_(order, order)],
-            self.fit_intercept,
-            hidden_states=self.hidden_states,
-        )
+        labels, costs = None, self.cost_matrix
+        if self.labels is not None:
+            declared = LabelSet(list(self.labels))
+            order = np.argsort(declared.array)
+            labels, costs = declared.array[order], declared.costs(self.cost_matrix)[np.ix_(order, order)]
+        return Multiclass(labels, costs, self.fit_intercept, unknown=self.unknown, hidden_states=self.hidden_states)
 
-    def _weight_signs(self, blocks: Sequence[Block]) -> Any:
+    def _signs(self) -> Callable[[Sequence[Block]], ArrayLike] | None:
+        return None if self.signs is None else self._signs_of_weights
+
+    def _signs_of_weights(self, blocks: Sequence[Block]) -> Array:
         """`signs` has the shape of `coef_`. With two classes, the first's best weights are minus the second's."""
-        if self.signs is None:
-            return None
         n_features, n_classes = blocks[0].n_features - self.fit_intercept, blocks[0].n_columns // self.hidden_states
         signs, shape = np.asarray(self.signs), (1 if n_classes == 2 else n_classes, n_features)
         if signs.shape not in (shape, (math.prod(shape),)):
@@ -115,11 +131,21 @@ class MulticlassSVM(Shaping, Solving, FlatClassifier, Confident):
         return np.pad(rows.repeat(self.hidden_states, axis=0).T, [(0, int(self.fit_intercept)), (0, 0)])
 
     def _class_scores(self, X: Any) -> Floats:
-        X = self._test_data(X)
-        return self._fitted.label_scores(X, self._coef, self._n_threads())
+        return label_scores(self._posterior(X))
+
+    def _probabilities(self, X: Any) -> Floats:
+        posterior = self._posterior(X)
+        of_states = softmax(posterior.scores() / posterior.temperature, axis=1)
+        return self.structure_.node_states.by_label(of_states).sum(axis=2)
 
     def _weight_rows(self) -> Floats:
-        if self.hidden_states > 1:
+        if self.structure_.hidden_states > 1:
             raise AttributeError("coef_ has a row for each class, and with hidden_states a class has several")
         weights = super()._weight_rows()
         return np.diff(weights, axis=0) if len(weights) == 2 else weights
+
+
+def _has_sets(y: Any) -> bool:
+    values = y.to_numpy() if hasattr(y, "to_numpy") else y
+    may_hold_sets = isinstance(values, list | tuple) or (isinstance(values, np.ndarray) and values.dtype == object)
+    return may_hold_sets and set in set(map(type, values))

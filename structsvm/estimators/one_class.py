@@ -1,28 +1,32 @@
 """`OneClassSVM` and `EnclosingBall`: the `Subset` structure as scikit-learn outlier detectors."""
 
+import dataclasses
 import math
-import warnings
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import OutlierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from structsvm.arrays import Floats, Ints, Matrix
+from structsvm.arrays import Floats, Ints, Matrix, State
 from structsvm.core.batches import map_batches
 from structsvm.core.examples import sample_weights
-from structsvm.core.parts import PartStructure
+from structsvm.errors import warn
+from structsvm.estimators.base import OF_A_FIT
 from structsvm.estimators.flat import FlatEstimator
-from structsvm.estimators.kernel_choice import chosen_kernel, is_linear
 from structsvm.features.numeric import stack_matrices
 from structsvm.pickling import public
-from structsvm.solvers.run import Run
 from structsvm.structures.subset import Subset
-from structsvm.weights.kernels import KernelWeights, squared_norms
-from structsvm.weights.space import split_weights
+from structsvm.training.examples import Examples
+from structsvm.training.local import OnOneMachine
+from structsvm.training.objective import Objective
+from structsvm.weights.blocks import Rows
+from structsvm.weights.kernels import squared_norms
+from structsvm.weights.scorers import KernelWeights
 
 _BATCH = 1024
 # A score depends in its last bits on the batch that it is computed in, and the boundary must not.
@@ -30,7 +34,33 @@ _BOUNDARY = 1e-12
 # Support vectors below their caps tie at the optimum, but a gap lost in rounding leaves them this far apart.
 _TIE = 1e-6
 _NEAR = 1e-7
-_LEARNED = ("_support", "support_vectors_", "dual_coef_", "offset_", "_level", "_origin", "_diagonal")
+
+
+@dataclass(frozen=True)
+class Boundary:
+    """What tells inliers from outliers, beside the weights. The last five are found after those."""
+
+    #: What the points are measured from, if not from 0.
+    origin: Floats | None
+    #: Under a precomputed kernel, its value on the diagonal.
+    diagonal: float = math.nan
+    support: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+    support_vectors: Matrix = None
+    dual_coef: Floats = field(default_factory=lambda: np.empty(0))
+    level: float = math.nan
+    offset: float = math.nan
+
+    def shifted(self, X: Matrix) -> Matrix:
+        if self.origin is None:
+            return X
+        return (X.toarray() if sparse.issparse(X) else X) - self.origin
+
+    def state(self) -> State:
+        return dict(vars(self))
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        return cls(**state)
 
 
 @dataclass(eq=False, repr=False)
@@ -39,41 +69,54 @@ class SubsetEstimator(OutlierMixin, FlatEstimator):
 
     nu: float = 0.1
     _: KW_ONLY
-    kernel: str | Callable[[Any, Any], Any] = "rbf"
+    kernel: str | Callable[[Matrix, Matrix], Matrix] = "rbf"
     tol: float = 1e-4
 
-    C, solver, warm_start, callback = 1.0, "marginal_dual", False, None
     _ball: ClassVar[bool]
-    _not_saved, _structure_type = (), Subset
+    _stateful_attributes = OF_A_FIT | {"_boundary": Boundary}
+    _structure_types = (Subset,)
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Train on a dense or sparse (points, features) matrix. `y` is ignored."""
-        with self._all_or_nothing():
+        with self._fitting():
             X = _finite(self._training_data(X))
-            weights, linear = sample_weights(sample_weight, X.shape[0]), is_linear(self)
+            weights, settings, kernel = (
+                sample_weights(sample_weight, X.shape[0]),
+                self.solver_settings(),
+                self._kernel_choice(),
+            )
             if self._ball and self.kernel == "precomputed" and np.ptp(X.diagonal()) > 1e-6 * abs(X.diagonal()[0]):
                 raise ValueError(
                     "a precomputed kernel must have a constant diagonal, as the ball needs k(x, x) for new points: "
                     "normalise it, or pass the kernel as a function"
                 )
             # Distances do not depend on the origin, and are more accurate from the points' mean.
-            by_distance = not sparse.issparse(X) and (self._ball if linear else self.kernel == "rbf")
-            self._origin = np.average(X, axis=0, weights=weights) if by_distance else None
-            trainer = type(self)(**self.get_params())
-            if not linear:
-                trainer.gamma = chosen_kernel(self, X, weights, False).gamma
-            trainer._fit(Subset(self.nu, self._ball), [(self._shifted(X), weights)], [None], None)
-            self.__dict__.update(trainer.__dict__ | {"gamma": self.gamma})
-            self._support = np.flatnonzero(mass := self.marginals_[0])
-            self.dual_coef_: Floats = mass[self._support]
-            self.support_vectors_ = np.empty((0, 0)) if self.kernel == "precomputed" else X[self._support]
-            self._set_boundary(X, weights)
+            by_distance = self._ball if kernel is None else kernel.kind == "rbf"
+            is_shifted = by_distance and not sparse.issparse(X)
+            self._boundary = Boundary(np.average(X, axis=0, weights=weights) if is_shifted else None)
+            if kernel is not None:
+                kernel = dataclasses.replace(kernel, gamma=kernel.for_rows(X, weights, False).gamma)
+            examples = Examples.unweighted([(self._boundary.shifted(X), weights)], [None])
+            problem = OnOneMachine(Subset(self.nu, self._ball), examples, Objective(1.0, kernel=kernel))
+            self._train(problem, settings)
+            self._find_boundary(X, weights, problem.training_scores()[:, 0])
         return self
 
     @property
     def support_(self) -> Ints:
-        check_is_fitted(self)
-        return self._support
+        return self._fitted_boundary.support
+
+    @property
+    def support_vectors_(self) -> Matrix:
+        return self._fitted_boundary.support_vectors
+
+    @property
+    def dual_coef_(self) -> Floats:
+        return self._fitted_boundary.dual_coef
+
+    @property
+    def offset_(self) -> float:
+        return self._fitted_boundary.offset
 
     def score_samples(self, X: Any) -> Floats:
         """Return a score for ranking: the lower, the more of an outlier."""
@@ -87,24 +130,37 @@ class SubsetEstimator(OutlierMixin, FlatEstimator):
         """Return 1 for inliers, which include the points on the boundary, and -1 for outliers."""
         return np.where(self.decision_function(X) >= 0, 1, -1)
 
-    def _set_boundary(self, X: Matrix, weights: Floats) -> None:
+    @property
+    def _fitted_boundary(self) -> Boundary:
+        check_is_fitted(self)
+        return self._boundary
+
+    def _find_boundary(self, X: Matrix, weights: Floats, products: Floats) -> None:
         """The level is the least training score at which the cumulative weight passes `nu`."""
-        norms = X.diagonal() if self.kernel == "precomputed" else self._squared_norms(self._shifted(X))
-        self._diagonal = float(norms[0])
+        is_precomputed = self.kernel == "precomputed"
+        norms = X.diagonal() if is_precomputed else self._squared_norms(self._boundary.shifted(X))
+        self._boundary = dataclasses.replace(self._boundary, diagonal=float(norms[0]))
         # The solver's scores differ from those of `predict` by rounding, which matters only near the level.
-        scores = self._as_scores(self.__dict__.pop("_products"), norms)
+        scores = self._as_scores(products, norms)
         near = np.flatnonzero(np.abs(scores - scores[self._quantile(scores, weights)]) <= _NEAR * np.abs(norms).max())
         scores[near] = self._scores(X[near])
-        point, lengths = self._quantile(scores, weights), np.sqrt(np.abs(norms))
-        own, typical = float(lengths[point]), float(self.dual_coef_ @ lengths[self._support])
-        self._level, scale = float(scores[point]), (own + typical) ** 2 if self._ball else own * typical
-        free = scores[self._support[self.dual_coef_ < weights[self._support] / (self.nu * weights.sum()) * (1 - 1e-9)]]
-        self.offset_ = float(free[free >= self._level - _TIE * scale].min(initial=self._level)) - _BOUNDARY * scale
-        if not self._ball and self.converged_ and self._squared_norm() == 0:
-            warnings.warn(
+        mass, point, lengths = self.marginals_[0], self._quantile(scores, weights), np.sqrt(np.abs(norms))
+        support, level = np.flatnonzero(mass), float(scores[point])
+        own, typical = float(lengths[point]), float(mass[support] @ lengths[support])
+        scale = (own + typical) ** 2 if self._ball else own * typical
+        free = scores[support[mass[support] < weights[support] / (self.nu * weights.sum()) * (1 - 1e-9)]]
+        self._boundary = dataclasses.replace(
+            self._boundary,
+            support=support,
+            support_vectors=np.empty((0, 0)) if is_precomputed else X[support],
+            dual_coef=mass[support],
+            level=level,
+            offset=float(free[free >= level - _TIE * scale].min(initial=level)) - _BOUNDARY * scale,
+        )
+        if not self._ball and self.converged_ and self.model_.scorer.squared_norm == 0:
+            warn(
                 "The points surround the origin, so no plane separates them from it: w is 0 and every point is an "
-                "inlier. Use kernel='rbf', or EnclosingBall.",
-                stacklevel=3,
+                "inlier. Use kernel='rbf', or EnclosingBall."
             )
 
     def _quantile(self, scores: Floats, weights: Floats) -> int:
@@ -112,39 +168,23 @@ class SubsetEstimator(OutlierMixin, FlatEstimator):
         passed = np.searchsorted(weights[order].cumsum(), self.nu * weights.sum() * (1 + 1e-13), "right")
         return int(order[min(passed, len(order) - 1)])
 
-    def _take_result(self, own: PartStructure, run: Run) -> None:
-        super()._take_result(own, run)
-        self._products = run.space.row_scores(run.weights, 0, np.zeros(1, np.int64))[0][:, 0]
-
     def _as_scores(self, products: Floats, norms: Any) -> Floats:
-        return np.minimum(2 * products - norms - self._squared_norm(), 0.0) if self._ball else products
+        return np.minimum(2 * products - norms - self.model_.scorer.squared_norm, 0.0) if self._ball else products
 
     def _scores(self, X: Matrix) -> Floats:
-        (table,) = split_weights(self._fitted.blocks(), self._coef)
-
         def score(first: int, last: int) -> Floats:
-            points = self._shifted(X[first:last])
-            return self._as_scores((points @ table)[:, 0], self._squared_norms(points) if self._ball else None)
+            points = self._boundary.shifted(X[first:last])
+            (products,) = self.model_.scorer.scores([Rows(points, np.array([0, last - first]))], [points])
+            return self._as_scores(products[:, 0], self._squared_norms(points) if self._ball else None)
 
         return np.concatenate(map_batches(score, X.shape[0], _BATCH, self._n_threads()))
 
-    def _shifted(self, X: Matrix) -> Matrix:
-        if self._origin is None:
-            return X
-        return (X.toarray() if sparse.issparse(X) else X) - self._origin
-
     def _squared_norms(self, points: Matrix) -> Any:
-        if not isinstance(self._coef, KernelWeights):
+        scorer = self.model_.scorer
+        if not isinstance(scorer, KernelWeights):
             return squared_norms(points)
-        kernel = self._coef.expansion.kernel
-        return self._diagonal if kernel.kind == "precomputed" else kernel.diagonal(kernel.points(points))
-
-    def _state(self) -> dict[str, Any]:
-        return super()._state() | {name: getattr(self, name) for name in _LEARNED}
-
-    def _restore(self, state: dict[str, Any], supplied: dict[str, Any]) -> None:
-        super()._restore(state, supplied)
-        self.__dict__.update({name: state[name] for name in _LEARNED})
+        kernel = scorer.expansion.kernel
+        return self._boundary.diagonal if kernel.kind == "precomputed" else kernel.diagonal(kernel.points(points))
 
 
 def _finite(X: Matrix) -> Matrix:
@@ -181,12 +221,11 @@ class OneClassSVM(SubsetEstimator):
 
     @property
     def rho_(self) -> float:
-        check_is_fitted(self)
-        return self._level
+        return self._fitted_boundary.level
 
     @property
     def coef_(self) -> Floats:
-        return self._linear_coef()
+        return self._model.coef
 
 
 @public()
@@ -208,15 +247,17 @@ class EnclosingBall(SubsetEstimator):
     """
 
     _: KW_ONLY
-    kernel: str | Callable[[Any, Any], Any] = "linear"
+    kernel: str | Callable[[Matrix, Matrix], Matrix] = "linear"
 
     _ball = True
 
     @property
     def center_(self) -> Floats:
-        return self._linear_coef("center_") + (0.0 if self._origin is None else self._origin)
+        if isinstance(self._model.scorer, KernelWeights):
+            raise AttributeError("center_ needs the linear kernel: under another, the centre is not explicit")
+        origin = self._boundary.origin
+        return self.model_.coef + (0.0 if origin is None else origin)
 
     @property
     def radius_(self) -> float:
-        check_is_fitted(self)
-        return math.sqrt(abs(self._level))
+        return math.sqrt(abs(self._fitted_boundary.level))

@@ -1,17 +1,20 @@
-"""The values that the estimators' parameters may have, which scikit-learn checks."""
+"""The parameters that estimators share, and the values that they may have."""
 
-import functools
 import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
 
 import joblib
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions, validate_parameter_constraints
 
-from structsvm.core.parameters import equal
+from structsvm.arrays import Label, Matrix, State, equal
 from structsvm.solvers import SOLVERS
+from structsvm.training.stages import seed_of
 
 _POSITIVE, _UP_TO_INFINITY = (Interval(Real, 0, math.inf, closed=closed) for closed in ("neither", "right"))
 _ALLOWED: dict[str, list[Any]] = {
@@ -33,7 +36,48 @@ _ALLOWED: dict[str, list[Any]] = {
 }
 
 
-def check(owner: Any, *names: str, **values: Any) -> None:
+@dataclass(kw_only=True, eq=False, repr=False)
+class Stopping:
+    """The parameters that every estimator has."""
+
+    tol: float = 1e-2
+    max_iter: int = 1000
+    max_time: float | None = None
+    n_jobs: int | None = None
+    verbose: bool = False
+    random_state: Any = 0
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Solving:
+    """The parameters of an estimator that is one fit by any solver."""
+
+    solver: str = "marginal_dual"
+    warm_start: bool = False
+    callback: Callable[[Any], Any] | None = None
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Shaping:
+    """The parameters that change the penalty, or weigh the losses."""
+
+    l1: float = 0.0
+    signs: ArrayLike | None = None
+    class_weight: str | Mapping[Label, float] | None = None
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class WithKernel:
+    """The parameters of an estimator's kernel."""
+
+    kernel: str | Callable[[Matrix, Matrix], Matrix] = "linear"
+    degree: int = 3
+    gamma: float | str = "scale"
+    coef0: float = 0.0
+    cache_size: float = 512
+
+
+def check(owner: object, *names: str, **values: object) -> None:
     """Check an object's parameters by name, and other values. `owner` may be just a name, for the message."""
     values |= {name: getattr(owner, name) for name in names}
     validate_parameter_constraints(_ALLOWED, values, owner if isinstance(owner, str) else type(owner).__name__)
@@ -43,24 +87,23 @@ def check_choice(owner: str, name: str, value: Any, choices: Any, *others: Any) 
     validate_parameter_constraints({name: [StrOptions(set(choices)), *others]}, {name: value}, owner)
 
 
-def check_unchanged(now: dict[str, Any], then: dict[str, Any]) -> None:
+def check_unchanged(now: State, then: State) -> None:
     """For `partial_fit`, refuse a parameter that differs from the one by which the fitted structure was made."""
     for name, value in now.items():
         if name in then and not equal(value, then[name]):
             raise ValueError(f"partial_fit cannot change {name}, which the first fit settled: set it back, or call fit")
 
 
-def n_threads(n_jobs: Any) -> int:
+def n_threads(n_jobs: int | None) -> int:
     """As in scikit-learn: None is one, -1 is every core, -2 all but one."""
-    return 1 if n_jobs is None else int(n_jobs) if n_jobs > 0 else max(1, joblib.cpu_count() + 1 + int(n_jobs))
+    if n_jobs is None:
+        return 1
+    return int(n_jobs) if n_jobs > 0 else max(1, joblib.cpu_count() + 1 + int(n_jobs))
 
 
 def seed(random_state: Any) -> int:
     if isinstance(random_state, np.random.Generator):
         return int(random_state.integers(2**31))
-    return (_seed_of if isinstance(random_state, Integral) else _seed_of.__wrapped__)(random_state)
-
-
-@functools.lru_cache(maxsize=16)  # seeding takes as long as a small fit
-def _seed_of(random_state: Any) -> int:
+    if isinstance(random_state, Integral):
+        return seed_of(int(random_state))
     return int(check_random_state(random_state).randint(2**31))

@@ -1,46 +1,50 @@
 """`MaxMarginParser`: from a treebank to a parser of raw sentences."""
 
+import copy
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 from nltk import Tree
+from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from structsvm.core.batches import map_batches
+from structsvm.arrays import Input, Output, State
 from structsvm.core.confidence import Confidence
-from structsvm.core.examples import as_examples, paired_examples, sample_weights
+from structsvm.core.examples import as_examples
+from structsvm.core.parameters import text_digest
+from structsvm.core.posterior import Posterior
 from structsvm.core.restrictions import Restrictions
-from structsvm.core.structure import CodeNeededError
-from structsvm.encoders import remembered
+from structsvm.encoders import keeping_vectors
 from structsvm.estimators import parameters
-from structsvm.estimators.base import Solving
-from structsvm.estimators.encoded import WithEncoder, restored_encoder_tagger
-from structsvm.estimators.jackknife import (
-    restored_tagger,
-    tagger_state,
-    tagger_with_more,
-    train_tagger,
-    with_likely_tags,
-)
+from structsvm.estimators.base import OF_A_FIT
+from structsvm.estimators.likely_tags import train_encoder_tagger, train_tagger, train_tagger_further, with_likely_tags
+from structsvm.estimators.pipeline import Pipeline
 from structsvm.estimators.splitting import split_text
 from structsvm.estimators.tagging import Tagger
 from structsvm.io.collector import collector_paused
+from structsvm.io.dependencies import Dependencies
 from structsvm.io.raw_text import penn_words, warn_if_untokenised
 from structsvm.metrics.brackets import BracketScores
-from structsvm.neural.vectors import Vectors
-from structsvm.parsing.brackets import is_partial
+from structsvm.neural.scorer import NetworkProblem
+from structsvm.neural.vectors import EncoderLike, Vectors
+from structsvm.parsing.brackets import Phrase, is_partial
 from structsvm.parsing.cnf import MAX_WORDS, Bracket
-from structsvm.parsing.evaluation import bracket_scores
-from structsvm.parsing.search import FallbackWarning
-from structsvm.parsing.sentences import Sentence, as_sentence, as_sentences, cleaned, each_tree, sentences_of
-from structsvm.parsing.span_tree import SpanTree
-from structsvm.parsing.structure import FUNCTIONS, Parse
+from structsvm.parsing.evaluation import bracket_scores, weighted_f1
+from structsvm.parsing.grammar import Grammar
+from structsvm.parsing.search import FallbackWarning, Parses
+from structsvm.parsing.sentences import Sentence, as_sentence, as_sentences, cleaned, each_tree
+from structsvm.parsing.span_tree import SpanTree, SpanTrees
+from structsvm.parsing.structure import Parse
 from structsvm.pickling import public
+from structsvm.solvers.run import Settings
+from structsvm.training.data import Data, Whole
+from structsvm.training.examples import Examples
+from structsvm.training.stages import Jackknifed
 
-_TAGGED = ("_true_tags", "_jackknifed")
 _PRESETS = {"default": "tagged", "lexical": "lexical", "basic": "basic"}
+_OF_PARSE = list(Parse().get_params())
 
 
 class ParsedText(NamedTuple):
@@ -51,30 +55,9 @@ class ParsedText(NamedTuple):
     tree: Tree
 
 
-class _WithTagger(WithEncoder):
-    """The parser's fitted state besides its weights."""
-
-    _not_saved = ("callback", "grammar", *FUNCTIONS)
-    _tagger: Tagger | None = None
-    # The training sentences, with the treebank's tags and with those of taggers that did not train on them.
-    _true_tags: list[Sentence] | None = None
-    _jackknifed: list[Sentence] | None = None
-
-    def __getstate__(self) -> dict[str, Any]:
-        tagged = {name: list(map(tuple, each)) for name in _TAGGED if (each := getattr(self, name))}
-        tagger = self._tagger if self._network else self._tagger and tagger_state(self._tagger)
-        return super().__getstate__() | tagged | {"_tagger": tagger}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        self.__dict__.update({name: list(map(Sentence._make, state[name])) for name in _TAGGED if state.get(name)})
-        if isinstance(self._tagger, dict):
-            self._tagger = restored_tagger(self._tagger)
-
-
 @public()
 @dataclass(eq=False, repr=False)
-class MaxMarginParser(Solving, _WithTagger):
+class MaxMarginParser(Pipeline):
     """A constituency parser: the `Parse` structure, with a tagger in front of it.
 
     Parameters
@@ -93,11 +76,11 @@ class MaxMarginParser(Solving, _WithTagger):
 
     features: str = "default"
     _: KW_ONLY
-    encoder: Any = None
+    encoder: EncoderLike | None = None
     C: float = 0.02
     tol: float = 0.05
     l1: float = 0.0
-    grammar: Any = None
+    grammar: Grammar | None = None
     markov_order: int = 0
     parent_annotation: bool = False
     prune: bool = True
@@ -105,38 +88,20 @@ class MaxMarginParser(Solving, _WithTagger):
     rule_features: Callable[..., Any] | None = None
     span_loss: Callable[..., float] | None = None
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    _tagger = cast(Tagger | None, None)
+    _stateful_attributes = OF_A_FIT | {"_tagger": Tagger, "_jackknifed": Jackknifed}
+    _not_in_files = ("callback", "memory_", "_jackknifed", "grammar")  # the model has the grammar
+    _structure_types = (Parse, SpanTree)
+
+    def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Train on trees: `fit(trees)`, or `fit(sentences, trees)`. Traces and function tags are removed.
 
         The tagger learns from the trees, so any tags in `sentences` are not used. In place of a tree, a sentence
         may have a list of its known brackets, as for `Parse`.
         """
-        with collector_paused():
-            structure, (sentences, trees) = self._structure(), _treebank(X, y)
-        settings = self._settings()
-        # Refuse a mistake before the tagger is trained.
-        self._costs(sample_weight, len(trees))
-        parameters.check(self, "l1")
-        structure._check_parameters()
-        if y is not None:
-            structure._trees(sentences, trees)
-        if self.encoder is not None:
-            return self._fit_with_encoder(_with_true_tags(sentences, trees), trees, sample_weight)
-        with self._all_or_nothing(), collector_paused():
-            self._network = None
-            if self.features != "default":
-                self._tagger = self._jackknifed = self._true_tags = None
-            elif (tagged := _with_true_tags(sentences, trees)) != self._true_tags or not self.warm_start:
-                self._true_tags, whole = tagged, [each for each in tagged if each.tags]
-                if not whole:
-                    raise ValueError("the tagger needs some whole trees: give a few, or use features='lexical'")
-                self._tagger, held_out = train_tagger(whole, settings.seed, settings.n_jobs, self.verbose)
-                rest, guessed = iter(held_out), iter(self._tagged([each for each in tagged if not each.tags]))
-                self._jackknifed = [next(rest if each.tags else guessed) for each in tagged]
-            self._fit(structure, self._jackknifed or [Sentence(each.words) for each in sentences], trees, sample_weight)
-        return self
+        return self.fit_data(Whole(_treebank(X, y, sample_weight)))
 
-    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Learn from more trees, which may have new rules, labels and words, without the old ones.
 
         The penalty is on the distance from the present weights, and the certificate is for that problem.
@@ -144,34 +109,16 @@ class MaxMarginParser(Solving, _WithTagger):
         if not self.__sklearn_is_fitted__():
             return self.fit(X, y, sample_weight)
         self._check_can_learn_more()
-        parameters.check_unchanged(self._structure().saved_params(), self._fitted.saved_params())
-        (sentences, trees), settings = _treebank(X, y), self._settings()
+        parameters.check_unchanged(_comparable(self._structure()), _comparable(self.structure_))
+        treebank, settings = _treebank(X, y, sample_weight), self.solver_settings()
         with self._all_or_nothing(), collector_paused():
-            self._fitted._trees(sentences, trees)
-            self._true_tags, self._jackknifed = None, [Sentence(each.words) for each in sentences]
+            true = _with_true_tags(treebank, self.structure_)
+            sentences = _untagged(true)
             if self._tagger is not None:
-                self._tagger, self._jackknifed = tagger_with_more(
-                    self._tagger, _with_true_tags(sentences, trees), settings.seed, settings.n_jobs, self.verbose
-                )
-            self._fit(self._fitted, self._jackknifed, trees, sample_weight, more=True)
+                self._tagger, sentences = train_tagger_further(self._tagger, true, settings)
+                self._jackknifed = Jackknifed(_words_digest(true), None, _labels_of(sentences))
+            self._train_further(treebank.with_inputs(sentences), self.structure_)
         return self
-
-    @remembered()
-    def _fit_with_encoder(self, sentences: list[Sentence], trees: Sequence[Any], sample_weight: Any) -> Self:
-        self._check_goes_with_encoder(*Parse().get_params())
-        (structure := SpanTree()).initialize(sentences, trees)
-        trees = structure.attainable(sentences, trees)
-        with self._all_or_nothing():
-            vectors = Vectors.learn(self.encoder, [each.words for each in sentences], self.verbose)
-            self._tagger = self._new_tagger(*zip(*(each[:2] for each in sentences if each.tags)))
-            self._jackknifed = self._true_tags = None
-            self._fit_network(structure, sentences, trees, sample_weight, vectors)
-        return self
-
-    @property
-    def coef_(self) -> Any:
-        self._check_is_linear("coef_", AttributeError)
-        return self._linear_coef()
 
     @property
     def tagger_(self) -> Tagger | None:
@@ -179,33 +126,43 @@ class MaxMarginParser(Solving, _WithTagger):
         check_is_fitted(self)
         return self._tagger
 
-    @remembered()
-    def predict(self, X: Any) -> list[Tree]:
+    @property
+    def vocabulary_(self) -> frozenset[str] | None:
+        """The words of the training set, or of a written grammar; None if the model does not know them."""
+        if self._network is not None and self._tagger is not None:
+            return self._tagger.vocabulary_
+        return frozenset(self.structure_.cnf_.words())
+
+    @keeping_vectors()
+    def predict(self, X: Any, *, known: Any = None, forbidden: Iterable[Bracket] | None = None) -> list[Tree]:
         """Return a tree for each list of words, or of (word, tag) pairs. Given tags are kept.
 
-        A sentence that the grammar cannot parse gets a flat tree with `tree.fallback` set, and a
+        `known` has, for each sentence, None or a list of the brackets that its tree must have. No tree has a
+        `forbidden` bracket. A sentence that the grammar cannot parse gets a flat tree with `tree.fallback` set, and a
         `FallbackWarning` counts them.
         """
-        structure, X = self.structure_, as_examples(X, "X")
-        if self._network is not None:
-            trees = self._decoded(self._tagged(X))[0]
-        else:
-            with collector_paused():
-                trees = structure.predict_all(X, self._coef, self._n_threads(), Restrictions(), self._tagged)
-        warn_if_untokenised([each.words for each in as_sentences(X)], self._vocabulary)
+        model, sentences = self._model, as_sentences(as_examples(X, "X"))
+        restrictions = Restrictions.of(len(sentences), known, None, None if forbidden is None else list(forbidden))
+        with collector_paused():
+            trees = model.posterior(self._lazily_tagged(sentences), restrictions, self._threads_for_trees()).best()
+        warn_if_untokenised([each.words for each in sentences], lambda: self.vocabulary_)
         return trees
 
     def predict_text(self, text: str) -> list[ParsedText]:
         """Split raw text by NLTK's rules, and parse each sentence. Offsets count the text's characters."""
-        check_is_fitted(self)
-        sentences = split_text(text, None, MAX_WORDS)
+        sentences = self.split_text(text)
         trees = self.predict([penn_words(each.words) for each in sentences])
         for tree in trees:
             for place in tree.treepositions("leaves"):
                 tree[place] = tree[place].replace("(", "-LRB-").replace(")", "-RRB-")
         return [ParsedText(each.words, each.offsets, tree) for each, tree in zip(sentences, trees)]
 
-    @remembered()
+    def split_text(self, text: str) -> list[Dependencies]:
+        """Return the sentences of raw text, with their words and offsets, as `predict_text` finds them."""
+        check_is_fitted(self)
+        return split_text(text, None, MAX_WORDS)
+
+    @keeping_vectors()
     def k_best(
         self,
         sentence: Sequence[Any],
@@ -220,105 +177,195 @@ class MaxMarginParser(Solving, _WithTagger):
         A bracket is `(start, end)` or `(label, start, end)`, with `end` one past its last word.
         """
         parameters.check("k_best", k=k)
-        brackets = {"required": list(required), "forbidden": list(forbidden)}
-        check_is_fitted(self)
-        ranked = self._ranked(x := self._tagged([sentence])[0], k, **brackets)
-        return self._with_probabilities(x, ranked, **brackets) if probabilities else ranked
+        return self._of_one(sentence, required, forbidden).k_best(k, probabilities)[0]
 
-    @remembered()
+    @keeping_vectors()
+    def predict_marginals(
+        self, sentence: Sequence[Any], required: Iterable[Bracket] = (), forbidden: Iterable[Bracket] = ()
+    ) -> dict[Phrase, float]:
+        """Return the probability of each `(label, start, end)` that some tree of one sentence has.
+
+        The brackets are as for `k_best`.
+        """
+        distribution = self._of_one(sentence, required, forbidden).distribution(0)
+        return cast(Parses | SpanTrees, distribution).bracket_probabilities()
+
+    @keeping_vectors()
     def calibrate(self, X: Any, y: Any = None) -> Self:
         """Fit the temperature of all probabilities on held-out trees. Predictions stay as they are."""
-        check_is_fitted(self)
-        sentences, trees = _treebank(X, y)
+        model, treebank = self._model, _treebank(X, y)
         with warnings.catch_warnings(action="ignore", category=FallbackWarning):
-            return self._calibrate(tagged := self._tagged(sentences), trees, self.predict(tagged))
+            sentences = self._tagged(_sentences(treebank))
+            self.model_ = model.calibrated(sentences, treebank.Y, n_jobs=self._threads_for_trees())
+        return self
 
-    @remembered()
-    def predict_confidence(self, X: Any) -> list[Confidence]:
+    @keeping_vectors()
+    def predict_confidence(self, X: Any, *, known: Any = None) -> list[Confidence]:
         """Return each best tree, with its probability and that of each `(label, start, end)` in it."""
-        check_is_fitted(self)
-        return self._confidences(tagged := self._tagged(as_examples(X, "X")), self.predict(tagged))
+        model, sentences = self._model, self._tagged(as_sentences(as_examples(X, "X")))
+        posterior = model.posterior(sentences, Restrictions.of(len(sentences), known))
+        return posterior.confidences(self.predict(sentences, known=known))
 
     def evaluate(
         self, X: Any, y: Any = None, *, count_failures: bool = False, gold_punctuation: bool = False
     ) -> BracketScores:
         """Parse the words of some trees, and return EVALB's figures. An outer bracket is not counted."""
-        sentences, trees = _treebank(X, y)
-        return bracket_scores(trees, self.predict(sentences), count_failures, gold_punctuation)
+        treebank = _treebank(X, y)
+        return bracket_scores(treebank.Y, self.predict(_sentences(treebank)), count_failures, gold_punctuation)
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
         """Return the bracket F1, from 0 to 1. A sentence that EVALB would leave out counts against recall."""
-        check_is_fitted(self)
-        sentences, trees = _treebank(X, y)
-        weights = sample_weights(sample_weight, len(trees))
-        return self._fitted.prediction_score(sentences, trees, self.predict(sentences), weights)
+        treebank = _treebank(X, y, sample_weight)
+        return weighted_f1(treebank.Y, self.predict(_sentences(treebank)), treebank.weights)
 
-    def objective(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+    def objective(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
         """Return the primal objective on some trees. The training set keeps its jackknifed tags, until saved."""
-        self._check_is_linear("objective")
         check_is_fitted(self)
-        sentences, trees = _treebank(X, y)
-        words = [each.words for each in sentences]
-        trained_on = words == [each.words for each in self._jackknifed or ()]
-        return self._objective(self._jackknifed if trained_on else self._tagged(words), trees, sample_weight)
+        treebank = _treebank(X, y, sample_weight)
+        sentences = _untagged(_sentences(treebank))
+        labels = self._kept_labels(_words_digest(sentences))
+        tagged = self._tagged(sentences) if labels is None else _with_labels(sentences, labels)
+        return self._objective_on(treebank.with_inputs(tagged))
+
+    def check_loaded(self) -> None:
+        super().check_loaded()
+        if self._network is None and (self._tagger is None) == (self.structure_.features == "tagged"):
+            raise ValueError(f"its tagger does not go with {self.structure_.features!r} features")
+
+    @keeping_vectors()
+    def _fit(self, data: Data[Examples]) -> None:
+        structure, settings = self._structure(), self.solver_settings()
+        self._objective()  # any mistake is refused before the tagger is trained
+        structure.check_parameters()
+        with collector_paused():
+            if self.encoder is not None:
+                self._fit_network(cast(Whole[Examples], data).value, settings)
+                return
+            if self.features == "default":
+                sentences = self._fit_tagger(data.map(_with_true_tags, structure), settings)
+            else:
+                self._tagger = self._jackknifed = None
+                sentences = data.map(_sentences).map(_untagged)
+            self._train_on(data.map(Examples.with_inputs, sentences), structure)
+
+    def _fit_tagger(self, true: Data[list[Sentence]], settings: Settings) -> Data[list[Sentence]]:
+        """Return the training sentences with jackknifed tags. A warm start on the same trees keeps the tagger."""
+        if not isinstance(true, Whole):
+            self._jackknifed = None
+            self._tagger, tagged = train_tagger(true, settings)
+            return tagged
+        digests = _words_digest(true.value), text_digest((list(x.words), x.tags and list(x.tags)) for x in true.value)
+        labels = self._kept_labels(*digests) if self.warm_start else None
+        if labels is None:
+            self._tagger, tagged = train_tagger(true, settings)
+            (labels,) = tagged.gather(_labels_of)
+            self._jackknifed = Jackknifed(*digests, labels)
+        return true.map(_with_labels, labels)
+
+    def _fit_network(self, treebank: Examples, settings: Settings) -> None:
+        self._check_goes_with_encoder(*_OF_PARSE)
+        assert self.encoder is not None
+        sentences, structure = _with_true_tags(treebank, Parse()), SpanTree()
+        structure.initialize(sentences, treebank.Y)
+        examples = Examples(sentences, structure.attainable(sentences, treebank.Y), treebank.weights)
+        vectors = Vectors.learn(self.encoder, [each.words for each in sentences], self.verbose)
+        self._tagger, self._jackknifed = train_encoder_tagger(sentences, self.encoder, settings), None
+        self._train(NetworkProblem(structure, examples, vectors), settings)
 
     def _structure(self) -> Parse:
-        options: dict[str, Any] = {name: getattr(self, name) for name in Parse().get_params()}
         parameters.check_choice(type(self).__name__, "features", self.features, _PRESETS)
-        options["features"] = _PRESETS[self.features]
-        return Parse(**options)
+        params = self.get_params(deep=False) | {"features": _PRESETS[self.features]}
+        return Parse(**{name: params[name] for name in _OF_PARSE})
 
-    def _vocabulary(self) -> Any:
-        return self._tagger.vocabulary_ if self._network and self._tagger else set(self._fitted._cnf.words())
+    def _of_one(self, sentence: Sequence[Any], required: Iterable[Bracket], forbidden: Iterable[Bracket]) -> Posterior:
+        restrictions = Restrictions.of_one(list(required), None, list(forbidden))
+        return self._model.posterior(self._tagged(as_sentences([sentence])), restrictions)
 
-    def _tagged(self, X: Any) -> list[Sentence]:
-        sentences, tagger = as_sentences(X), self._tagger
-        if tagger is None:
-            return sentences
+    def _lazily_tagged(self, sentences: list[Sentence]) -> Sequence[Sentence]:
+        """Each batch is tagged on the thread that parses it. An encoder does better with all sentences at once."""
+        return _InBatches(self._tagged, sentences) if self._network is None else self._tagged(sentences)
+
+    def _tagged(self, sentences: list[Sentence]) -> list[Sentence]:
         raw = [each.words for each in sentences if each.tags is None]
-        if self._network is not None:
-            batches = [list(map(Sentence, raw, map(list, tagger.predict(raw) if raw else ())))]
+        if self._tagger is None or not raw:
+            return sentences
+        if self._network is None:
+            tagged = iter(with_likely_tags(self._tagger, raw))
         else:
-            batches = map_batches(lambda first, last: with_likely_tags(tagger, raw[first:last]), len(raw), 128, 1)
-        tagged = (sentence for batch in batches for sentence in batch)
+            tagged = map(Sentence, raw, map(list, self._tagger.predict(raw)))
         return [next(tagged) if each.tags is None else each for each in sentences]
 
-    def _state(self) -> dict[str, Any]:
-        tagger = self._tagger and (self._tagger._to_content() if self._network else tagger_state(self._tagger))
-        return super()._state() | {"tagger": tagger}
+    def _reconnect_tagger(self, encoder: EncoderLike | None) -> None:
+        self._tagger = copy.copy(cast(Tagger, self._tagger)).reconnect(encoder)
 
-    def _restore(self, state: dict[str, Any], supplied: dict[str, Any]) -> None:
-        if "network" in state:
-            self._restore_weights(state, {}, SpanTree)
-            self._tagger = restored_encoder_tagger(state["tagger"])
-            return self._restore_network(state)
-        functions: dict[str, Any] = {name: supplied.get(name) for name in FUNCTIONS}
-        try:
-            fitted: Any = self._restore_weights(state, {"structure": Parse(**functions)}, Parse)
-        except CodeNeededError:
-            saved = state["structure"]["params"]
-            needed = ", ".join(f"{name}=..." for name in ("span_features", "rule_features") if saved[name])
-            raise CodeNeededError(f"it was trained with your own functions: call load(path, {needed})") from None
-        self.set_params(grammar=fitted.grammar, **{name: getattr(fitted, name) for name in FUNCTIONS})
-        self._tagger = None if state["tagger"] is None else restored_tagger(state["tagger"])
-        if (self._tagger is None) == (fitted.features == "tagged"):
-            raise ValueError(f"its tagger does not go with {fitted.features!r} features")
+    def _take_state(self, state: State) -> None:
+        super()._take_state(state)
+        if "grammar" not in state and self._network is None:
+            self.grammar = self.structure_.grammar
 
 
-def _with_true_tags(sentences: list[Sentence], Y: Sequence[Any]) -> list[Sentence]:
-    return each_tree(
-        lambda pair: Sentence(pair[0].words) if is_partial(pair[1]) else as_sentence(cleaned(pair[1]).pos()),
-        zip(sentences, Y),
-    )
+class _InBatches(Sequence[Sentence]):
+    """A function of a list of sentences, worked out for each slice as it is read."""
+
+    def __init__(self, function: Callable[[list[Sentence]], list[Sentence]], sentences: list[Sentence]) -> None:
+        self._function, self._sentences = function, sentences
+
+    def __len__(self) -> int:
+        return len(self._sentences)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return self._function(self._sentences[index])
+        return self._function([self._sentences[index]])[0]
 
 
-def _treebank(X: Any, y: Any) -> tuple[list[Sentence], list[Tree]]:
-    """Take trees alone, whose words are then the input, or sentences with their trees."""
+def _treebank(X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Examples:
+    """Take trees alone, whose inputs are then None, or sentences with their trees."""
     if isinstance(X, Tree | str):
         raise TypeError("expected a list of trees: use [tree] for one, or read_trees(path) for a file")
     if y is not None:
-        X, trees = paired_examples(X, y)
-        return as_sentences(X), trees
-    if not len(trees := as_examples(X, "X")):
+        return Examples.of(X, y, sample_weight)
+    trees = as_examples(X, "X")
+    if not len(trees):
         raise ValueError("the treebank is empty")
-    return [Sentence(each.words) for each in sentences_of(trees)], trees
+    return Examples.of([None] * len(trees), trees, sample_weight)
+
+
+def _sentences(treebank: Examples) -> list[Sentence]:
+    """An input that is None stands for its tree's words."""
+    pairs = zip(treebank.X, treebank.Y)
+    return as_sentences(each_tree(lambda pair: cleaned(pair[1]).leaves() if pair[0] is None else pair[0], pairs))
+
+
+def _with_true_tags(treebank: Examples, structure: Parse) -> list[Sentence]:
+    """Return the sentences, with the tags of their trees, or with none if only some brackets are known."""
+    if any(x is not None for x in treebank.X):
+        structure.checked_trees(_sentences(treebank), treebank.Y)
+
+    def tagged(pair: tuple[Input, Output]) -> Sentence:
+        x, y = pair
+        return Sentence(as_sentence(x).words) if x is not None and is_partial(y) else as_sentence(cleaned(y).pos())
+
+    return each_tree(tagged, zip(treebank.X, treebank.Y))
+
+
+def _untagged(sentences: list[Sentence]) -> list[Sentence]:
+    return [Sentence(each.words) for each in sentences]
+
+
+def _labels_of(sentences: list[Sentence]) -> list[Any]:
+    return [(each.tags, each.choices) for each in sentences]
+
+
+def _with_labels(sentences: list[Sentence], labels: list[Any]) -> list[Sentence]:
+    return [Sentence(each.words, *own) for each, own in zip(sentences, labels)]
+
+
+def _words_digest(sentences: list[Sentence]) -> str:
+    return text_digest(list(each.words) for each in sentences)
+
+
+def _comparable(structure: Parse) -> State:
+    """Of a function, a loaded model can say only that there is one."""
+    params = structure.get_params(deep=False) | {"grammar": structure.grammar and structure.grammar.state()}
+    return {name: True if callable(value) else value for name, value in params.items()}

@@ -1,30 +1,35 @@
 """Splitting raw text into sentences, tokens and words, by a chain over its characters."""
 
 import re
-import warnings
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import Any, Self
 
 import numpy as np
 
-from structsvm.arrays import Array
-from structsvm.estimators.stage import Items, Stage
-from structsvm.features.templates import code
+from structsvm.arrays import Array, State
+from structsvm.core.model import Model
+from structsvm.errors import warn
+from structsvm.features.templates import Items, code
 from structsvm.features.word_shapes import shape
 from structsvm.io.dependencies import Dependencies, Token
 from structsvm.io.raw_text import paragraphs, sentence_of_tokens, split_by_rules
+from structsvm.solvers.run import Settings
+from structsvm.structures.chain import Chain
 from structsvm.structures.heads import MAX_WORDS
+from structsvm.training.data import Data
+from structsvm.training.examples import Examples
+from structsvm.training.stages import Stage
 
 # What ends with a character. Spaces are no items, but each character knows whether one follows it.
 _NOTHING, _WORD, _TOKEN, _SENTENCE = range(4)
 _RUN = re.compile(r"\S+")
 _REACH = 12  # characters of a run, on each side
 _ATTRIBUTES = ("word", "kind", "left", "right", "left_shape", "right_shape", "letters", "letters_ahead")
-_TEMPLATES = """
+_LISTED = """
     word[s]; word[s] word[s+1]; word[s-1] word[s] word[s+1]; word[s] word[s+1] word[s+2]; word[s-1] word[s]
     word[s+1] word[s+2] kind[s]; word[s-2] word[s-1] word[s] kind[s+1]; kind[s-1] kind[s] kind[s+1] kind[s+2]
     kind[s-3] kind[s-2] kind[s-1] kind[s] kind[s+1]; left[s] kind[s+1]; right[s+1] kind[s] kind[s+1]; left[s] right[s+1]
@@ -33,76 +38,64 @@ _TEMPLATES = """
     left_shape[s] kind[s] right[s+1]; left[s] right_shape[s+1]; word[s] before[s] kind[s+1]
     kind[s] right[s+1] after[s+1]
 """
+_TEMPLATES = [each.strip() for each in re.split("[;\n]", _LISTED.strip())]
 _SENTENCES_IN_A_ROW, _CHARACTERS_AT_A_TIME = 8, 1 << 16
 
 
-@dataclass
+_STAGE = Stage("splitter", C=0.1, tol=0.15)
+
+
+@dataclass(frozen=True)
 class Splitter:
     """`expansions` has the words of the tokens that they do not spell. `spaced` says that a word may hold a space."""
 
-    stage: Stage
+    model: Model
     expansions: dict[str, list[str]]
     spaced: bool
 
     @classmethod
-    def trained(cls, sentences: Sequence[Dependencies], earlier: Self | None = None, **params: Any) -> Self | None:
-        """Learn from the sentences that have their text, going on from any `earlier`. Return that if none has."""
-        if not (written := [each.tokens for each in sentences if each.text and each.tokens]):
+    def trained(cls, treebank: Data[Examples], settings: Settings, earlier: Self | None = None) -> Self | None:
+        """Learn from the trees that have their text, going on from any `earlier`. Return that if none has."""
+        readings = sum(treebank.gather(_readings), Counter[tuple[str, tuple[str, ...]]]())
+        if not readings:
             return earlier
-        texts, labels, readings = [], list[int](), defaultdict[str, Counter[tuple[str, ...]]](Counter)
-        for tokens in written:
-            gaps = [after.start > token.end for token, after in zip(tokens, tokens[1:])]
-            texts.append("".join(token.form + " " * gap for token, gap in zip(tokens, [*gaps, False])))
-            for form, _, _, words in tokens:
-                spelled = "".join(words) == form or len(words) == 1
-                for word in words if spelled and words[1:] else [form]:
-                    labels += [*[_NOTHING] * (len("".join(word.split())) - 1), _WORD] if word.strip() else []
-                labels[-1] = _TOKEN
-                readings[form][() if spelled else words] += 1
-            labels[-1] = _SENTENCE
-        gap = " " * (sum(text.count(" ") for text in texts) > len(labels) / 50)  # some scripts have no spaces
-        joined = [
-            gap.join(texts[first : first + _SENTENCES_IN_A_ROW]) for first in range(0, len(texts), _SENTENCES_IN_A_ROW)
-        ]
-        templates = [each.strip() for each in re.split("[;\n]", _TEMPLATES.strip())]
-        expansions = {form: list(words) for form, seen in readings.items() if (words := seen.most_common(1)[0][0])}
-        spaced = any(len(form.split()) > 1 for form in readings)
-        if earlier is not None:
-            stage = earlier.stage.with_more("splitter", _items(joined), labels, **params)
-            return cls(stage, earlier.expansions | expansions, earlier.spaced or spaced)
-        stage = Stage.trained("splitter", templates, _items(joined), labels, chain=True, C=0.1, tol=0.15, **params)
-        return cls(stage, expansions, spaced)
+        start = None if earlier is None else earlier.model
+        model = _STAGE.fit(treebank.map(_characters), Chain(fit_intercept=False), settings, start).model
+        commonest: dict[str, tuple[str, ...]] = {}
+        for (form, words), _ in readings.most_common():
+            commonest.setdefault(form, words)
+        expansions = {form: list(words) for form, words in commonest.items() if words}
+        spaced = any(len(form.split()) > 1 for form in commonest)
+        if earlier is None:
+            return cls(model, expansions, spaced)
+        return cls(model, earlier.expansions | expansions, earlier.spaced or spaced)
 
-    def split(self, text: str) -> Iterator[Dependencies]:
-        batch = []
-        for begin, end in (found := paragraphs(text)):
-            batch.append((begin, end))
-            if end - batch[0][0] > _CHARACTERS_AT_A_TIME or end == found[-1][1]:
-                labels = iter(self.stage.predict(_items([text[first:last] for first, last in batch])))
-                for first, last in batch:
-                    yield from self._sentences(text, first, last, labels)
-                batch = []
-
-    def state(self) -> dict[str, Any]:
-        return vars(self) | {"stage": self.stage.state()}
+    def state(self) -> State:
+        return vars(self) | {"model": self.model.state()}
 
     @classmethod
-    def from_state(cls, state: dict[str, Any] | None) -> Self | None:
-        return None if state is None else cls(Stage.from_state(state["stage"]), state["expansions"], state["spaced"])
+    def from_state(cls, state: State) -> Self:
+        return cls(Model.from_state(state["model"]), state["expansions"], state["spaced"])
+
+    def split(self, text: str) -> Iterator[Dependencies]:
+        found, batch = paragraphs(text), []
+        for begin, end in found:
+            batch.append((begin, end))
+            if end - batch[0][0] > _CHARACTERS_AT_A_TIME or end == found[-1][1]:
+                predicted = self.model.posterior(_items([text[first:last] for first, last in batch])).best()
+                for (first, last), labels in zip(batch, predicted):
+                    yield from self._sentences(text, first, last, iter(labels))
+                batch = []
 
     def _sentences(self, text: str, first: int, last: int, labels: Iterator[int]) -> Iterator[Dependencies]:
         tokens, cuts = list[Token](), list[int]()
         for run in _RUN.finditer(text, first, last):
             cuts = cuts or [run.start()]
             for end, label in zip(range(run.start() + 1, run.end() + 1), labels):
-                if end == run.end():
-                    goes_on = (
-                        self.spaced
-                        and label == _NOTHING
-                        and text[end : end + 1] == " "
-                        and text[end + 1 : end + 2].strip()
-                    )
-                    label = _SENTENCE if end == last else label if goes_on else max(label, _TOKEN)
+                if end == last:
+                    label = _SENTENCE
+                elif end == run.end() and not self._goes_on(text, end, label):
+                    label = max(label, _TOKEN)
                 if label >= _WORD:
                     cuts.append(end)
                 if label >= _TOKEN:
@@ -112,6 +105,11 @@ class Splitter:
                 if label == _SENTENCE:
                     yield sentence_of_tokens(text, tokens)
                     tokens = []
+
+    def _goes_on(self, text: str, end: int, label: int) -> bool:
+        """Say whether a word goes on across the single space at `end`."""
+        is_single_space = text[end : end + 1] == " " and bool(text[end + 1 : end + 2].strip())
+        return self.spaced and label == _NOTHING and is_single_space
 
 
 def split_text(text: str, splitter: Splitter | None, most_words: int | None = MAX_WORDS) -> list[Dependencies]:
@@ -123,7 +121,7 @@ def split_text(text: str, splitter: Splitter | None, most_words: int | None = MA
             found.append(sentence)
             continue
         cause = f"the sentence at character {tokens[0].start} has {len(sentence):,} words"
-        warnings.warn(f"{cause}, over the limit of {most_words}, so it is cut into pieces", stacklevel=3)
+        warn(f"{cause}, over the limit of {most_words}, so it is cut into pieces")
         while tokens:
             n_fit = max(
                 1, sum(total <= most_words for total in accumulate(len(each.words) for each in tokens[:most_words]))
@@ -131,6 +129,46 @@ def split_text(text: str, splitter: Splitter | None, most_words: int | None = MA
             found.append(sentence_of_tokens(text, tokens[:n_fit]))
             tokens = tokens[n_fit:]
     return found
+
+
+def _written(treebank: Examples) -> list[list[Token]]:
+    return [tree.tokens for tree in treebank.Y if tree.text and tree.tokens]
+
+
+def _is_spelled(token: Token) -> bool:
+    return len(token.words) == 1 or "".join(token.words) == token.form
+
+
+def _readings(treebank: Examples) -> Counter[tuple[str, tuple[str, ...]]]:
+    """Count each token with its words, or with none if it spells them."""
+    tokens = chain.from_iterable(_written(treebank))
+    return Counter((token.form, () if _is_spelled(token) else tuple(token.words)) for token in tokens)
+
+
+def _characters(treebank: Examples) -> Examples:
+    """Return runs of a few sentences, with what ends at each of their characters."""
+    texts, labels = [], []
+    for tokens in _written(treebank):
+        gaps = [after.start > token.end for token, after in zip(tokens, tokens[1:])]
+        texts.append("".join(token.form + " " * gap for token, gap in zip(tokens, [*gaps, False])))
+        labels.append(_ends(tokens))
+    if not texts:
+        return Examples.unweighted([], [])
+    has_spaces = sum(text.count(" ") for text in texts) > sum(map(len, labels)) / 50  # some scripts have none
+    runs = [slice(first, first + _SENTENCES_IN_A_ROW) for first in range(0, len(texts), _SENTENCES_IN_A_ROW)]
+    joined = [(" " if has_spaces else "").join(texts[run]) for run in runs]
+    return Examples.unweighted(_items(joined), [list(chain.from_iterable(labels[run])) for run in runs], treebank.first)
+
+
+def _ends(tokens: Sequence[Token]) -> list[int]:
+    labels: list[int] = []
+    for token in tokens:
+        pieces = token.words if _is_spelled(token) and len(token.words) > 1 else [token.form]
+        for piece in filter(str.strip, pieces):
+            labels += [_NOTHING] * (len("".join(piece.split())) - 1) + [_WORD]
+        labels[-1] = _TOKEN
+    labels[-1] = _SENTENCE
+    return labels
 
 
 def _items(texts: Sequence[str]) -> Items:
@@ -141,7 +179,7 @@ def _items(texts: Sequence[str]) -> Items:
     attributes: dict[str, Any] = dict(zip(_ATTRIBUTES, np.ascontiguousarray(codes.T)))
     lower = np.array([0, *(code(run[:_REACH].lower()) for run in flat), 0], np.uint64)
     attributes |= {"before": np.repeat(lower[:-2], sizes), "after": np.repeat(lower[2:], sizes)}
-    return Items([sum(map(len, each)) for each in runs], attributes)
+    return Items.of(_TEMPLATES, [sum(map(len, each)) for each in runs], attributes)
 
 
 @lru_cache(maxsize=1 << 15)

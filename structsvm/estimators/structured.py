@@ -1,51 +1,56 @@
 """`StructuredSVM`: any structure, any solver."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils import ClassifierTags
+from numpy.typing import ArrayLike
+from sklearn.utils import ClassifierTags, Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from structsvm.arrays import len_of
+from structsvm.arrays import Array, Floats, Input, Output, len_of, read_only
 from structsvm.core.confidence import Confidence
 from structsvm.core.examples import as_examples, check_columns, column_names, paired_examples, sample_weights
+from structsvm.core.posterior import Judge, Posterior
 from structsvm.core.restrictions import Restrictions
-from structsvm.core.structure import Structure
-from structsvm.encoders import remembered
+from structsvm.core.structure import Coef, Structure
+from structsvm.encoders import keeping_vectors
 from structsvm.estimators import parameters
-from structsvm.estimators.base import Solving
-from structsvm.estimators.confidence import Confident
-from structsvm.estimators.kernel_choice import WithKernel
-from structsvm.estimators.shaping import Shaping
+from structsvm.estimators.base import Estimator
+from structsvm.estimators.flat import label_scores
+from structsvm.estimators.parameters import Shaping, Solving, WithKernel
 from structsvm.pickling import public
 from structsvm.structures.multi_label import MultiLabel
 from structsvm.structures.multiclass import Multiclass
+from structsvm.training.data import Data, Whole
+from structsvm.training.examples import Examples
 
 
-class OnStructure(Shaping, WithKernel, Solving, Confident):
+class OnStructure(Shaping, WithKernel, Solving, Estimator):
     """The methods of an estimator whose inputs and outputs are those of one structure."""
 
-    def fit(self, X: Any, Y: Any = None, sample_weight: Any = None, *, y: Any = None, loss_weight: Any = None) -> Self:
+    trains_on_partitions = True
+
+    def fit(
+        self, X: Any, Y: Any = None, sample_weight: ArrayLike | None = None, *, y: Any = None, loss_weight: Any = None
+    ) -> Self:
         """Train on one input and one output per example. `y` is another name for `Y`.
 
         `loss_weight` has, for each example, a weight for the loss of each of its tokens or nodes.
         """
         if isinstance(self.kernel, str) and self.kernel == "precomputed":
             raise ValueError("kernel='precomputed' is for the estimators on one matrix, such as MulticlassSVM")
-        with self._all_or_nothing():
-            self.__dict__.pop("feature_names_in_", None)
+        with self._fitting():
             if (names := column_names(X)) is not None:
                 check_columns(X, names)
                 self.feature_names_in_ = np.array(names, object)
-            self._fit(
-                self._structure(), *self._training_set(*paired_examples(X, _either(Y, y))), sample_weight, loss_weight
-            )
+            self._fit(Whole(Examples.of(X, _either(Y, y), sample_weight, loss_weight)))
         return self
 
     def partial_fit(
-        self, X: Any, Y: Any = None, sample_weight: Any = None, *, y: Any = None, loss_weight: Any = None
+        self, X: Any, Y: Any = None, sample_weight: ArrayLike | None = None, *, y: Any = None, loss_weight: Any = None
     ) -> Self:
         """Learn from more examples, which may have new features and labels, without the old ones.
 
@@ -54,26 +59,19 @@ class OnStructure(Shaping, WithKernel, Solving, Confident):
         if not self.__sklearn_is_fitted__():
             return self.fit(X, Y, sample_weight, y=y, loss_weight=loss_weight)
         with self._all_or_nothing():
-            X, Y = self._more_training(*paired_examples(self._checked(X), _either(Y, y)))
-            self._fit(self._fitted, X, Y, sample_weight, loss_weight, more=True)
+            self._fit_further(Examples.of(self._checked(X), _either(Y, y), sample_weight, loss_weight))
         return self
 
-    @remembered()
+    @keeping_vectors()
     def calibrate(self, X: Any, Y: Any = None, *, y: Any = None) -> Self:
         """Fit the temperature of all probabilities on held-out examples. Predictions stay as they are."""
         X, Y = paired_examples(self._checked(X), _either(Y, y))
-        return self._calibrate(self._inputs(X), Y, self.predict(X))
-
-    @remembered()
-    def predict_confidence(self, X: Any, **restrictions: Any) -> list[Confidence]:
-        """Return each best output, with its probability and those of its parts. It takes the options of `predict`."""
-        predicted = self.predict(X := self._checked(X), **restrictions)
-        return self._confidences(self._inputs(X), predicted, **restrictions)
+        self.model_ = self.model_.calibrated(self._inputs(X), Y, self._judge(), self._n_threads())
+        return self
 
     @property
-    def coef_(self) -> Any:
-        coef = self._linear_coef()
-        return coef if self._joint_features is None else self._joint_features.as_given(coef)
+    def coef_(self) -> Coef:
+        return self._model.coef
 
     def predict(self, X: Any, *, known: Any = None, allowed: Any = None, forbidden: Any = None) -> Any:
         """Return the best output for each input.
@@ -85,81 +83,76 @@ class OnStructure(Shaping, WithKernel, Solving, Confident):
         In your own structure, a node is a row of block 0 and its labels are the columns, and `forbidden` lists
         `(block, column)` pairs.
         """
-        own, X, given = self._adapted(), self._inputs(self._checked(X)), {"known": known, "allowed": allowed}
-        given = {name: as_examples(items, name) for name, items in given.items() if items is not None}
-        for name, items in given.items():
-            if len(items) != len_of(X):
-                raise ValueError(f"X has {len_of(X)} examples, but {name} has {len(items)}")
-        found = own.predict_all(X, self._coef, self._n_threads(), Restrictions(forbidden=forbidden, **given))
+        found = self._posterior(X, known=known, allowed=allowed, forbidden=forbidden).best()
         return Predictions(found) if isinstance(found, list) else found
 
-    @remembered()
-    def k_best(self, x: Any, k: int, *, probabilities: bool = False, **restrictions: Any) -> list[tuple[Any, float]]:
+    @keeping_vectors()
+    def predict_confidence(self, X: Any, **restrictions: Any) -> list[Confidence]:
+        """Return each best output, with its probability and those of its parts. It takes the options of `predict`."""
+        return self._posterior(X, **restrictions).confidences()
+
+    def confidence_of(self, x: Input, y: Output, **restrictions: Any) -> Confidence:
+        """For one input, return the probability of any output and of each of its parts, as for those of `k_best`."""
+        return self._of_one(x, restrictions).confidences([y])[0]
+
+    @keeping_vectors()
+    def k_best(
+        self, x: Input, k: int, *, probabilities: bool = False, **restrictions: Any
+    ) -> list[tuple[Output, float]]:
         """For one input, return up to `k` outputs with their scores or their `probabilities`, best first.
 
         This and the next two methods take the restrictions of `predict`, for the one input.
         """
         parameters.check("k_best", k=k)
-        ranked = self._ask("k_best", x, int(k), **restrictions)
-        return self._with_probabilities(self._inputs([x])[0], ranked, **restrictions) if probabilities else ranked
+        return self._of_one(x, restrictions).k_best(int(k), probabilities)[0]
 
-    def max_marginals(self, x: Any, **restrictions: Any) -> Any:
+    def max_marginals(self, x: Input, **restrictions: Any) -> Any:
         """For one input, return the score of the best output that has each label at each node, or each cell."""
-        return self._ask("max_marginals", x, **restrictions)
+        return self._of_one(x, restrictions).max_marginals()[0]
 
-    def predict_marginals(self, x: Any, **restrictions: Any) -> Any:
+    def predict_marginals(self, x: Input, **restrictions: Any) -> Any:
         """For one input, return the marginals under `p(y) ~ exp(score / temperature_)`, or 1 before `calibrate`.
 
         A chain or a network has those of its `nodes` and `edges`, and your own structure a table per block.
         """
-        return self._ask("marginals", x, **restrictions)
+        return self._of_one(x, restrictions).marginals()[0]
 
-    def score(self, X: Any, Y: Any = None, sample_weight: Any = None, *, y: Any = None) -> float:
+    def score(self, X: Any, Y: Any = None, sample_weight: ArrayLike | None = None, *, y: Any = None) -> float:
         """Return the share of right labels, or for your own structure minus the mean loss."""
         X, Y = paired_examples(self._checked(X), _either(Y, y))
-        predicted = self.predict(X)
-        return self._fitted.prediction_score(X, Y, predicted, sample_weights(sample_weight, len(Y)))
+        return self.structure_.prediction_score(X, Y, self.predict(X), sample_weights(sample_weight, len(Y)))
 
     def objective(
-        self, X: Any, Y: Any = None, sample_weight: Any = None, *, y: Any = None, loss_weight: Any = None
+        self, X: Any, Y: Any = None, sample_weight: ArrayLike | None = None, *, y: Any = None, loss_weight: Any = None
     ) -> float:
         """Return the primal objective of the weights on a data set."""
-        X, Y = paired_examples(self._checked(X), _either(Y, y))
-        return self._objective(self._inputs(X), Y, sample_weight, loss_weight)
+        examples = Examples.of(self._checked(X), _either(Y, y), sample_weight, loss_weight)
+        return self._objective_on(examples.with_inputs(self._inputs(examples.X)))
 
-    def _ask(self, method: str, x: Any, *arguments: Any, **restrictions: Any) -> Any:
-        if not hasattr(self.structure_, method):
-            raise ValueError(f"{type(self._fitted).__name__} has no {method}: write it as a PartStructure")
-        (x,) = self._inputs(self._checked([x]))
-        if self._joint_features is None:
-            weights = self._tempered() if method == "marginals" else self._coef
-            return getattr(self._fitted, method)(x, weights, *arguments, **restrictions)
-        Restrictions(**restrictions).refuse(self._fitted, *restrictions)
-        return getattr(self._fitted, method)(x, self.coef_, *arguments)
+    def _fit_further(self, examples: Examples) -> None:
+        self._train_further(examples, self.structure_)
 
-    def _state(self) -> dict[str, Any]:
-        columns = self.feature_names_in_.tolist() if hasattr(self, "feature_names_in_") else None
-        joint = {} if self._joint_features is None else self._joint_features.state()
-        return super()._state() | {"backend": joint, "columns": columns}
+    def _posterior(self, X: Any, **restrictions: Any) -> Posterior:
+        X = self._checked(X)
+        return self.model_.posterior(self._inputs(X), Restrictions.of(len_of(X), **restrictions), self._n_threads())
 
-    def _structure(self) -> Structure:
-        raise NotImplementedError
+    def _of_one(self, x: Input, restrictions: Mapping[str, Any]) -> Posterior:
+        X = self._inputs(self._checked([x]))
+        return self.model_.posterior(X, Restrictions.of_one(**restrictions))
 
-    def _inputs(self, X: Any) -> Any:
+    def _inputs(self, X: Sequence[Input]) -> Sequence[Input]:
         """Return inputs as the structure takes them."""
         return X
 
-    def _training_set(self, X: Any, Y: Any) -> tuple[Any, Any]:
-        return X, Y
-
-    def _more_training(self, X: Any, Y: Any) -> tuple[Any, Any]:
-        return X, Y
+    def _judge(self) -> Judge | None:
+        """Return the function that picks the probabilities to calibrate. None means those of an output's parts."""
+        return None
 
     def _checked(self, X: Any) -> Any:
         """Numeric tables are read by position, so their columns must be those of training."""
         check_is_fitted(self)
-        if (names := getattr(self, "feature_names_in_", None)) is not None:
-            check_columns(X, names.tolist())
+        if "feature_names_in_" in vars(self):
+            check_columns(X, self.feature_names_in_.tolist())
         return as_examples(X, "X")
 
 
@@ -176,8 +169,9 @@ class Predictions(list[Any]):
         return list, (list(self),)
 
 
-def _is_flat(model: Any) -> bool:
-    return isinstance(model.structure, Multiclass | MultiLabel)
+def _is_flat(estimator: "StructuredSVM") -> bool:
+    structure = estimator.structure_ if estimator.__sklearn_is_fitted__() else estimator.structure
+    return isinstance(structure, Multiclass | MultiLabel)
 
 
 def _either(Y: Any, y: Any) -> Any:
@@ -234,6 +228,8 @@ class StructuredSVM(OnStructure):
 
     Attributes
     ----------
+    model_ : Model
+        The fitted structure, its weights, its temperature and its certificate. The other attributes read from it.
     coef_ : array, or a mapping for named joint features
         The weights, in the order of `structure_.joint_feature`. With the linear kernel only.
     support_ : array
@@ -255,41 +251,32 @@ class StructuredSVM(OnStructure):
     _: KW_ONLY
     rescaling: str = "margin"
 
-    _not_saved = ("callback", "structure")
-
     @property
-    def classes_(self) -> Any:
+    def classes_(self) -> Array:
         """With `Multiclass`, the labels; with `MultiLabel`, their numbers."""
         if not _is_flat(self):
             raise AttributeError("classes_ needs the Multiclass or the MultiLabel structure")
-        return (
-            np.arange(self.structure_.n_labels_)
-            if isinstance(self.structure, MultiLabel)
-            else self.structure_.label_set_.array
-        )
+        structure = self.structure_
+        if isinstance(structure, MultiLabel):
+            return np.arange(structure.n_labels_)
+        return read_only(structure.label_set_.array)
 
     @available_if(_is_flat)
-    def decision_function(self, X: Any) -> Any:
+    def decision_function(self, X: Any) -> Floats:
         """Return the (examples, classes) scores, as scikit-learn's metrics take them.
 
         With two classes, it is the second's less the first's. For `MultiLabel`, it is the best score with each label
         less the best without it.
         """
-        scores = self.structure_.label_scores(self._checked(X), self._coef, self._n_threads())
-        return (
-            scores[:, 1] - scores[:, 0] if isinstance(self.structure, Multiclass) and scores.shape[1] == 2 else scores
-        )
+        scores = label_scores(self._posterior(X))
+        is_binary = isinstance(self.structure_, Multiclass) and scores.shape[1] == 2
+        return scores[:, 1] - scores[:, 0] if is_binary else scores
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         if _is_flat(self):  # so that folds are stratified, and scorers take the decision function
             tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
         return tags
 
-    def _structure(self) -> Structure:
-        return self.structure
-
-    def _restore(self, state: dict[str, Any], supplied: dict[str, Any]) -> None:
-        self.structure = self._restore_weights(state, supplied)
-        if state.get("columns") is not None:
-            self.feature_names_in_ = np.array(state["columns"], object)
+    def _fit(self, data: Data[Examples]) -> None:
+        self._train_on(data, self.structure)

@@ -4,20 +4,22 @@ Only the few likeliest heads of each word get features. Every other arc has one 
 that no tree is ruled out. Saved models hold their templates, but depend on the attributes and on the hashing.
 """
 
+import dataclasses
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from structsvm.arrays import Array, Floats, Ints, offsets
+from structsvm.arrays import Array, Floats, Ints, State, offsets
 from structsvm.compiled import compiled
 from structsvm.features.pairs import N_CLASSES, Pairs, Request, parse_template
 from structsvm.features.word_shapes import shape
-from structsvm.weights.space import Rows
+from structsvm.weights.axes import Axis
+from structsvm.weights.blocks import Rows
 
 #: What a template may read besides a token's columns. See `attributes_of`.
 DERIVED = ("lower", "stem", "suffix", "ending", "shape", "marker", "post")
@@ -112,8 +114,13 @@ def _spellings(word: str) -> tuple[str, ...]:
 
 
 @dataclass
-class ArcFeatures:
-    """`odds` has the log-odds, as counted in training, that an arc with each of a few features is true."""
+class ArcFeatures(Axis):
+    """The hashed features of arcs.
+
+    `odds` has the log-odds, as counted in training, that an arc with each of a few features is true.
+    """
+
+    kind = "arcs"
 
     columns: list[str]
     templates: list[str]
@@ -129,27 +136,31 @@ class ArcFeatures:
             raise ValueError("the tables of the arcs' features have the wrong size")
 
     @classmethod
-    def learn(
-        cls,
-        sentences: Sequence[Sentence],
-        heads: Ints,
-        columns: list[str],
-        templates: list[str],
-        n_candidates: int | None,
-    ) -> Self:
-        """`heads` has each word's, or -1 if that is unknown."""
-        n_bits = cls.bits_for(len(heads), templates)
-        tags = Counter(attributes_of(sentences, columns)["tag"]).most_common(N_CLASSES - 1)
-        size = 1 << min(n_bits, _CANDIDATE_BITS)
-        self = cls(columns, templates, [tag for tag, _ in tags], n_bits, n_candidates, np.zeros(size, np.float32))
-        pairs = self.pairs(sentences)[0]
-        every, true = (
-            np.sum([np.bincount(column, minlength=size) for column in self._coarse(pairs, *ends).T], axis=0)
-            for ends in (pairs.arcs(), ((pairs.first[pairs.sentence_of] + heads)[heads >= 0], pairs.words[heads >= 0]))
-        )
+    def blank(cls, columns: list[str], templates: list[str], tags: Counter[str], n_candidates: int | None) -> Self:
+        """Return features with room for a treebank that has these tags, and with no odds yet."""
+        n_bits = cls.bits_for(tags.total(), templates)
+        commonest = [tag for tag, _ in tags.most_common(N_CLASSES - 1)]
+        odds = np.zeros(1 << min(n_bits, _CANDIDATE_BITS), np.float32)
+        return cls(columns, templates, commonest, n_bits, n_candidates, odds)
+
+    def count_arcs(self, sentences: Sequence[Sentence], heads: Ints) -> Ints:
+        """Count how many arcs have each coarse feature, and then how many true arcs. An unknown head is -1."""
+        pairs, known = self.pairs(sentences)[0], heads >= 0
+        true_arcs = (pairs.first[pairs.sentence_of] + heads)[known], pairs.words[known]
+        counts = np.zeros((2, len(self.odds)), np.int64)
+        for row, ends in zip(counts, (pairs.arcs(), true_arcs)):
+            for features in self._coarse(pairs, *ends).T:
+                row += np.bincount(features, minlength=len(row))
+        return counts
+
+    def with_odds(self, counts: Ints) -> Self:
+        every, true = counts
         rate = (1 + true.sum()) / (2 + every.sum())
-        self.odds[:] = np.log((true + 0.5) / (every - true + 0.5 / rate) / rate)
-        return self
+        odds = np.log((true + 0.5) / (every - true + 0.5 / rate) / rate)
+        return dataclasses.replace(self, odds=odds.astype(np.float32))
+
+    def __len__(self) -> int:
+        return 1 << self.n_bits
 
     @staticmethod
     def bits_for(n_words: int, templates: Sequence[str]) -> int:
@@ -192,7 +203,7 @@ class ArcFeatures:
             )
         return found
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> State:
         return dict(vars(self))
 
     def _coarse(self, pairs: Pairs, heads: Array, dependents: Array) -> Array:

@@ -1,21 +1,22 @@
 """One front door for the features of nodes, whether they are dense, sparse or named."""
 
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import compress
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
 
-from structsvm.arrays import Ints
+from structsvm.arrays import Ints, Matrix, State
 from structsvm.features.named import from_pandas, index_rows, is_named
 from structsvm.features.numeric import stack_matrices, with_constant
 from structsvm.features.vocabulary import Buckets, Vocabulary
 from structsvm.pickling import public
-from structsvm.weights.space import Rows
+from structsvm.weights.axes import Axis, Tally
+from structsvm.weights.blocks import Rows
 
 MAX_BUCKETS = 1 << 26
 
@@ -48,8 +49,10 @@ class Features(NamedTuple):
 
 
 @dataclass
-class FeatureEncoder:
-    """Turns examples into `Rows`. Each example is a matrix, or a sequence of named rows."""
+class FeatureEncoder(Axis):
+    """The features of a block, which turn examples into `Rows`. An example is a matrix, or a sequence of named rows."""
+
+    kind = "features"
 
     intercept: bool
     n_inputs: int
@@ -73,31 +76,40 @@ class FeatureEncoder:
         return cls(intercept, len(vocabulary), vocabulary), Rows(with_constant(matrix) if intercept else matrix, starts)
 
     @classmethod
-    def summarise(cls, examples: Sequence[Any], options: Features) -> tuple[dict[str, Any], Ints]:
-        """Return what `merged` needs to know of one partition of a training set, and the offsets of its rows."""
+    def count(cls, examples: Sequence[Any], options: Features) -> Tally:
+        """Count the features of a partition of a training set, or of more examples."""
         options.check()
+        if _are_named(_without_pandas(examples)) is None:
+            return Tally(None, partial(cls._total, options))
         encoder, rows = cls.learn(examples, Features(False, 1, options.n_buckets))
         counts = None if encoder.names is None else np.bincount(rows.matrix.indices, minlength=encoder.n_inputs)
-        return encoder.state() | {"counts": counts}, rows.starts
+        return Tally(encoder.state() | {"counts": counts}, partial(cls._total, options))
 
     @classmethod
-    def merged(cls, summaries: Sequence[dict[str, Any]], options: Features) -> "FeatureEncoder":
-        if len(kinds := {"named" if each["names"] is not None else each["n_inputs"] for each in summaries}) > 1:
+    def _total(cls, options: Features, partitions: list[State | None], known: Self | None) -> "FeatureEncoder":
+        counted = [each for each in partitions if each is not None]
+        if known is not None and (not counted or known.names is None or counted[0]["names"] is None):
+            return known
+        if not counted:
+            raise ValueError("every example is empty: there are no features to learn from")
+        kinds = {each["n_inputs"] if each["names"] is None else "named" for each in counted}
+        if len(kinds) > 1:
             raise ValueError(f"the partitions differ in their kind or number of features: {sorted(kinds, key=str)}")
-        if summaries[0]["names"] is None:
+        if counted[0]["names"] is None:
             if options.min_count > 1:
                 raise ValueError("min_count is for named features, but these are numeric")
-            return cls.from_state(summaries[0] | {"intercept": options.intercept})
+            return cls.from_state(counted[0] | {"intercept": options.intercept})
         every = Vocabulary()
-        columns = np.concatenate([every.columns(each["names"], learn=True) for each in summaries])
-        kept = _frequent(
-            np.bincount(columns, np.concatenate([each["counts"] for each in summaries])), options.min_count
-        )
-        return cls(bool(options.intercept), len(kept), Vocabulary([every.names[column] for column in kept.tolist()]))
+        columns = np.concatenate([every.columns(each["names"], learn=True) for each in counted])
+        counts = np.bincount(columns, np.concatenate([each["counts"] for each in counted]))
+        if known is not None:
+            names = [*(known.names or ()), *compress(every.names, counts >= options.min_count)]
+            return known.with_names(list(dict.fromkeys(names)))
+        names = [every.names[column] for column in _frequent(counts, options.min_count).tolist()]
+        return cls(bool(options.intercept), len(names), Vocabulary(names))
 
-    @property
-    def n_features(self) -> int:
-        """The number of features, with the constant one."""
+    def __len__(self) -> int:
+        """Return the number of features, with the constant one."""
         return self.n_inputs + self.intercept
 
     @property
@@ -105,22 +117,16 @@ class FeatureEncoder:
         return None if self.vocabulary is None else self.vocabulary.names
 
     @property
-    def all_names(self) -> list[Any] | None:
+    def keys(self) -> list[str | None] | None:
         """The names, and None for the constant feature."""
-        return None if self.names is None else self.names + [None] * self.intercept
-
-    def grown(self, examples: Sequence[Any], options: Features) -> "FeatureEncoder":
-        """Return an encoder that also knows the named features of more examples."""
-        if self.names is None or not _are_named(_without_pandas(examples)):
-            return self
-        new, rows = FeatureEncoder.learn(examples, Features())
-        frequent = np.bincount(rows.matrix.indices, minlength=new.n_inputs) >= options.min_count
-        return self.with_names(list(dict.fromkeys([*self.names, *compress(new.names or (), frequent)])))
+        return None if self.names is None else [*self.names, *[None] * self.intercept]
 
     def with_names(self, names: list[str]) -> "FeatureEncoder":
         return FeatureEncoder(self.intercept, len(names), Vocabulary(names))
 
     def encode(self, examples: Sequence[Any], first_example: int = 0) -> Rows:
+        if isinstance(examples, Indexed):
+            return examples.rows
         named, examples = self.vocabulary is not None, _without_pandas(examples)
         if _are_named(examples) is (not named):
             had, has = ("named", "numeric") if named else ("numeric", "named")
@@ -129,21 +135,16 @@ class FeatureEncoder:
             return index_rows(examples, self.vocabulary, False, self.intercept, first_example)
         return _stack(examples, self.n_inputs, self.intercept, first_example)
 
-    def warn_if_unknown(self, matrix: Any) -> None:
-        """Unseen names are ignored, so inputs of the wrong kind would get outputs like any other."""
-        if self.names is not None and matrix.shape[0] and not (matrix.indices < self.n_inputs).any():
-            warnings.warn(
-                "the model knows no feature of these inputs, so its outputs ignore them; are the format and the "
-                "features right? To tag words with a tagger from the command line, open it with Tagger.load",
-                stacklevel=2,
-            )
+    def knows_none(self, matrix: Matrix) -> bool:
+        """Say whether some encoded rows have no named feature at all."""
+        return self.names is not None and matrix.shape[0] > 0 and not (matrix.indices < self.n_inputs).any()
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> State:
         hashed = {"hashed": True} if isinstance(self.vocabulary, Buckets) else {}
         return {"intercept": self.intercept, "n_inputs": self.n_inputs, "names": self.names} | hashed
 
     @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "FeatureEncoder":
+    def from_state(cls, state: State) -> Self:
         names, size = state["names"], int(state["n_inputs"])
         if size < 0 or (names is not None and len(names) != size):
             raise ValueError("the feature names do not match the number of features")
@@ -174,6 +175,23 @@ class OnDemand(Sequence[Any]):
 
     def __iter__(self) -> Iterator[Any]:
         return map(self._function, self._items)
+
+
+class Indexed(Sequence[Matrix]):
+    """Examples that an encoder has already turned into rows, so that several fits share that work."""
+
+    def __init__(self, rows: Rows) -> None:
+        self.rows = rows
+
+    def __len__(self) -> int:
+        return len(self.rows.starts) - 1
+
+    def __getitem__(self, index: Any) -> Any:
+        matrix, starts = self.rows
+        if not isinstance(index, slice):
+            return matrix[starts[index] : starts[index + 1]]
+        first, last, _ = index.indices(len(self))
+        return Indexed(Rows(matrix[starts[first] : starts[last]], starts[first : last + 1] - starts[first]))
 
 
 class RowPerExample(list[Any]):

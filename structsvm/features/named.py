@@ -18,7 +18,7 @@ from structsvm.arrays import Array, Floats, Ints, Matrix, offsets, piece_at
 from structsvm.errors import ExampleError
 from structsvm.features.numeric import check_finite, place, with_constant
 from structsvm.features.vocabulary import Buckets, Vocabulary
-from structsvm.weights.space import Rows
+from structsvm.weights.blocks import Rows
 
 _NAMES_AT_ONCE = 1 << 15  # few enough to stay in the processor's cache
 _COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)

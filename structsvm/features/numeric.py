@@ -8,7 +8,7 @@ from scipy import sparse
 
 from structsvm.arrays import Ints, Matrix, offsets, piece_at
 from structsvm.errors import ExampleError
-from structsvm.weights.space import Rows
+from structsvm.weights.blocks import Rows
 
 
 def stack_matrices(

@@ -8,23 +8,29 @@ Besides the attributes of tokens there are `length` (binned), `tags` (all of a s
 A feature is a 64-bit hash of its template and its values.
 """
 
+import dataclasses
 import re
 import zlib
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
-from typing import Any
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
-from structsvm.arrays import Array, Ints, Matrix, offsets
+from structsvm.arrays import Array, Ints, Matrix, State, gather, offsets
 from structsvm.compiled import compiled, prefetch
+from structsvm.weights.axes import Axis, Tally
+from structsvm.weights.blocks import Rows
 
 _PAD = 3  # blank tokens between sentences: the furthest that a template looks
 _LENGTH_BINS = np.array([2, 3, 4, 5, 6, 8, 11, 16, 21, 31])
 _MOST_IN_SEQUENCE = 6
 _OF_SPANS = ("length", "tags", "outline")
 _TERM = re.compile(r"(\w+)(?:\[([se])([+-]\d)?\])?")
+_MOST_OF_A_TEMPLATE = 1 << 20  # features of items
+_FEW_ITEMS = 20_000  # with more, a feature must be seen twice
 _BASE = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -103,13 +109,17 @@ def _sequence_hashes(codes: Array, starts: Ints, ends: Ints) -> Array:
     return by_length[np.minimum(ends - starts, _MOST_IN_SEQUENCE + 1), starts]
 
 
-class FeatureTable:
+class FeatureTable(Axis):
     """The features that are kept, each with its column, in a hash table."""
+
+    kind = "templates"
+    keys: Array = np.empty(0, np.uint64)
 
     def __init__(self, templates: Sequence[str], keys: Array) -> None:
         if keys.dtype != np.uint64 or keys.ndim != 1:
             raise ValueError("feature keys must be a vector of uint64")
-        self.templates, self.keys = list(templates), keys
+        self.templates = list(templates)
+        self.keys = keys
         self._slots = np.full(1 << (4 * len(keys) + 1).bit_length(), -1, np.int32)
         _place(keys, self._slots)
 
@@ -133,6 +143,12 @@ class FeatureTable:
     def __len__(self) -> int:
         return len(self.keys)
 
+    def state(self) -> State:
+        return {"templates": self.templates, "keys": self.keys}
+
+    def encode(self, items: "Items", first_example: int = 0) -> Rows:
+        return Rows(self.rows(items.tokens, items.places, items.places), items.starts)
+
     def rows(self, tokens: Tokens, starts: Ints, ends: Ints) -> Matrix:
         """Return the (spans, features) indicator matrix."""
         keys = tokens.keys(self.templates, starts, ends)
@@ -140,6 +156,59 @@ class FeatureTable:
         _look_up(self.keys, self._slots, keys, indptr, indices)
         data = np.ones(indptr[-1], np.int8)
         return sparse.csr_array((data, indices[: len(data)].copy(), indptr), shape=(len(starts), len(self)))
+
+
+@dataclass(frozen=True)
+class Items(Sequence[Any]):
+    """Examples whose features are templates. Example i has the tokens `places[starts[i]:starts[i + 1]]`."""
+
+    templates: Sequence[str]
+    tokens: Tokens
+    places: Ints
+    starts: Ints
+    #: The tokens whose features are counted in training, which may be more than those that have a label.
+    counted: Ints
+
+    @classmethod
+    def of(
+        cls, templates: Sequence[str], lengths: Sequence[int], attributes: Mapping[str, Sequence[str] | Array]
+    ) -> Self:
+        """Make an example of each sequence. An attribute has a string, or the code of one, for each item."""
+        sizes = np.asarray(lengths, np.int64)
+        tokens, starts = Tokens(sizes, attributes), offsets(sizes)
+        places = np.repeat(tokens.first - starts[:-1], sizes) + np.arange(starts[-1])
+        return cls(templates, tokens, places, starts, places)
+
+    def apart(self, chosen: Ints | slice = slice(None)) -> Self:
+        """Make an example of each chosen item."""
+        places = self.places[chosen]
+        return dataclasses.replace(self, places=places, starts=np.arange(len(places) + 1))
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def __getitem__(self, index: Any) -> Self:
+        places, starts = gather(self.starts, np.atleast_1d(np.arange(len(self))[index]))
+        return dataclasses.replace(self, places=self.places[places], starts=starts)
+
+    def tally(self) -> Tally:
+        """Count the features, for a `FeatureTable` of the frequent ones."""
+        seen = (self.tokens.keys([template], self.counted, self.counted) for template in self.templates)
+        counts = [np.unique(keys, return_counts=True) for keys in seen]
+        return Tally((len(self.counted), counts), partial(_frequent_features, self.templates))
+
+
+def _frequent_features(
+    templates: Sequence[str], partitions: list[tuple[int, list[Any]]], known: FeatureTable | None
+) -> FeatureTable:
+    sizes, counts = zip(*partitions)
+    min_count = 2 if sum(sizes) > _FEW_ITEMS else 1
+    kept = []
+    for of_template in zip(*counts):
+        keys, times = map(np.concatenate, zip(*of_template))
+        kept.append(FeatureTable.learn([], keys, min_count, _MOST_OF_A_TEMPLATE, times).keys)
+    keys = np.concatenate(kept)
+    return FeatureTable(templates, keys) if known is None else known.grown(keys)
 
 
 @compiled

@@ -20,7 +20,7 @@ PRESETS: dict[str, Any] = {
 }
 
 
-class Vocabulary(NamedTuple):
+class Survey(NamedTuple):
     """What a training set's tokens are like."""
 
     words: set[str]
@@ -31,24 +31,24 @@ class Vocabulary(NamedTuple):
     first: dict[str, Any] | None  # a sentence on which to try the user's functions
 
     @classmethod
-    def merged(cls, parts: Sequence["Vocabulary"]) -> "Vocabulary":
+    def merged(cls, parts: Sequence["Survey"]) -> "Survey":
         words, filled = set().union(*(part.words for part in parts)), max(parts, key=lambda part: part.n_columns)
         n_distinct = len(words) or sum(part.n_distinct for part in parts)
         return filled._replace(words=words, n_distinct=n_distinct, n_tokens=sum(part.n_tokens for part in parts))
 
 
-def survey(X: Sequence[Any], of_words: bool) -> Vocabulary:
+def survey(X: Sequence[Any], of_words: bool) -> Survey:
     if not of_words:  # only lists of names are counted as equal
         n_tokens = sum(x.shape[0] if hasattr(x, "shape") else len(x) for x in X)
         names = {hash(str(row)) for x in X if isinstance(x, list) for row in x}
-        return Vocabulary(set(), len(names) or n_tokens, n_tokens, 0, False, None)
+        return Survey(set(), len(names) or n_tokens, n_tokens, 0, False, None)
     words, n_tokens, n_columns, plain, first = set[str](), 0, 0, False, None
     for index, x in enumerate(X):
         if (sentence := as_tuples(x, n_columns, index)) and first is None:
             n_columns, plain, first = len(sentence[0]), isinstance(next(iter(x)), str), {"sentence": sentence}
         words.update(token[0] for token in sentence)
         n_tokens += len(sentence)
-    return Vocabulary(words, len(words), n_tokens, n_columns, plain, first)
+    return Survey(words, len(words), n_tokens, n_columns, plain, first)
 
 
 def as_tuples(sentence: Any, n_columns: int, example: int) -> list[tuple[str, ...]]:
@@ -72,7 +72,7 @@ def as_tuples(sentence: Any, n_columns: int, example: int) -> list[tuple[str, ..
     return tokens
 
 
-class Featuriser(NamedTuple):
+class TokenFeatures(NamedTuple):
     """The user's functions get tokens in the form that they had in training, whichever form is given now."""
 
     features: str | Callable[[list[Any]], Any]

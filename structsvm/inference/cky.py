@@ -65,7 +65,7 @@ class Rules(NamedTuple):
         return np.packbits(padded, bitorder="little").view("<u8").astype(np.uint64)
 
 
-class Chart(NamedTuple):
+class ScoredSpans(NamedTuple):
     """The scores of a sentence's parts. Minus infinity forbids one."""
 
     starts: Ints  # (spans + 1,) into the items, in the order of `span_row`
@@ -82,7 +82,7 @@ class Chart(NamedTuple):
     @classmethod
     def build(
         cls, grammar: Rules, starts: Ints, symbols: Ints, scores: Floats, roots: Floats, rules: Floats, anchored: Floats
-    ) -> "Chart":
+    ) -> "ScoredSpans":
         """`anchored` is (words + 1, 3, columns): the scores of a rule's start, split and end."""
         n_words, n_spans = len(anchored) - 1, len(starts) - 1
         consistent = (
@@ -131,7 +131,7 @@ class Table(NamedTuple):
     listed: Array  # (rules + 8,) scratch
 
     @classmethod
-    def empty(cls, grammar: Rules, chart: Chart) -> "Table":
+    def empty(cls, grammar: Rules, chart: ScoredSpans) -> "Table":
         """Return room for this chart, or for any smaller one. It is ready after `clear`."""
         size, (n_symbols, n_bit_words), n_items = chart.n_words + 1, grammar.by_parent.shape, len(chart.symbols)
         n_slots = min(n_items, chart.n_words * n_symbols)
@@ -152,7 +152,7 @@ class Table(NamedTuple):
 
 
 @compiled
-def clear(chart: Chart, table: Table) -> None:
+def clear(chart: ScoredSpans, table: Table) -> None:
     for item in range(chart.starts[-1]):
         table.best[item] = -np.inf
     for side in range(2):
@@ -164,7 +164,7 @@ def clear(chart: Chart, table: Table) -> None:
                 table.built[side, position, word] = 0
 
 
-def fill(grammar: Rules, chart: Chart) -> Table:
+def fill(grammar: Rules, chart: ScoredSpans) -> Table:
     """Run CKY."""
     clear(chart, table := Table.empty(grammar, chart))
     for ends in end_ranges(chart.n_words + 1):
@@ -177,7 +177,7 @@ def end_ranges(size: int) -> list[tuple[int, int]]:
     return [(1, min(size, SHORT))] + [(end, end + 1) for end in range(SHORT, size)]
 
 
-def best_derivation(grammar: Rules, chart: Chart) -> tuple[Ints, float] | None:
+def best_derivation(grammar: Rules, chart: ScoredSpans) -> tuple[Ints, float] | None:
     """Return the best derivation and its score; None if there is none."""
     table, nodes = fill(grammar, chart), np.empty((2 * chart.n_words - 1, 5), np.int64)
     score = trace(grammar, chart, table, nodes)
@@ -185,7 +185,7 @@ def best_derivation(grammar: Rules, chart: Chart) -> tuple[Ints, float] | None:
 
 
 @inlined
-def _mark_live(grammar: Rules, chart: Chart, table: Table, start: int, end: int) -> None:
+def _mark_live(grammar: Rules, chart: ScoredSpans, table: Table, start: int, end: int) -> None:
     """Set `table.live` to the rules that may apply at a span, and point `table.item_of` at its items."""
     row, live = row_of(start, end), table.live
     for word in range(len(live)):
@@ -233,7 +233,7 @@ def _splits(table: Table, left: Any, right: Any) -> tuple[int, int]:
 
 
 @inlined
-def find_edges(grammar: Rules, chart: Chart, table: Table, start: int, end: int) -> int:
+def find_edges(grammar: Rules, chart: ScoredSpans, table: Table, start: int, end: int) -> int:
     """List `(rule, first split, last split)` for each rule that may apply at a span. Return their number."""
     _mark_live(grammar, chart, table, start, end)
     count = 0
@@ -246,7 +246,7 @@ def find_edges(grammar: Rules, chart: Chart, table: Table, start: int, end: int)
 
 
 @inlined
-def rule_score(grammar: Rules, chart: Chart, rule: int, start: int, end: int) -> float:
+def rule_score(grammar: Rules, chart: ScoredSpans, rule: int, start: int, end: int) -> float:
     """Return the part of a rule's score that does not depend on the split."""
     column = np.uint64(grammar.column[rule])
     return chart.rules[rule] + chart.at_start[np.uint64(start), column] + chart.at_end[np.uint64(end), column]
@@ -254,7 +254,14 @@ def rule_score(grammar: Rules, chart: Chart, rule: int, start: int, end: int) ->
 
 @inlined
 def _store(
-    grammar: Rules, chart: Chart, table: Table, side: int, position: int, other_end: int, symbol: int, score: float
+    grammar: Rules,
+    chart: ScoredSpans,
+    table: Table,
+    side: int,
+    position: int,
+    other_end: int,
+    symbol: int,
+    score: float,
 ) -> None:
     slot = table.slot[side, position, symbol]
     if slot < 0:
@@ -293,7 +300,7 @@ def _keep_better(grammar: Rules, table: Table, rule: Any, score: float) -> None:
 
 
 @compiled
-def fill_ends(grammar: Rules, chart: Chart, table: Table, first_end: int, stop_end: int) -> None:
+def fill_ends(grammar: Rules, chart: ScoredSpans, table: Table, first_end: int, stop_end: int) -> None:
     """`best[A, s, e] = item[A, s, e] + max over (A -> B C, m) of rule + best[B, s, m] + best[C, m, e]`."""
     for end in range(first_end, stop_end):
         for start in range(end - 1, -1, -1):
@@ -330,7 +337,7 @@ def push_children(grammar: Rules, nodes: Ints, node: int) -> None:
 
 
 @compiled
-def trace(grammar: Rules, chart: Chart, table: Table, nodes: Ints) -> float:
+def trace(grammar: Rules, chart: ScoredSpans, table: Table, nodes: Ints) -> float:
     n_words, total = len(chart.at_start) - 1, -np.inf
     for item in range(chart.starts[-2], chart.starts[-1]):
         if table.best[item] + chart.roots[chart.symbols[item]] > total:

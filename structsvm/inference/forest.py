@@ -12,8 +12,8 @@ from structsvm.inference.cky import (
     SPLIT,
     START,
     SYMBOL,
-    Chart,
     Rules,
+    ScoredSpans,
     Table,
     end_ranges,
     fill,
@@ -36,17 +36,17 @@ class ChartMarginals(NamedTuple):
     log_partition: float
 
 
-def log_partition(grammar: Rules, chart: Chart) -> float:
+def log_partition(grammar: Rules, chart: ScoredSpans) -> float:
     """Return the log of the sum of `exp(score)` over the derivations."""
     return _sum_inside(grammar, chart).total
 
 
-def inside_outside(grammar: Rules, chart: Chart) -> ChartMarginals | None:
+def inside_outside(grammar: Rules, chart: ScoredSpans) -> ChartMarginals | None:
     """Return the marginals of the parts; None if there is no derivation."""
     return _marginals(grammar, chart, np.zeros_like(grammar.parent), np.zeros((len(chart.mask_of), 1)))
 
 
-def span_marginals(grammar: Rules, chart: Chart, groups: Ints) -> tuple[Floats, Floats] | None:
+def span_marginals(grammar: Rules, chart: ScoredSpans, groups: Ints) -> tuple[Floats, Floats] | None:
     """Return the items' marginals, and those of each (span, group of rules). `groups` has each rule's group."""
     if len(groups) != len(grammar.parent) or groups.min(initial=0) < 0:
         raise ValueError("each rule needs a group, numbered from 0")
@@ -55,7 +55,27 @@ def span_marginals(grammar: Rules, chart: Chart, groups: Ints) -> tuple[Floats, 
     return None if marginals is None else (marginals.items, by_group)
 
 
-def k_best(grammar: Rules, chart: Chart, k: int) -> list[tuple[Ints, float]]:
+def span_max_marginals(grammar: Rules, chart: ScoredSpans, groups: Ints) -> tuple[Floats, Floats] | None:
+    """Like `span_marginals`, but return the score of the best derivation that has each, or minus infinity."""
+    if len(groups) != len(grammar.parent) or groups.min(initial=0) < 0:
+        raise ValueError("each rule needs a group, numbered from 0")
+    table = fill(grammar, chart)
+    spans, item_at, heads = _index_items(chart, table)
+    leaves = _usable_leaves(chart, spans, heads)
+    inside = table.best[: len(heads)].copy()
+    np.maximum.at(inside, heads[leaves], chart.scores[leaves])
+    through, top = np.full(len(heads), -np.inf), slice(chart.starts[-2], chart.starts[-1])
+    through[top] = inside[top] + chart.roots[chart.symbols[top]]
+    if through.max(initial=-np.inf) == -np.inf:
+        return None
+    by_group = np.full((len(chart.mask_of), groups.max(initial=0) + 1), -np.inf)
+    for ends in reversed(end_ranges(chart.n_words + 1)):
+        _best_outside(grammar, chart, table, item_at, inside, through, groups, by_group, *ends)
+    through[leaves] = through[heads[leaves]] - inside[heads[leaves]] + chart.scores[leaves]
+    return through, by_group
+
+
+def k_best(grammar: Rules, chart: ScoredSpans, k: int) -> list[tuple[Ints, float]]:
     """Return up to `k` distinct derivations with their scores, best first."""
     if not isinstance(k, int | np.integer) or k < 1:
         raise ValueError(f"k must be an integer, at least 1, got {k!r}")
@@ -89,11 +109,11 @@ class _Inside(NamedTuple):
     total: float
 
 
-def _sum_inside(grammar: Rules, chart: Chart) -> _Inside:
+def _sum_inside(grammar: Rules, chart: ScoredSpans) -> _Inside:
     table = fill(grammar, chart)
     spans, item_at, heads = _index_items(chart, table)
     inside = np.full(len(heads), -np.inf)
-    leaves = np.flatnonzero(np.isin(spans, np.cumsum(np.arange(chart.n_words))) & (heads >= 0))
+    leaves = _usable_leaves(chart, spans, heads)
     np.logaddexp.at(inside, heads[leaves], chart.scores[leaves])
     for ends in end_ranges(chart.n_words + 1):
         _inside(grammar, chart, table, item_at, inside, *ends)
@@ -102,7 +122,7 @@ def _sum_inside(grammar: Rules, chart: Chart) -> _Inside:
     return _Inside(table, item_at, leaves, heads[leaves], inside, float(total))
 
 
-def _marginals(grammar: Rules, chart: Chart, groups: Ints, by_group: Floats) -> ChartMarginals | None:
+def _marginals(grammar: Rules, chart: ScoredSpans, groups: Ints, by_group: Floats) -> ChartMarginals | None:
     table, item_at, leaves, heads, inside, total = _sum_inside(grammar, chart)
     if total == -np.inf:
         return None
@@ -117,7 +137,7 @@ def _marginals(grammar: Rules, chart: Chart, groups: Ints, by_group: Floats) -> 
     return ChartMarginals(items, roots, rules, anchored, total)
 
 
-def _index_items(chart: Chart, table: Table) -> tuple[Ints, Array, Ints]:
+def _index_items(chart: ScoredSpans, table: Table) -> tuple[Ints, Array, Ints]:
     """Return each item's span; the item that stands for each (span, symbol); and the one for each item.
 
     An item with no subtree is left out, as -1.
@@ -127,6 +147,10 @@ def _index_items(chart: Chart, table: Table) -> tuple[Ints, Array, Ints]:
     item_at = np.full((len(chart.mask_of), len(chart.roots)), -1, np.int32)
     item_at[spans[usable], chart.symbols[usable]] = usable
     return spans, item_at, np.where(table.best > -np.inf, item_at[spans, chart.symbols], -1).astype(np.int64)
+
+
+def _usable_leaves(chart: ScoredSpans, spans: Ints, heads: Ints) -> Ints:
+    return np.flatnonzero(np.isin(spans, np.cumsum(np.arange(chart.n_words))) & (heads >= 0))
 
 
 @inlined
@@ -144,7 +168,7 @@ def _children(grammar: Rules, item_at: Array, rule: int, start: int, split: int,
 
 @compiled
 def _inside(
-    grammar: Rules, chart: Chart, table: Table, item_at: Array, inside: Floats, first_end: int, stop_end: int
+    grammar: Rules, chart: ScoredSpans, table: Table, item_at: Array, inside: Floats, first_end: int, stop_end: int
 ) -> None:
     """`inside[A, s, e] = item + logsumexp over (A -> B C, m) of rule + inside[B, s, m] + inside[C, m, e]`."""
     for end in range(first_end, stop_end):
@@ -168,7 +192,7 @@ def _inside(
 @compiled
 def _outside(
     grammar: Rules,
-    chart: Chart,
+    chart: ScoredSpans,
     table: Table,
     item_at: Array,
     inside: Floats,
@@ -204,6 +228,38 @@ def _outside(
                 anchored[end, 2, column] += total
 
 
+@compiled
+def _best_outside(
+    grammar: Rules,
+    chart: ScoredSpans,
+    table: Table,
+    item_at: Array,
+    inside: Floats,
+    through: Floats,
+    groups: Ints,
+    by_group: Floats,
+    first_end: int,
+    stop_end: int,
+) -> None:
+    """Hand the score of the best derivation through each item down to its edges, less what each edge falls short."""
+    for end in range(stop_end - 1, first_end - 1, -1):
+        for start in range(end - 1):
+            for edge in range(find_edges(grammar, chart, table, start, end)):
+                rule, item, first, stop = _edge(grammar, table, edge, start, end)
+                if through[item] == -np.inf:
+                    continue
+                above = through[item] - inside[item] + chart.scores[item] + rule_score(grammar, chart, rule, start, end)
+                for split in range(first, stop):
+                    left, right = _children(grammar, item_at, rule, start, split, end)
+                    if left >= 0 and right >= 0:
+                        score = above + inside[left] + inside[right] + chart.at_split[grammar.column[rule], split]
+                        through[left] = max(through[left], score)
+                        through[right] = max(through[right], score)
+                        by_group[row_of(start, end), groups[rule]] = max(
+                            by_group[row_of(start, end), groups[rule]], score
+                        )
+
+
 @inlined
 def _offer(scores: Floats, back: Array, score: float, rule: int, split: int, left: int, right: int) -> bool:
     """Put a subtree in its place in an item's ranking. Return False if it is not good enough."""
@@ -223,7 +279,7 @@ def _offer(scores: Floats, back: Array, score: float, rule: int, split: int, lef
 @compiled
 def _rank(
     grammar: Rules,
-    chart: Chart,
+    chart: ScoredSpans,
     table: Table,
     item_at: Array,
     scores: Floats,

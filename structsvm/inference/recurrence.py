@@ -57,11 +57,11 @@ class Scores:
     """
 
     def __init__(self, terms: Iterable[Array]) -> None:
-        self._terms, self._builder = list(terms), _builder()
+        self.terms, self.builder = list(terms), _builder()
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self._terms[0].shape
+        return self.terms[0].shape
 
     @property
     def ndim(self) -> int:
@@ -69,7 +69,7 @@ class Scores:
 
     @property
     def size(self) -> int:
-        return self._terms[0].size
+        return self.terms[0].size
 
     @property
     def T(self) -> "Scores":
@@ -89,7 +89,7 @@ class Scores:
         return Scores([items[..., 0] if n else np.full(shape, EMPTY, np.int32)])
 
     def __len__(self) -> int:
-        return len(self._terms[0])
+        return len(self.terms[0])
 
     def __iter__(self) -> Iterator["Scores"]:
         return (self[index] for index in range(len(self)))
@@ -131,7 +131,7 @@ class Scores:
         if function is np.sum:
             return self.sum(*rest, **options)
         if function in (np.shape, np.ndim, np.size):
-            return function(self._terms[0], *rest, **options)
+            return function(self.terms[0], *rest, **options)
         _refuse_function(function.__name__)
 
     __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = _refusal("compare scores", _COMPARE)
@@ -146,7 +146,7 @@ class Scores:
     def _map(self, rearrange: Callable[[Array], Any]) -> "Scores":
         """Rearrange each term. What is a view in NumPy is one here, which matters for a `Chart`."""
         result = object.__new__(type(self))
-        result._terms, result._builder = [np.asarray(rearrange(term)) for term in self._terms], self._builder
+        result.terms, result.builder = [np.asarray(rearrange(term)) for term in self.terms], self.builder
         return result
 
 
@@ -158,7 +158,7 @@ class Chart(Scores):
         super().__init__([np.full(shape, IMPOSSIBLE, np.int32)])
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        table, builder = self._terms[0], _builder(self)
+        table, builder = self.terms[0], _builder(self)
         table[index] = builder.choose(_terms(value))
         items = table[index]
         if items.size > 1 and (np.diff(items.ravel()) != 1).any():
@@ -206,7 +206,7 @@ def _builder(scores: Scores | None = None) -> Builder:
     builder = _BUILDER.get(None)
     if builder is None:
         raise RecurrenceError("scores, choose and Chart work only inside a recurrence, while the library calls it")
-    if scores is not None and scores._builder is not builder:
+    if scores is not None and scores.builder is not builder:
         raise RecurrenceError("these scores are from another call of the recurrence: keep none between calls")
     return builder
 
@@ -215,7 +215,7 @@ def _terms(value: Any) -> list[Array]:
     """Return the terms of scores or constants, as they are now."""
     if isinstance(value, Scores):
         _builder(value)
-        return [value._terms[0].copy()] if isinstance(value, Chart) else value._terms
+        return [value.terms[0].copy()] if isinstance(value, Chart) else value.terms
     numbers = np.asarray(value)
     if numbers.dtype.kind not in "iuf":
         raise RecurrenceError(f"expected scores, 0 or -inf, not {value!r}. For a mask, use np.where(mask, 0, -np.inf)")

@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from numbers import Integral
+from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from structsvm.arrays import Floats
+from structsvm.estimators.base import Estimator
 from structsvm.estimators.one_class import EnclosingBall
-from structsvm.inspection import internals
+from structsvm.features.encoder import FeatureEncoder
 from structsvm.inspection.tables import CONSTANT, Names, Weight, WeightTable, input_names, numbered, with_constant
 from structsvm.structures.chain import Chain
 from structsvm.structures.dependency_tree import DependencyTree
@@ -19,7 +20,9 @@ from structsvm.structures.multiclass import Multiclass
 from structsvm.structures.output_code import OutputCode
 from structsvm.structures.segments import ROLES, Segments
 from structsvm.structures.subset import Subset
+from structsvm.weights.blocks import Block, split_weights
 from structsvm.weights.kernels import Expansion
+from structsvm.weights.scorers import KernelWeights, Weights
 
 Tables = dict[str, WeightTable]
 
@@ -27,7 +30,7 @@ _MOST_CLASSES_NAMED = 3  # on one side of a code's task
 
 
 def heaviest_weights(
-    model: BaseEstimator, n: int = 15, *, feature_names: Sequence[str] | None = None
+    model: Estimator, n: int = 15, *, feature_names: Sequence[str] | None = None
 ) -> dict[str, list[Weight]]:
     """Return the `n` weights that are furthest from 0 in each of a model's tables, heaviest first.
 
@@ -50,12 +53,12 @@ def heaviest_weights(
     return {title: table.heaviest(n) for title, table in _tables(model, feature_names).items()}
 
 
-def _tables(model: BaseEstimator, given: Names | None) -> Tables:
+def _tables(model: Estimator, given: Names | None) -> Tables:
     structure = model.structure_
-    if internals.has_network(model):
+    if not isinstance(model.model_.scorer, Weights):
         return {}
-    if internals.has_whole_joint_features(model):
-        return _of_joint_features(model.coef_, given)
+    if model.model_.joint_features is not None:
+        return _of_joint_features(model.model_.coef, given)
     if isinstance(structure, Subset):
         return _of_subset(model, given)
     if isinstance(structure, Segments):
@@ -78,22 +81,34 @@ def _tables(model: BaseEstimator, given: Names | None) -> Tables:
     return _of_parse(model, given) if isinstance(structure, Parse) else _of_own_blocks(model, given)
 
 
-def _first_table(model: BaseEstimator, given: Names | None, title: str = "features", **columns: Names) -> Tables:
-    _, weights = internals.blocks_of(model)[0]
+def _weights(model: Estimator) -> list[Any]:
+    """Return each block's whole (features, columns) table. Under a kernel, the first is an `Expansion`."""
+    scorer = model.model_.scorer
+    return scorer.tables() if isinstance(scorer, KernelWeights) else split_weights(model.model_.blocks, scorer.coef())
+
+
+def _names_in(block: Block) -> Names:
+    """Return the name of each of a block's features but the constant."""
+    features = block.features
+    return input_names(features) if isinstance(features, FeatureEncoder) else numbered("feature", len(features))
+
+
+def _first_table(model: Estimator, given: Names | None, title: str = "features", **columns: Names) -> Tables:
+    weights = _weights(model)[0]
     if isinstance(weights, Expansion):
         rows = {"training_row": weights.support.ids.tolist()}
         return {"support_vectors": WeightTable(weights.coefs, rows | columns)}
     return {title: WeightTable(weights, {"feature": _feature_names(model, given)} | columns)}
 
 
-def _feature_names(model: BaseEstimator, given: Names | None) -> Names:
+def _feature_names(model: Estimator, given: Names | None) -> Names:
     """Return the names of the features of block 0."""
-    encoder = internals.feature_encoders(model.structure_).get(0)
-    own = numbered("feature", model.structure_.blocks()[0].n_features) if encoder is None else input_names(encoder)
+    block = model.model_.blocks[0]
+    own = _names_in(block)
     if given is not None:
         return with_constant(_checked(given, len(own)))
     columns = getattr(model, "feature_names_in_", ())  # scikit-learn's convention is to leave it unset
-    is_numeric = encoder is None or encoder.vocabulary is None
+    is_numeric = not isinstance(block.features, FeatureEncoder) or block.features.vocabulary is None
     return with_constant(list(columns) if is_numeric and len(columns) == len(own) else own)
 
 
@@ -108,18 +123,17 @@ def _refuse_names(given: Names | None) -> None:
         raise ValueError("feature_names is for numeric inputs, and this model names its own features")
 
 
-def _of_subset(model: BaseEstimator, given: Names | None) -> Tables:
+def _of_subset(model: Estimator, given: Names | None) -> Tables:
     ((title, table),) = _first_table(model, given).items()
     is_linear_ball = isinstance(model, EnclosingBall) and title == "features"
     return {title: WeightTable(model.center_ if is_linear_ball else table.weights[:, 0], table.axes)}
 
 
-def _of_segments(model: BaseEstimator, given: Names | None) -> Tables:
+def _of_segments(model: Estimator, given: Names | None) -> Tables:
     segments = model.structure_
     roles = ["outside", *(f"{label} {role}" for role in ROLES for label in segments.labels_)]
-    _, lengths = internals.blocks_of(model)[1]
     axes = {"length": range(1, segments.max_length_ + 1), "label": segments.labels_}
-    by_length = WeightTable(np.asarray(lengths).reshape(segments.max_length_, -1), axes)
+    by_length = WeightTable(_weights(model)[1].reshape(segments.max_length_, -1), axes)
     return _first_table(model, given, label=roles) | {"lengths": by_length}
 
 
@@ -131,21 +145,23 @@ def _task_names(code: OutputCode) -> list[str]:
     return [f"{side(signs, 1)} against {side(signs, -1)} ({task})" for task, signs in enumerate(code.code_.T)]
 
 
-def _of_multi_label(model: BaseEstimator, given: Names | None) -> Tables:
+def _of_multi_label(model: Estimator, given: Names | None) -> Tables:
     structure = model.structure_
-    nodes, edges = structure.tables(internals.weights_of(model))
-    labels = range(structure.n_labels_)
-    if isinstance(nodes, Expansion):  # it has a column for each label's absence, and one for its presence
+    nodes, edges = _weights(model)
+    labels = range(structure.n_labels_)  # each has a column for its absence, and one for its presence
+    if isinstance(nodes, Expansion):
         tables = _first_table(model, given, label=[f"{label}={state}" for label in labels for state in (0, 1)])
     else:
-        tables = {"features": WeightTable(nodes, {"feature": _feature_names(model, given), "label": labels})}
+        in_favour = nodes[:, 1::2] - nodes[:, ::2]
+        tables = {"features": WeightTable(in_favour, {"feature": _feature_names(model, given), "label": labels})}
     pairs = [(int(first), int(second)) for first, second in structure.edges_]
-    return tables | {"edges": WeightTable(edges, {"labels": pairs, "first": (0, 1), "second": (0, 1)})}
+    names: dict[str, Sequence[object]] = {"labels": pairs, "first": (0, 1), "second": (0, 1)}
+    return tables | {"edges": WeightTable(edges.reshape(-1, 2, 2), names)}
 
 
-def _of_chain(model: BaseEstimator, given: Names | None) -> Tables:
+def _of_chain(model: Estimator, given: Names | None) -> Tables:
     chain = model.structure_
-    _, transitions = chain.tables(internals.weights_of(model))
+    transitions = chain.pair_tables(_weights(model)[1])
     axes = {"from": chain.states_, "to": chain.states_}
     if transitions.ndim == 3:
         features = _feature_names(model, given)
@@ -154,28 +170,31 @@ def _of_chain(model: BaseEstimator, given: Names | None) -> Tables:
     return _first_table(model, given, label=chain.states_) | {"transitions": WeightTable(transitions, axes)}
 
 
-def _of_graph(model: BaseEstimator, given: Names | None) -> Tables:
+def _of_graph(model: Estimator, given: Names | None) -> Tables:
     graph = model.structure_
-    _, edges = graph.tables(internals.weights_of(model))
+    edges = graph.pair_tables(_weights(model)[1])
     axes = {"from": graph.states_, "to": graph.states_}
     if edges.ndim == 3:
-        axes = {"feature": with_constant(input_names(internals.feature_encoders(graph)[1]))} | axes
+        axes = {"feature": with_constant(_names_in(model.model_.blocks[1]))} | axes
     return _first_table(model, given, label=graph.states_) | {"edges": WeightTable(edges, axes)}
 
 
-def _of_dependency_tree(model: BaseEstimator, given: Names | None) -> Tables:
+def _of_dependency_tree(model: Estimator, given: Names | None) -> Tables:
+    """The features of arcs are hashed. Only `DependencyParser` keeps some names, with their weights."""
+    from structsvm.estimators.dependency_parser import DependencyParser
+
     _refuse_names(given)
-    named = internals.named_arc_features(model)
+    named = model.heaviest_features_ if isinstance(model, DependencyParser) else []
     weights = np.array([weight for _, weight in named])
     return {"features": WeightTable(weights, {"feature": [name for name, _ in named]})}
 
 
-def _of_parse(model: BaseEstimator, given: Names | None) -> Tables:
+def _of_parse(model: Estimator, given: Names | None) -> Tables:
     from structsvm.estimators.parser import MaxMarginParser
     from structsvm.inspection.parser_tables import parse_tables
 
     _refuse_names(given)
-    tables = parse_tables(model)
+    tables = parse_tables(model.model_)
     if isinstance(model, MaxMarginParser) and model.tagger_ is not None:
         tables |= {f"tagger_{title}": table for title, table in _of_chain(model.tagger_, None).items()}
     return tables
@@ -189,15 +208,12 @@ def _of_joint_features(coef: Floats | Mapping[object, float], given: Names | Non
     return {"features": WeightTable(coef, {"feature": names})}
 
 
-def _of_own_blocks(model: BaseEstimator, given: Names | None) -> Tables:
+def _of_own_blocks(model: Estimator, given: Names | None) -> Tables:
     """Each block is a table under its own name. One whose name is taken has its position added."""
-    (first, _), *others = internals.blocks_of(model)
+    first, *others = model.model_.blocks
     tables = _first_table(model, given, title=first.name, column=range(first.n_columns))
-    encoders = internals.feature_encoders(model.structure_)
-    for position, (block, weights) in enumerate(others, 1):
-        names = input_names(encoders[position]) if position in encoders else numbered("feature", block.n_features)
+    for position, (block, weights) in enumerate(zip(others, _weights(model)[1:]), 1):
         title = f"{block.name} ({position})" if block.name in tables else block.name
-        tables[title] = WeightTable(
-            np.asarray(weights), {"feature": with_constant(names), "column": range(block.n_columns)}
-        )
+        axes = {"feature": with_constant(_names_in(block)), "column": range(block.n_columns)}
+        tables[title] = WeightTable(weights, axes)
     return tables

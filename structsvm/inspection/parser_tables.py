@@ -3,31 +3,34 @@
 import re
 
 import numpy as np
-from sklearn.base import BaseEstimator
 
+from structsvm.core.model import Model
 from structsvm.features.templates import FeatureTable, Tokens
 from structsvm.features.word_shapes import penn_spelling
-from structsvm.inspection import internals
 from structsvm.inspection.tables import WeightTable
 from structsvm.parsing.featuriser import CONSTANTS, POSTS
-from structsvm.weights.space import split_weights
+from structsvm.parsing.induced import InducedCNF
+from structsvm.weights.blocks import split_weights
 
 _ONE_TERM = re.compile(r"(?P<column>word|tag)\[s(?P<shift>[+-][0-9])?\]")
 _PLACES = ("start", "split", "end")
 _PADDING = [""] * 3  # as far as a template looks
 
 
-def parse_tables(model: BaseEstimator) -> dict[str, WeightTable]:
-    names = internals.parse_names(model)
-    tables = split_weights(model.structure_.blocks(), model.coef_)
-    rules = tables[CONSTANTS][0, : len(names.rules)]
+def parse_tables(model: Model) -> dict[str, WeightTable]:
+    parse = model.structure
+    cnf = parse.cnf_
+    tables = split_weights(model.blocks, model.scorer.coef())
+    rules = [f"{cnf.symbols[parent]} -> {cnf.symbols[left]} {cnf.symbols[right]}" for parent, left, right in cnf.binary]
 
-    words = sorted({penn_spelling(word).lower() for word in names.words})
-    named = _named_rows(names.features[POSTS], {"word": words, "tag": names.tags})
-    features = tables[POSTS][list(named)].reshape(len(named), len(_PLACES), len(names.labels))
+    words = sorted({penn_spelling(word).lower() for word in cnf.words()})
+    tags = list(cnf.tags) if isinstance(cnf, InducedCNF) else []
+    named = _named_rows(parse.featuriser_.tables[POSTS], {"word": words, "tag": tags})
+    labels = parse.search.scoring.columns.label_names
+    features = tables[POSTS][list(named)].reshape(len(named), len(_PLACES), len(labels))
     return {
-        "rules": WeightTable(rules, {"rule": names.rules}),
-        "features": WeightTable(features, {"feature": list(named.values()), "at": _PLACES, "label": names.labels}),
+        "rules": WeightTable(tables[CONSTANTS][0, : len(rules)], {"rule": rules}),
+        "features": WeightTable(features, {"feature": list(named.values()), "at": _PLACES, "label": labels}),
     }
 
 

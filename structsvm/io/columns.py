@@ -22,7 +22,7 @@ _OFFSETS = re.compile(r"[0-9]+-[0-9]+")  # of characters, as WebAnno writes them
 _COUNT = re.compile(r"(?:[0-9]+[-._:])?([0-9]{1,9})")
 
 
-class Columns:
+class ColumnSplitter:
     """`delimiter` is a tab, a space for any run of blanks, or the character that a spreadsheet wrote."""
 
     def __init__(self, sample: list[Line], delimiter: str | None, header: bool | None) -> None:

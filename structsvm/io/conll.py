@@ -9,10 +9,10 @@ from typing import Any
 
 from structsvm.io.atomic import PathLike
 from structsvm.io.blocks import blocks, check_spacing
-from structsvm.io.columns import BOUNDARY, Columns, count_of
+from structsvm.io.columns import BOUNDARY, ColumnSplitter, count_of
 from structsvm.io.delimited import join_row
 from structsvm.io.headers import LABEL_NAMES, WORD_NAMES
-from structsvm.io.messages import warn
+from structsvm.io.messages import warn_at
 from structsvm.io.reader import Example, Line, Reader, listed
 from structsvm.io.text import read_lines
 
@@ -60,7 +60,7 @@ class ConllReader(Reader):
         if self.flat:
             raise self._error(None, "CoNLL columns hold sequences, but single examples are needed")
         check_spacing(self.path, self.sample)
-        self._columns = columns = Columns(self.sample, delimiter, header)
+        self._columns = columns = ColumnSplitter(self.sample, delimiter, header)
         self._counter = None if n_inputs and numbered is None else columns.counter(bool(numbered))
         self._given = None if input_columns is None else listed(input_columns)
         self._label_column, self._told_header = -1 if label_column is None else label_column, header
@@ -118,7 +118,7 @@ class ConllReader(Reader):
             and self._columns.repeats_labels(inputs[-1], label)
         ):
             cause = f"column {inputs[-1] + 1} looks like a label, and is read as an input"
-            warn("labels", self.path, line, f"{cause}; to choose, give --label-column and --input-columns")
+            warn_at("labels", self.path, line, f"{cause}; to choose, give --label-column and --input-columns")
         if n_inputs not in (None, len(inputs)):
             needed = "and a label" if self.labelled else "and perhaps a label"
             raise self._error(line, f"expected {n_inputs} input columns, as in training, {needed}; found {len(rest)}")
@@ -179,7 +179,9 @@ class ConllReader(Reader):
 
     def _sentence(self, tokens: list[Line], rows: list[list[str]], lead: str) -> Example:
         inputs = [tuple([intern(row[index]) for index in self._inputs]) for row in rows]
-        labels = None if (at := self._label) is None else [intern(row[at].strip() or row[at]) for row in rows]
+        at, labels = self._label, None
+        if at is not None:
+            labels = [intern(row[at].strip() or row[at]) for row in rows]
         return Example(tokens[0][0], inputs, labels, tokens, lead)
 
     def _misfit(self, text: str, row: list[str]) -> str:

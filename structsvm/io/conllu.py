@@ -77,8 +77,9 @@ class ConlluReader(Reader):
         label = ("upos" if "upos" in self._names else -1) if label_column is None else label_column
         self._labels = list(map(self._field, re.split(r"\s*[,+]\s*", label) if isinstance(label, str) else [label]))
         self._inputs = list(map(self._field, listed(input_columns)))
-        for field in set(self._labels) & set(self._inputs) if self.labelled is not False else ():
-            raise ValueError(f"the column {field.name} cannot be both an input and the label")
+        both = [field for field in self._labels if field in self._inputs]
+        if both and self.labelled is not False:
+            raise ValueError(f"the column {both[0].name} cannot be both an input and the label")
 
     @property
     def layout(self) -> dict[str, Any]:
@@ -117,8 +118,8 @@ class ConlluReader(Reader):
             inputs = [tuple([intern(field.read(row)) for field in self._inputs]) for row in words.values()]
             yield Example(next(iter(words)), inputs, self._complete(found, words, cause), (block, words), lead)
             lead = ""
-        for field in unseen if self.labelled else ():
-            raise self._error(None, f"no word has the key {field.name}; its letter case counts")
+        if unseen and self.labelled:
+            raise self._error(None, f"no word has the key {next(iter(unseen)).name}; its letter case counts")
         self.tail = lead
 
     def _label(self, row: list[str]) -> str:

@@ -12,7 +12,7 @@ from structsvm.io.atomic import PathLike
 from structsvm.io.blocks import blocks
 from structsvm.io.collector import collector_paused
 from structsvm.io.conllu import COLUMNS, ConlluReader, split_row
-from structsvm.io.messages import FormatError, one_corpus, warn
+from structsvm.io.messages import FormatError, one_corpus, warn_at
 from structsvm.io.reader import Line
 from structsvm.io.text import read_lines
 from structsvm.pickling import public
@@ -169,7 +169,7 @@ class DependencyReader(ConlluReader):
         if faults:
             lines = ", ".join(str(each.line) for each in faults[:10]) + ", ..." * (len(faults) > 10)
             cause = f"skipped {len(faults):,} bad sentences, at lines {lines}; in the first, {faults[0].cause}"
-            warn(f"skipped {self.path}", self.path, None, cause)
+            warn_at(f"skipped {self.path}", self.path, None, cause)
         self.tail = "".join(text + "\n" for text in lead[:-1])
 
     def _tree(self, words: dict[int, list[str]]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import TypeAlias
 
 from structsvm.io.atomic import PathLike
-from structsvm.io.messages import FormatError, shown, warn
+from structsvm.io.messages import FormatError, shown, warn_at
 from structsvm.io.numerals import is_numeral
 
 Row: TypeAlias = tuple[int, list[str]]
@@ -42,7 +42,7 @@ def has_header(path: PathLike, rows: list[Row], below_title: bool, named: bool) 
         if not repeated:
             if not named and not {cell.lower() for cell in first} & (WORD_NAMES | LABEL_NAMES):
                 cause = f"the row that starts with {shown(first[0])} was taken as the header"
-                warn("header", path, number, f"{cause}; to say whether it is, give --header, --no-header or header=")
+                warn_at("header", path, number, f"{cause}; to say whether it is, give --header, --no-header or header=")
             return True
         doubt = f"{shown(repeated[0])} is also a value in its column"
     elif any(cell and not is_numeral(cell) and _is_numeric(column) for cell, column in zip(first, columns)):

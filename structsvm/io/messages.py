@@ -2,9 +2,9 @@
 
 import contextlib
 import contextvars
-import warnings
 from collections.abc import Iterator
 
+from structsvm.errors import warn
 from structsvm.io.atomic import PathLike
 
 #: The encoding in which each file was last read, for the commands to report.
@@ -36,10 +36,10 @@ def one_corpus() -> Iterator[None]:
         _WARNED.reset(token)
 
 
-def warn(quirk: str, path: PathLike, line: int | None, cause: str) -> None:
+def warn_at(quirk: str, path: PathLike, line: int | None, cause: str) -> None:
     if quirk not in (warned := _WARNED.get(set())):
         warned.add(quirk)
-        warnings.warn(str(FormatError(path, line, cause)), stacklevel=3)
+        warn(str(FormatError(path, line, cause)))
 
 
 def shown(text: str) -> str:

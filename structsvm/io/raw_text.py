@@ -1,9 +1,9 @@
 """Raw text: its paragraphs, and NLTK's split of them, for a model that has not learnt one."""
 
 import re
-import warnings
 from collections.abc import Callable, Collection, Iterator, Sequence
 
+from structsvm.errors import warn
 from structsvm.io.dependencies import Dependencies, Token
 
 _PARAGRAPH = re.compile(r"\S(?:.*\S)?(?:[^\S\n]*\n[^\S\n]*\S(?:.*\S)?)*")
@@ -59,4 +59,4 @@ def warn_if_untokenised(sentences: Sequence[Sequence[str]], vocabulary: Callable
     known = (vocabulary() or ()) if len(glued) > most else glued
     if len(glued := [word for word in glued if word not in known]) > most:
         cause = f"{glued[0]!r} is taken as one word, as the input must be tokenised"
-        warnings.warn(f"{cause}; for raw text, use predict --text or predict_text", stacklevel=3)
+        warn(f"{cause}; for raw text, use predict --text or predict_text")

@@ -17,7 +17,7 @@ from scipy import sparse
 from structsvm.arrays import Matrix, offsets, owners
 from structsvm.io.atomic import PathLike
 from structsvm.io.collector import collector_paused
-from structsvm.io.messages import FormatError, shown, warn
+from structsvm.io.messages import FormatError, shown, warn_at
 from structsvm.io.numerals import NUMBER
 from structsvm.io.reader import Example, Reader
 from structsvm.io.text import read_lines
@@ -67,7 +67,7 @@ def read_svmlight(
     examples = examples if zero_is_label or not labels else reader.without_unlabelled(examples)
     costs = np.array([example.weight for example in examples])
     if not weights and (costs != 1).any():
-        warn("cost", path, None, "its lines have costs; pass weights=True, and give them to fit as sample_weight")
+        warn_at("cost", path, None, "its lines have costs; pass weights=True, and give them to fit as sample_weight")
     X = reader.stack([row for example in examples for row in example.inputs])
     Y = reader.targets([label for example in examples for label in example.labels or ()]) if labels else None
     if not reader.flat:
@@ -115,7 +115,7 @@ class SvmlightReader(Reader):
             return examples
         zeros = [example.line for example in examples if example.labels == ["0"]]
         cause = f"the target 0 marks an unlabelled line among 1 and -1, so those lines ({len(zeros):,}) are left out"
-        warn("zero", self.path, zeros[0], f"{cause}; if 0 is a class, give --zero-is-label or zero_is_label=True")
+        warn_at("zero", self.path, zeros[0], f"{cause}; if 0 is a class, give --zero-is-label or zero_is_label=True")
         return [example for example in examples if example.labels != ["0"]]
 
     def stack(self, inputs: list[SparseRow]) -> Matrix:

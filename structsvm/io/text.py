@@ -13,7 +13,7 @@ from typing import Any
 import chardet
 
 from structsvm.io.atomic import PathLike
-from structsvm.io.messages import ENCODINGS, FormatError, shown, warn
+from structsvm.io.messages import ENCODINGS, FormatError, shown, warn_at
 
 MAX_LINE_CHARS = 1 << 24
 
@@ -53,7 +53,7 @@ def read_lines(path: PathLike, encoding: str | None = None) -> Iterator[tuple[in
                 if assumed and not line.isascii():
                     word, assumed = next(each for each in re.split("[ \t\r\n]", line) if not each.isascii()), False
                     cause = f"the file is not Unicode, so Windows-1252 was assumed, which gives {shown(word)}"
-                    warn("encoding", path, number, f"{cause}; if that is wrong, {_ADVICE}")
+                    warn_at("encoding", path, number, f"{cause}; if that is wrong, {_ADVICE}")
                 # Files that were joined end to end have a byte-order mark at the start of each part.
                 yield number, line.lstrip("\ufeff").rstrip("\r\n")
         except UnicodeError as error:

@@ -8,7 +8,6 @@ import gzip
 import os
 import re
 import sys
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,10 +15,11 @@ from typing import Any, Literal
 
 from nltk.tree import Tree
 
+from structsvm.errors import warn
 from structsvm.io.atomic import PathLike, atomic_write
 from structsvm.io.cleaning import MAX_DEPTH, TOO_DEEP, TRACE, clean_tree, is_markup
 from structsvm.io.collector import collector_paused
-from structsvm.io.messages import FormatError, one_corpus, shown, warn
+from structsvm.io.messages import FormatError, one_corpus, shown, warn_at
 from structsvm.io.text import read_lines
 
 # Only ASCII white space separates: a no-break or thin space belongs to its word.
@@ -83,9 +83,7 @@ def read_trees(
                 raise FormatError(name, None, "it has no trees")
     if trees.skipped:
         n_found = len(trees) + len(trees.skipped)
-        warnings.warn(
-            f"skipped {len(trees.skipped):,} of {n_found:,} trees; the first: {trees.skipped[0]}", stacklevel=2
-        )
+        warn(f"skipped {len(trees.skipped):,} of {n_found:,} trees; the first: {trees.skipped[0]}")
     return trees
 
 
@@ -111,7 +109,7 @@ def numbered_trees(
             f"{first_lemma[1]} was read as (tag word lemma), but other words in the file have no lemma; "
             "to keep both words, give each a tag or use read_trees(..., lemmas=False)"
         )
-        warn("lemmas", path, first_lemma[0], cause)
+        warn_at("lemmas", path, first_lemma[0], cause)
 
 
 def _files(source: PathLike, above: tuple[Path, ...] = ()) -> Iterator[PathLike]:

@@ -1,11 +1,11 @@
 """Scores for sequences of labels: accuracy, confusions, and the precision, recall and F1 of labels and of chunks."""
 
-import warnings
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
+from structsvm.errors import warn
 from structsvm.metrics.rates import percent
 from structsvm.structures.chunks import Rules, Tag, find_chunks, parse_tag, scheme_of
 from structsvm.structures.labels import is_choice, warn_of_twins
@@ -140,7 +140,7 @@ def _chunk_tags(labels: Iterable[Any], strict: bool) -> dict[Any, Tag]:
     if strict:
         raise ValueError(cause)
     if sum(bool(tag.type) for tag in tags.values()) > len(strays):  # so these are chunk tags, with a slip among them
-        warnings.warn(cause, stacklevel=3)
+        warn(cause)
     return {}
 
 

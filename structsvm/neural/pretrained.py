@@ -127,11 +127,10 @@ def pretrained(name: str, revision: str | None, n_layers: int | None, dtype: str
 def fastest_dtype(device: str) -> str:
     import torch
 
-    native = (
-        torch.cuda.is_bf16_supported()
-        if "cuda" in device
-        else device == "cpu" and torch.cpu._is_avx512_bf16_supported()
-    )
+    if "cuda" in device:
+        native = torch.cuda.is_bf16_supported()
+    else:  # PyTorch has no public test for this
+        native = device == "cpu" and torch.cpu._is_avx512_bf16_supported()  # noqa: SLF001
     return "bfloat16" if native else "float32"
 
 

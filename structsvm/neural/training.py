@@ -22,7 +22,9 @@ _WORDS_PER_STEP, _LEAST_STEPS_PER_PASS, _PASSES = 400, 16, 12
 _MOST_PAIRS = 1 << 17  # in a step, beyond those of its longest sentence
 
 
-class Examples(NamedTuple):
+class Lessons(NamedTuple):
+    """A training set with its words' vectors."""
+
     X: Sequence[Any]
     Y: Sequence[Any]
     vectors: Sequence[Array]
@@ -30,17 +32,17 @@ class Examples(NamedTuple):
     relations: Sequence[Ints] | None = None  # of each word, or -1 if there is none to learn
 
 
-def train(
+def descend(
     make: Callable[[], PairNetwork],
     structure: PartStructure,
-    examples: Examples,
+    lessons: Lessons,
     settings: Settings,
     after_pass: Callable[[PairNetwork, dict[str, float]], Any],
-) -> None:
+) -> PairNetwork:
     """The rate rises, and falls to 0 by the last pass or by `max_time`. `after_pass` may return True to stop."""
     began, rng, n_passes = time.perf_counter(), np.random.default_rng(settings.seed), min(settings.max_iter, _PASSES)
-    used = np.flatnonzero(examples.weights)
-    n_words = sum(len(examples.vectors[example]) for example in used.tolist())
+    used = np.flatnonzero(lessons.weights)
+    n_words = sum(len(lessons.vectors[example]) for example in used.tolist())
     n_steps = min(max(math.ceil(n_words / _WORDS_PER_STEP), _LEAST_STEPS_PER_PASS), len(used))
     with torch.random.fork_rng([]), torch.enable_grad():
         torch.default_generator.manual_seed(settings.seed)
@@ -52,19 +54,20 @@ def train(
                 done = max((step + 0.5) / (n_passes * n_steps), (time.perf_counter() - began) / settings.max_time)
                 optimiser.param_groups[0]["lr"] = _RATE * max(min(done / _WARM_UP, (1 - done) / (1 - _WARM_UP)), 0)
                 optimiser.zero_grad()
-                total += _add_gradient(network, structure, examples, batch.tolist())
+                total += _add_gradient(network, structure, lessons, batch.tolist())
                 optimiser.step()
                 if done >= 1:
                     break
             entry = {"iteration": number + 1, "seconds": time.perf_counter() - began, "loss": total / n_words}
             if after_pass(network, entry) or done >= 1:
-                return
+                break
+    return network
 
 
-def _add_gradient(network: PairNetwork, structure: PartStructure, examples: Examples, batch: list[int]) -> float:
+def _add_gradient(network: PairNetwork, structure: PartStructure, lessons: Lessons, batch: list[int]) -> float:
     """Every row is scored without a gradient. Only the few that the hinge's gradient touches are scored again."""
-    X, Y, vectors = ([items[i] for i in batch] for items in (examples.X, examples.Y, examples.vectors))
-    weights, lengths = torch.tensor(examples.weights[batch], dtype=torch.float32), list(map(len, vectors))
+    X, Y, vectors = ([items[i] for i in batch] for items in (lessons.X, lessons.Y, lessons.vectors))
+    weights, lengths = torch.tensor(lessons.weights[batch], dtype=torch.float32), list(map(len, vectors))
     with torch.autocast("cpu", torch.bfloat16, fastest_dtype("cpu") == "bfloat16", cache_enabled=False):
         ends, pairs = network(vectors), network.pairs(lengths)
         with torch.no_grad():
@@ -76,8 +79,8 @@ def _add_gradient(network: PairNetwork, structure: PartStructure, examples: Exam
         (gradient,) = torch.autograd.grad(hinge, scores)
         rows = gradient.any(1).nonzero()[:, 0]
         loss = (network.scores(ends, pairs[rows]) * gradient[rows]).sum()
-        if examples.relations is not None:
-            true = torch.from_numpy(np.concatenate([examples.relations[example] for example in batch]))
+        if lessons.relations is not None:
+            true = torch.from_numpy(np.concatenate([lessons.relations[example] for example in batch]))
             each = functional.cross_entropy(network.relations(ends, Y), true, ignore_index=-1, reduction="none")
             loss = loss + (each * weights.repeat_interleave(torch.tensor(lengths))).sum()
     (loss / len(batch)).backward()

@@ -1,18 +1,21 @@
 """A parse as its brackets: their probabilities, and the loss when only some are known."""
 
-import warnings
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from nltk import Tree
 
 from structsvm.arrays import Array, Floats, Ints
+from structsvm.core.restrictions import Restrictions
+from structsvm.errors import warn
 from structsvm.inference import forest
-from structsvm.inference.cky import END, START, SYMBOL, Chart, Rules, span_row
+from structsvm.inference.cky import END, START, SYMBOL, Rules, ScoredSpans, span_row
 from structsvm.io.phrases import ROOT_LABELS, brackets_of, chains_of
 from structsvm.parsing.cnf import CNF, Bracket, checked_bracket
+
+Phrase = tuple[str, int, int]  # a label, its start and its end
 
 
 def is_partial(y: Any) -> bool:
@@ -38,7 +41,7 @@ def warned_of_losses(Y: Sequence[Any], kept: list[Any]) -> list[Any]:
     """Return the truths that are kept, with a warning if any has lost brackets."""
     if short := [index for index, (y, some) in enumerate(zip(Y, kept)) if len(some) < len(y)]:
         cause = f"the grammar cannot make some known brackets of {len(short):,} sentences, so those are not learnt"
-        warnings.warn(f"{cause}; the first is sentence {short[0]}", stacklevel=3)
+        warn(f"{cause}; the first is sentence {short[0]}")
     return kept
 
 
@@ -50,26 +53,71 @@ def crossing(known: Any, spans: Any) -> Array:
     )
 
 
-def bracket_marginals(cnf: CNF, rules: Rules, chart: Chart, lexical: Ints) -> dict[tuple[str, int, int], float] | None:
+def bracket_marginals(cnf: CNF, rules: Rules, chart: ScoredSpans, lexical: Ints) -> dict[Phrase, float] | None:
     """Return, for each `(label, start, end)` in some parse, the probability that the parse has it."""
-    labels_of, groups = _groups(cnf)
-    if (marginals := forest.span_marginals(rules, chart, groups)) is None:
+    marginals = forest.span_marginals(rules, chart, _groups(cnf)[1])
+    if marginals is None:
         return None
-    (items, by_group), found = marginals, defaultdict[tuple[str, int, int], float](float)
-    for start in range(chart.n_words):
-        for end in range(chart.n_words, start, -1):
-            row = span_row(start, end)
-            shares = [(labels_of[group], by_group[row, group]) for group in np.flatnonzero(by_group[row])]
-            if end - start == 1:
-                leaves = range(chart.starts[row], chart.starts[row + 1])
-                shares = [(cnf.lexical_labels(lexical[item]), items[item]) for item in leaves if items[item]]
-            for labels, share in shares:
-                for label in dict.fromkeys(labels):
-                    found[label, start, end] += float(share)
+    found = defaultdict[Phrase, float](float)
+    for bracket, share in _by_bracket(cnf, chart, lexical, *marginals, absent=0.0):
+        found[bracket] += share
     return dict(found)
 
 
-def only(cnf: CNF, rules: Rules, chart: Chart, lexical: Ints, tree: Tree, tags: bool) -> Chart:
+def bracket_max_marginals(cnf: CNF, rules: Rules, chart: ScoredSpans, lexical: Ints) -> dict[Phrase, float] | None:
+    """Return, for each `(label, start, end)` in some parse, the score of the best parse that has it."""
+    scores = forest.span_max_marginals(rules, chart, _groups(cnf)[1])
+    if scores is None:
+        return None
+    found: dict[Phrase, float] = {}
+    for bracket, score in _by_bracket(cnf, chart, lexical, *scores, absent=-np.inf):
+        found[bracket] = max(score, found.get(bracket, -np.inf))
+    return found
+
+
+def _by_bracket(
+    cnf: CNF, chart: ScoredSpans, lexical: Ints, items: Floats, by_group: Floats, absent: float
+) -> Iterator[tuple[Phrase, float]]:
+    """Yield the value of each word's item, and of each longer span's group of rules, for every label that it has."""
+    labels_of = _groups(cnf)[0]
+    for start in range(chart.n_words):
+        for end in range(chart.n_words, start, -1):
+            row = span_row(start, end)
+            if end - start == 1:
+                leaves = [item for item in range(chart.starts[row], chart.starts[row + 1]) if items[item] != absent]
+                chains = [(cnf.lexical_labels(lexical[item]), items[item]) for item in leaves]
+            else:
+                chains = [(labels_of[group], by_group[row, group]) for group in np.flatnonzero(by_group[row] != absent)]
+            for labels, value in chains:
+                for label in dict.fromkeys(labels):
+                    yield (label, start, end), float(value)
+
+
+def top_labels(cnf: CNF, derivations: Sequence[Ints]) -> list[list[str | None]]:
+    """Return the outermost label of each node of some derivations; None for one that binarising made."""
+    labels_of, groups = _groups(cnf)
+
+    def top(start: int, end: int, rule: int) -> str | None:
+        labels = cnf.lexical_labels(rule) if end - start == 1 else labels_of[groups[rule]]
+        return labels[0] if labels else None
+
+    return [[top(start, end, rule) for start, _, end, _, rule in nodes.tolist()] for nodes in derivations]
+
+
+def bracket_restrictions(restrictions: Restrictions, example: int) -> tuple[list[Bracket], list[Bracket]]:
+    """Return the brackets that one example's tree must have, and those that it must not.
+
+    Its `known` is a list of brackets, or a dict from a word's position or a `(start, end)` to a label.
+    """
+    known = None if restrictions.known is None else restrictions.known[example]
+    forbidden = list(restrictions.forbidden or ())
+    if not isinstance(known, Mapping):
+        return list(known or ()), forbidden
+    places = [at if isinstance(at, tuple) else (at, at + 1) for at in known]
+    return [(label, *span) for span, label in zip(places, known.values())], forbidden
+
+
+def only(cnf: CNF, rules: Rules, chart: ScoredSpans, lexical: Ints, tree: Tree, tags: bool) -> ScoredSpans:
     """Keep the derivations that have just a tree's brackets, and with `tags` its tags too."""
     chains, (labels_of, groups), scores = chains_of(tree, tags), _groups(cnf), chart.scores.copy()
 
@@ -97,7 +145,7 @@ class BracketLoss:
         self._known, self._cnf = [checked_bracket(each, n_words) for each in self.brackets], cnf
         self._n_words = n_words
 
-    def add_to(self, chart: Chart, lexical: Ints) -> None:
+    def add_to(self, chart: ScoredSpans, lexical: Ints) -> None:
         chart.scores[:] += self.of_items(chart.starts, chart.symbols)
 
     def of_items(self, starts: Ints, symbols: Ints) -> Floats:

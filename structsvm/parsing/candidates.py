@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from structsvm.arrays import Array, Ints, offsets
+from structsvm.arrays import Array, Ints, State, offsets
 from structsvm.compiled import compiled
 from structsvm.inference.cky import END, START, SYMBOL, row_of
 from structsvm.parsing.cnf import CNF
@@ -97,8 +97,8 @@ class CandidateFilter:
             self._with_tag = {
                 tag: np.flatnonzero(cnf.lexical_tags == index).tolist() for tag, index in cnf.tag_ids.items()
             }
-        self._tag_ids = {tag: index for index, tag in enumerate(self._with_tag)}
-        n_tags, n_symbols = len(self._tag_ids) + 2, len(cnf.symbols)
+        self.tag_ids = {tag: index for index, tag in enumerate(self._with_tag)}
+        n_tags, n_symbols = len(self.tag_ids) + 2, len(cnf.symbols)
         fits = seen is None or (seen.dtype, seen.shape) == (bool, (4, n_tags, n_symbols))
         if self.pairs is not None:
             row, allowed = self.pairs
@@ -111,7 +111,7 @@ class CandidateFilter:
     def summarise(cls, cnf: CNF, sentences: Sequence[Sentence], derivations: Sequence[Ints]) -> tuple[Any, Ints]:
         """Count each symbol's starts and then its ends, and the positions, between each pair of tags."""
         blank, n_symbols = cls(cnf, None), len(cnf.symbols)
-        n_tags, padded = len(blank._tag_ids) + 2, map(blank._padded_tags, sentences)
+        n_tags, padded = len(blank.tag_ids) + 2, map(blank.padded_tags, sentences)
         pairs = [tags[:-1] * n_tags + tags[1:] for tags in padded]
         nodes, first = np.concatenate(derivations), offsets(list(map(len, pairs)))[:-1]
         nodes[:, [START, END]] += first.repeat(list(map(len, derivations)))[:, None]
@@ -142,15 +142,16 @@ class CandidateFilter:
         )
         return cls(cnf, np.stack([start_before, start_after, end_before, end_after]), (row, np.stack(allowed)))
 
-    def grown(self, cnf: CNF, sentences: Sequence[Sentence], derivations: Sequence[Ints]) -> "CandidateFilter":
+    def grown(self, cnf: CNF, summaries: Sequence[tuple[Any, Ints]]) -> "CandidateFilter":
         """Return the filter for a larger grammar. It allows what this one does, and what some more trees have."""
         blank = CandidateFilter(cnf, None)
         if self.seen is None:
             return blank
-        edge, numbers = len(self._tag_ids), {symbol: number for number, symbol in enumerate(self.cnf.symbols)}
-        tags = np.array([*(self._tag_ids.get(tag, edge + 1) for tag in blank._tag_ids), edge, edge + 1])
+        edge, numbers = len(self.tag_ids), {symbol: number for number, symbol in enumerate(self.cnf.symbols)}
+        tags = np.array([*(self.tag_ids.get(tag, edge + 1) for tag in blank.tag_ids), edge, edge + 1])
         symbols = np.array([numbers.get(symbol, -1) for symbol in cnf.symbols])
-        pair, column = self.summarise(cnf, sentences, derivations)[0].nonzero()
+        counts = [each for each, _ in summaries]
+        pair, column = sum(counts[1:], counts[0]).nonzero()
         (before, after), (side, symbol) = np.divmod(pair, len(tags)), np.divmod(column, len(symbols))
         seen = self.seen[:, tags][:, :, symbols] & (symbols >= 0)
         seen[2 * side, before, symbol] = seen[2 * side + 1, after, symbol] = True
@@ -160,6 +161,9 @@ class CandidateFilter:
         listed = (rows := row[before, after]) >= 0
         allowed[side[listed], rows[listed], symbol[listed]] = True
         return CandidateFilter(cnf, seen, (row, allowed))
+
+    def state(self) -> State:
+        return {"seen": self.seen, "pairs": None if self.pairs is None else list(self.pairs)}
 
     def prunes(self, sentence: Sentence) -> bool:
         return sentence.tags is not None and bool(self._with_tag)
@@ -174,7 +178,7 @@ class CandidateFilter:
         if self.seen is None or not pruned:
             may_start, may_end = np.tile(self._phrases, (2, len(sentence.words) + 1, 1))
         else:
-            tags = self._padded_tags(sentence)
+            tags = self.padded_tags(sentence)
             may_start = self.seen[0, tags[:-1]] & self.seen[1, tags[1:]]
             may_end = self.seen[2, tags[:-1]] & self.seen[3, tags[1:]]
             if self.pairs is not None:
@@ -188,9 +192,9 @@ class CandidateFilter:
                 leaves[start] = [*leaves[start], rule]
         return Candidates(may_start, may_end, offsets(list(map(len, leaves))), np.fromiter(chain(*leaves), np.int64))
 
-    def _padded_tags(self, sentence: Sentence) -> Ints:
-        edge, unknown = len(self._tag_ids), len(self._tag_ids) + 1
-        return np.array([edge, *(self._tag_ids.get(tag, unknown) for tag in sentence.tags or ()), edge])
+    def padded_tags(self, sentence: Sentence) -> Ints:
+        edge, unknown = len(self.tag_ids), len(self.tag_ids) + 1
+        return np.array([edge, *(self.tag_ids.get(tag, unknown) for tag in sentence.tags or ()), edge])
 
     def _leaves(self, sentence: Sentence, position: int) -> list[int]:
         rules: list[int] = []

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from structsvm.arrays import Array, Floats, Ints, offsets
-from structsvm.inference.cky import END, RULE, START, Chart, Rules, span_row
+from structsvm.inference.cky import END, RULE, START, Rules, ScoredSpans, span_row
 
 if TYPE_CHECKING:
     from nltk import Tree
@@ -76,7 +76,7 @@ class CNF(ABC):
             known[label] = np.array([_has(labels, label) for labels in chains], bool)
         return known[label]
 
-    def full_chart(self, rules: Rules, words: Sequence[str]) -> tuple[Chart, Ints]:
+    def full_chart(self, rules: Rules, words: Sequence[str]) -> tuple[ScoredSpans, Ints]:
         """Return a sentence's chart under the grammar's own weights, and each item's lexical rule."""
         check_length(len(words))
         phrases = np.unique(self.binary[:, 0])
@@ -87,12 +87,14 @@ class CNF(ABC):
             scores += [weights, np.zeros(len(phrases) * (end - 1))]
             lexical += [leaves, np.full(len(phrases) * (end - 1), -1)]
         items = offsets([len(each) for each in symbols]), np.concatenate(symbols), np.concatenate(scores)
-        chart = Chart.build(rules, *items, self.root_weights, self.binary_weights, np.zeros((len(words) + 1, 3, 1)))
+        chart = ScoredSpans.build(
+            rules, *items, self.root_weights, self.binary_weights, np.zeros((len(words) + 1, 3, 1))
+        )
         return chart, np.concatenate(lexical)
 
     def constrain(
-        self, rules: Rules, chart: Chart, lexical: Ints, required: Iterable[Bracket], forbidden: Iterable[Bracket]
-    ) -> Chart:
+        self, rules: Rules, chart: ScoredSpans, lexical: Ints, required: Iterable[Bracket], forbidden: Iterable[Bracket]
+    ) -> ScoredSpans:
         """Keep the trees that have every required bracket and no forbidden one.
 
         A bracket is `(start, end)` or `(label, start, end)`, with `end` one past its last word.

@@ -10,7 +10,7 @@ import numpy as np
 
 from structsvm.arrays import Floats, Ints, offsets
 from structsvm.compiled import compiled, inlined
-from structsvm.inference.cky import END, RULE, SHORT, START, Chart, Rules, Table, clear, fill_ends, trace
+from structsvm.inference.cky import END, RULE, SHORT, START, Rules, ScoredSpans, Table, clear, fill_ends, trace
 from structsvm.parsing.candidates import Candidates, count_phrases, list_items
 from structsvm.parsing.featuriser import ANCHORS, CONSTANTS, LEAVES, OWN_ANCHORS, OWN_SPANS, POSTS, SPANS
 from structsvm.parsing.loss import add_to_wrong_items
@@ -90,7 +90,7 @@ def best_derivations(
     return [each if score > -np.inf else None for each, score in zip(np.split(nodes, first_node[1:-1]), batch.scores)]
 
 
-def _make_room(scoring: Scoring, constants: Floats, n_words: int, n_items: int) -> tuple[_Room, Chart]:
+def _make_room(scoring: Scoring, constants: Floats, n_words: int, n_items: int) -> tuple[_Room, ScoredSpans]:
     n_spans, (rules, leaves, roots) = n_words * (n_words + 1) // 2, scoring.split_constants(constants)
     n_rows = {POSTS: n_words + 1, ANCHORS: n_words + 1, SPANS: n_spans, LEAVES: n_words}
     posts, anchors, spans, words = (np.zeros((size, scoring.blocks[block].n_columns)) for block, size in n_rows.items())
@@ -106,7 +106,7 @@ def _make_room(scoring: Scoring, constants: Floats, n_words: int, n_items: int) 
         np.empty(n_spans + len(roots) + 1, np.int64),
     )
     starts = np.append(np.zeros(n_spans, np.int64), n_items)
-    return room, Chart.build(
+    return room, ScoredSpans.build(
         scoring.columns.rules, starts, np.empty(n_items, np.int64), np.empty(n_items), roots, rules, by_place[1]
     )
 
@@ -130,7 +130,7 @@ def _score_block(pool: Pool, example: int, block: int, weights: Floats, rows: In
 
 
 @inlined
-def _spread_anchors(anchors: Floats, chart: Chart, splits: Floats) -> None:
+def _spread_anchors(anchors: Floats, chart: ScoredSpans, splits: Floats) -> None:
     width = chart.at_split.shape[1]
     for position in range(len(chart.at_start)):
         for column in range(anchors.shape[2]):
@@ -150,7 +150,7 @@ def _decode(
     weights: Floats,
     batch: _Batch,
     room: _Room,
-    whole: Chart,
+    whole: ScoredSpans,
     table: Table,
 ) -> None:
     may_start, may_end, leaf_starts, leaves = batch.candidates
@@ -162,7 +162,7 @@ def _decode(
             _score_block(pool, batch.examples[item], block, weights, room.scratch, out)
         own = Candidates(may_start[first:last], may_end[first:last], leaf_starts[first:last], leaves)
         list_items(own, lexical_symbols, room.scratch[: len(whole.roots)], starts, whole.symbols, room.lexical)
-        chart = Chart(
+        chart = ScoredSpans(
             starts,
             whole.symbols,
             whole.scores,

@@ -18,7 +18,8 @@ from structsvm.features.word_shapes import penn_spelling, shape
 from structsvm.inference.cky import END, START, span_row
 from structsvm.parsing.presets import Preset
 from structsvm.parsing.sentences import Sentence
-from structsvm.weights.space import Rows
+from structsvm.weights.axes import Axis, Names
+from structsvm.weights.blocks import Rows
 
 POSTS, ANCHORS, SPANS, LEAVES, OWN_SPANS, OWN_ANCHORS, CONSTANTS = range(7)
 
@@ -50,7 +51,7 @@ class Featuriser:
         featuriser = cls([], [Vocabulary(), Vocabulary()], own)
         places = {OWN_SPANS: [nodes[:, [START, END]].tolist() for nodes in derivations], OWN_ANCHORS: None}
         for block, spans in places.items():
-            featuriser._own_rows(block, sentences, 0, learn=True, places=spans)
+            featuriser.own_rows(block, sentences, 0, learn=True, places=spans)
         return counts, [each.names for each in featuriser.own_names]
 
     @classmethod
@@ -68,9 +69,9 @@ class Featuriser:
         return Featuriser(tables, [Vocabulary(list(each)) for each in names], self.own)
 
     @property
-    def names(self) -> list[Any]:
-        """The names of each block's features; None for the constant."""
-        return [*(table.keys.tolist() for table in self.tables), *(each.names for each in self.own_names), None]
+    def axes(self) -> list[Axis | int]:
+        """The features of each block."""
+        return [*self.tables, *(Names.of(each.names) for each in self.own_names), 1]
 
     @property
     def sizes(self) -> list[int]:
@@ -86,7 +87,7 @@ class Featuriser:
             for block, table in enumerate(self.tables):
                 pieces[block].append(table.rows(tokens, *_spans(block, tokens, sizes)))
             for block in (OWN_SPANS, OWN_ANCHORS):
-                pieces[block].append(self._own_rows(block, chunk, first_sentence + first))
+                pieces[block].append(self.own_rows(block, chunk, first_sentence + first))
         counts = [_n_rows(block, lengths) * (size > 0) for block, size in enumerate(self.sizes)]
         # A block with no features gets no rows, and costs nothing.
         matrices = [
@@ -95,18 +96,15 @@ class Featuriser:
         ]
         return [Rows(matrix, offsets(count)) for matrix, count in zip([*matrices, None], counts)]
 
-    def _own_rows(
+    def own_rows(
         self, block: int, sentences: Sequence[Sentence], first: int, learn: bool = False, places: Any = None
     ) -> Any:
         if (function := self.own[block - OWN_SPANS]) is None:
             return None
-        named = [
-            [
-                function(sentence.words, sentence.tags, *place)
-                for place in (_own_places(block, len(sentence.words)) if places is None else places[index])
-            ]
-            for index, sentence in enumerate(sentences)
-        ]
+        named = []
+        for index, sentence in enumerate(sentences):
+            wanted = _own_places(block, len(sentence.words)) if places is None else places[index]
+            named.append([function(sentence.words, sentence.tags, *place) for place in wanted])
         try:
             return index_rows(named, self.own_names[block - OWN_SPANS], learn, False, first).matrix
         except ValueError as error:

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 from nltk import CFG, Nonterminal, Tree
 
-from structsvm.arrays import Ints
+from structsvm.arrays import Ints, State
 from structsvm.bundled import bundled
 from structsvm.inference import forest
-from structsvm.inference.cky import Chart, Rules, best_derivation
+from structsvm.inference.cky import Rules, ScoredSpans, best_derivation
 from structsvm.io.cleaning import clean_tree
 from structsvm.io.phrases import ROOT_LABELS
 from structsvm.parsing.brackets import bracket_marginals
@@ -40,7 +40,8 @@ class Grammar:
     words. A bracket is `(start, end)` or `(label, start, end)`, with `end` one past its last word.
     """
 
-    _cnf: CNF
+    #: The grammar in Chomsky normal form.
+    cnf: CNF
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         raise TypeError("make a Grammar with Grammar.from_string, from_file, from_trees, from_nltk or bundled")
@@ -48,7 +49,7 @@ class Grammar:
     @classmethod
     def _from_cnf(cls, cnf: CNF) -> "Grammar":
         grammar = object.__new__(cls)
-        grammar._cnf = cnf
+        grammar.cnf = cnf
         return grammar
 
     @classmethod
@@ -62,7 +63,8 @@ class Grammar:
     @classmethod
     def from_file(cls, path: str | os.PathLike[str]) -> "Grammar":
         """Read a CFG or PCFG in NLTK's notation, gzipped or not, in any usual encoding."""
-        from structsvm.io.text import FormatError, read_lines
+        from structsvm.io.messages import FormatError
+        from structsvm.io.text import read_lines
 
         try:
             return cls._from_cnf(ConvertedCNF(*read_grammar(read_lines(path))))
@@ -106,7 +108,7 @@ class Grammar:
 
     @property
     def start(self) -> str:
-        return self._cnf.start
+        return self.cnf.start
 
     def parse(self, words: Iterable[str], required: Iterable[Bracket] = (), forbidden: Iterable[Bracket] = ()) -> Tree:
         """Return the best tree with every required bracket and no forbidden one, or raise `NoParseError`."""
@@ -114,7 +116,7 @@ class Grammar:
         chart, lexical = self._chart(words, required, forbidden)
         if (best := best_derivation(self._rules, chart)) is None:
             raise self._no_parse(words, bool(required or forbidden))
-        return self._cnf.tree(with_lexical_rules(best[0], lexical), words)
+        return self.cnf.tree(with_lexical_rules(best[0], lexical), words)
 
     def k_best(
         self, words: Iterable[str], k: int, required: Iterable[Bracket] = (), forbidden: Iterable[Bracket] = ()
@@ -123,11 +125,11 @@ class Grammar:
         words = _sentence(words)
         chart, lexical = self._chart(words, list(required), list(forbidden))
         found = forest.k_best(self._rules, chart, k)
-        return [(self._cnf.tree(with_lexical_rules(nodes, lexical), words), score) for nodes, score in found]
+        return [(self.cnf.tree(with_lexical_rules(nodes, lexical), words), score) for nodes, score in found]
 
     def count_parses(self, words: Iterable[str]) -> int | float:
         """Return the exact number of parses, as an int; `math.inf` if a cycle gives them no end."""
-        cnf = self._cnf
+        cnf = self.cnf
         leaves = [cnf.leaves(word)[0] for word in _sentence(words)]
         count = self._counter.count([cnf.lexical_symbols[rules] for rules in leaves])
         if isinstance(cnf, ConvertedCNF) and cnf.has_cycles:
@@ -144,12 +146,12 @@ class Grammar:
     def span_marginals(self, words: Iterable[str]) -> dict[tuple[str, int, int], float]:
         """Return, for each `(label, start, end)` in some parse, the probability that the parse has it."""
         words = self._with_finite_parses(words)
-        if (found := bracket_marginals(self._cnf, self._rules, *self._chart(words, [], []))) is None:
+        if (found := bracket_marginals(self.cnf, self._rules, *self._chart(words, [], []))) is None:
             raise self._no_parse(words, False)
-        if isinstance(self._cnf, InducedCNF) and self._cnf.wrapper is not None:  # every parse gets this outer bracket
+        if isinstance(self.cnf, InducedCNF) and self.cnf.wrapper is not None:  # every parse gets this outer bracket
             for label in ROOT_LABELS:
                 found.pop((label, 0, len(words)), None)
-            found[self._cnf.wrapper, 0, len(words)] = 1.0
+            found[self.cnf.wrapper, 0, len(words)] = 1.0
         return {span: min(probability, 1.0) for span, probability in found.items()}
 
     def to_cnf(self) -> "Grammar":
@@ -157,13 +159,13 @@ class Grammar:
 
         Lost are the empty sentence, trees with a cycle, and the words that a grammar from trees has not seen.
         """
-        return self._from_cnf(ConvertedCNF(*cnf_productions(self._cnf)))
+        return self._from_cnf(ConvertedCNF(*cnf_productions(self.cnf)))
 
     def to_string(self) -> str:
         """Return the grammar in NLTK's notation. A grammar from trees is written as its `to_cnf()`."""
-        if isinstance(self._cnf, ConvertedCNF):
-            return write_grammar(self._cnf.productions, self.start)
-        return "# Binarised rules from a treebank, for its words only.\n" + write_grammar(*cnf_productions(self._cnf))
+        if isinstance(self.cnf, ConvertedCNF):
+            return write_grammar(self.cnf.productions, self.start)
+        return "# Binarised rules from a treebank, for its words only.\n" + write_grammar(*cnf_productions(self.cnf))
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """Write `to_string()` as UTF-8."""
@@ -176,21 +178,23 @@ class Grammar:
     def __hash__(self) -> int:
         return hash(self.start)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return versioned(self._state())
+    def __getstate__(self) -> State:
+        return versioned(self.state())
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self._cnf = state["_cnf"] if "_cnf" in (state := upgraded(state)) else self._from_state(state)._cnf
+    def __setstate__(self, state: State) -> None:
+        self.cnf = self.from_state(upgraded(type(self), state)).cnf
 
-    def _state(self) -> dict[str, Any]:
-        return {"induced": isinstance(self._cnf, InducedCNF), "state": self._cnf.state()}
+    def state(self) -> State:
+        """Return the grammar as plain data."""
+        return {"induced": isinstance(self.cnf, InducedCNF), "state": self.cnf.state()}
 
     @classmethod
-    def _from_state(cls, state: dict[str, Any]) -> "Grammar":
+    def from_state(cls, state: State) -> "Grammar":
+        """Undo `state`."""
         return cls._from_cnf((InducedCNF if state["induced"] else ConvertedCNF)(**state["state"]))
 
     def __repr__(self) -> str:
-        cnf = self._cnf
+        cnf = self.cnf
         rules = f"{len(cnf.binary):,} binary rules from trees"
         if isinstance(cnf, ConvertedCNF):
             rules = f"{len(cnf.productions):,} rules"
@@ -198,21 +202,21 @@ class Grammar:
 
     @cached_property
     def _rules(self) -> Rules:
-        return Rules.build(self._cnf.binary, len(self._cnf.symbols))
+        return Rules.build(self.cnf.binary, len(self.cnf.symbols))
 
     @cached_property
     def _counter(self) -> DerivationCounter:
-        return DerivationCounter(self._cnf.binary, np.flatnonzero(self._cnf.root_weights > -np.inf).tolist())
+        return DerivationCounter(self.cnf.binary, np.flatnonzero(self.cnf.root_weights > -np.inf).tolist())
 
     def _contents(self) -> Any:
-        if isinstance(self._cnf, ConvertedCNF):
-            return self.start, Counter((lhs, rhs, 1.0 if p is None else p) for lhs, rhs, p in self._cnf.productions)
+        if isinstance(self.cnf, ConvertedCNF):
+            return self.start, Counter((lhs, rhs, 1.0 if p is None else p) for lhs, rhs, p in self.cnf.productions)
         return {
-            name: each.tolist() if isinstance(each, np.ndarray) else each for name, each in self._cnf.state().items()
+            name: each.tolist() if isinstance(each, np.ndarray) else each for name, each in self.cnf.state().items()
         }
 
-    def _chart(self, words: list[str], required: list[Bracket], forbidden: list[Bracket]) -> tuple[Chart, Ints]:
-        cnf = self._cnf
+    def _chart(self, words: list[str], required: list[Bracket], forbidden: list[Bracket]) -> tuple[ScoredSpans, Ints]:
+        cnf = self.cnf
         chart, lexical = cnf.full_chart(self._rules, words)
         if not required and not forbidden:
             return chart, lexical
@@ -220,7 +224,7 @@ class Grammar:
 
     def _with_finite_parses(self, words: Iterable[str]) -> list[str]:
         words = _sentence(words)
-        if isinstance(self._cnf, ConvertedCNF) and self._cnf.has_cycles and self.count_parses(words) == math.inf:
+        if isinstance(self.cnf, ConvertedCNF) and self.cnf.has_cycles and self.count_parses(words) == math.inf:
             raise ValueError(
                 f"a cycle of unary or empty rules gives {_quoted(words)} infinitely many parses; "
                 "to sum over those without a cycle, use to_cnf()"
@@ -228,7 +232,7 @@ class Grammar:
         return words
 
     def _no_parse(self, words: list[str], constrained: bool) -> NoParseError:
-        if unknown := [word for word in dict.fromkeys(words) if not len(self._cnf.leaves(word)[0])]:
+        if unknown := [word for word in dict.fromkeys(words) if not len(self.cnf.leaves(word)[0])]:
             listed = ", ".join(map(repr, unknown[:10])) + (", ..." if len(unknown) > 10 else "")
             return NoParseError(f"no parse of {_quoted(words)}: no usable rule of the grammar has {listed}")
         if constrained and best_derivation(self._rules, self._chart(words, [], [])[0]) is not None:

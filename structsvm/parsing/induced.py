@@ -112,9 +112,9 @@ class InducedCNF(CNF):
             lexicon,
         )
 
-    def grown(self, trees: Iterable[Tree]) -> "InducedCNF":
-        """Return the grammar of its own trees and some more. The outer bracket stays as it is."""
-        rules, roots, _, tagged = self.count(trees, self.options)
+    def grown(self, partitions: Sequence[Sequence[Counter[Any]]]) -> "InducedCNF":
+        """Return the grammar of its own trees and the counts of some more. The outer bracket stays as it is."""
+        rules, roots, _, tagged = (sum(each[1:], each[0].copy()) for each in zip(*partitions))
         names = np.array(self.symbols, object)
         rules += Counter(dict(zip(map(tuple, names[self.binary].tolist()), self.binary_counts.tolist())))
         rules += Counter(dict(zip(zip(self.symbols), self._leaf_counts.tolist())))

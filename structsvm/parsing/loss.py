@@ -13,7 +13,7 @@ import numpy as np
 
 from structsvm.arrays import Array, Floats, Ints
 from structsvm.compiled import compiled
-from structsvm.inference.cky import END, RULE, SPLIT, START, SYMBOL, Chart, row_of, span_row
+from structsvm.inference.cky import END, RULE, SPLIT, START, SYMBOL, ScoredSpans, row_of, span_row
 from structsvm.parsing.scoring import Scoring
 
 SpanLoss = Callable[[str, int, int, dict[tuple[int, int], str]], float]
@@ -26,8 +26,15 @@ class Loss:
         self._symbols, self._truth, self._span_loss = scoring.cnf.symbols, truth, span_loss
         self._columns = scoring.columns
         self._kept: Floats | None = None
+        #: What it costs to miss each of the truth's spans. With None, that is 1.
+        self.weights: Floats | None = None
 
-    def add_to(self, chart: Chart, lexical: Ints) -> None:
+    @property
+    def counts_spans(self) -> bool:
+        """Whether the loss is just the number of wrong spans, which the compiled search adds for itself."""
+        return self._span_loss is None and self.weights is None and self._columns.chain_of_class is None
+
+    def add_to(self, chart: ScoredSpans, lexical: Ints) -> None:
         """Make each derivation of a chart score its loss too. `lexical` has each item's lexical rule."""
         chart.scores[:] += self.of_items(chart.starts, chart.symbols)
         if self._columns.chain_of_class is not None:
@@ -38,8 +45,12 @@ class Loss:
             chart.at_split[:, 1:-1] += self._wrong_at_splits(np.arange(1, chart.n_words), classes[:, None])
 
     def of_derivation(self, derivation: Ints) -> float:
-        if self._span_loss is None:
-            loss: float = len(derivation) - _count_shared(derivation, self._truth)
+        if self.weights is not None:
+            found = set(map(tuple, derivation[:, [START, END, SYMBOL]].tolist()))
+            missed = [tuple(span) not in found for span in self._truth[:, [START, END, SYMBOL]].tolist()]
+            loss = float(self.weights[missed].sum())
+        elif self._span_loss is None:
+            loss = len(derivation) - _count_shared(derivation, self._truth)
         else:
             loss = sum(self._costs(derivation[:, [START, END, SYMBOL]]))
         if self._columns.chain_of_class is not None:
@@ -60,6 +71,12 @@ class Loss:
 
     def of_items(self, starts: Ints, symbols: Ints) -> Floats:
         """Return the loss of each item. A user's function is asked once, as the candidates are fixed."""
+        if self.weights is not None:  # every derivation has as many spans as the truth, and they share its total
+            losses = np.full(len(symbols), self.weights.mean())
+            for (start, _, end, symbol, _), weight in zip(self._truth.tolist(), self.weights.tolist()):
+                items = slice(starts[span_row(start, end)], starts[span_row(start, end) + 1])
+                losses[items] -= weight * (symbols[items] == symbol)
+            return losses
         if self._span_loss is None:
             add_to_wrong_items(starts, symbols, self._truth, losses := np.zeros(len(symbols)))
             return losses

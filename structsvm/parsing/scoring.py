@@ -8,15 +8,15 @@ import numpy as np
 
 from structsvm.arrays import Floats, Ints
 from structsvm.compiled import compiled
-from structsvm.inference.cky import END, RULE, SPLIT, START, SYMBOL, Chart, row_of, span_row
+from structsvm.inference.cky import END, RULE, SPLIT, START, SYMBOL, ScoredSpans, row_of, span_row
 from structsvm.inference.forest import ChartMarginals
 from structsvm.parsing.candidates import Candidates
 from structsvm.parsing.cnf import CNF
 from structsvm.parsing.columns import Columns
 from structsvm.parsing.featuriser import ANCHORS, CONSTANTS, LEAVES, OWN_ANCHORS, OWN_SPANS, POSTS, SPANS
 from structsvm.parsing.induced import InducedCNF
+from structsvm.weights.blocks import Block
 from structsvm.weights.cells import COLUMN_BITS, ROW_BITS, cell_key
-from structsvm.weights.space import Block
 
 AT_START, AT_SPLIT, AT_END = range(3)
 
@@ -57,7 +57,7 @@ class Scoring:
         rules = [*map(tuple, symbols[cnf.binary].tolist()), *zip(symbols[cnf.lexical_symbols]), *cnf.symbols]
         return [posts, anchored, labels, cnf.tags, labels, anchored, rules]
 
-    def chart(self, candidates: Candidates, scores: Sequence[Floats]) -> tuple[Chart, Ints]:
+    def chart(self, candidates: Candidates, scores: Sequence[Floats]) -> tuple[ScoredSpans, Ints]:
         """Return the chart under the cells' scores, and each item's lexical rule."""
         columns, n_words = self.columns, len(candidates.may_start) - 1
         starts, symbols, lexical = candidates.items(self.cnf.lexical_symbols)
@@ -68,7 +68,7 @@ class Scoring:
         spans, words = self._sum(scores, (SPANS, OWN_SPANS), len(starts) - 1), self._sum(scores, (LEAVES,), n_words)
         items = np.empty(len(symbols))
         score_items(starts, symbols, lexical, columns.of_symbol, columns.leaf, posts, spans, words, leaves, items)
-        return Chart.build(columns.rules, starts, symbols, items, roots, rules, anchored), lexical
+        return ScoredSpans.build(columns.rules, starts, symbols, items, roots, rules, anchored), lexical
 
     def split_constants(self, constants: Floats) -> tuple[Floats, Floats, Floats]:
         """Return the scores of the binary rules, the lexical rules and the roots."""
@@ -85,7 +85,7 @@ class Scoring:
         keys = keys[: _write_cells(derivation, self.places, keys)]
         return keys[self._has_features[keys >> (COLUMN_BITS + ROW_BITS)]]
 
-    def expected_cells(self, chart: Chart, lexical: Ints, found: ChartMarginals) -> list[Floats]:
+    def expected_cells(self, chart: ScoredSpans, lexical: Ints, found: ChartMarginals) -> list[Floats]:
         """Return each block's (rows, columns) table of marginals: the transpose of what `chart` does to scores."""
         columns, n_words, n_spans = self.columns, chart.n_words, len(chart.starts) - 1
         rows = np.repeat(np.arange(n_spans), np.diff(chart.starts))

@@ -1,10 +1,10 @@
 """Tokenised text: one sentence a line."""
 
 import re
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from structsvm.errors import warn
 from structsvm.io.atomic import PathLike
 from structsvm.io.messages import FormatError
 
@@ -23,7 +23,7 @@ def sentences_in(
         tokens = _TOKEN.findall(line.strip())
         if len(tokens) == 1 and len(tokens[0].split()) > 2:
             cause = "it has only no-break spaces, so it is read as one word; part words by ordinary spaces"
-            warnings.warn(str(FormatError(path, number, cause)), stacklevel=2)
+            warn(str(FormatError(path, number, cause)))
         try:
             if tokens:
                 check(len(tokens))
@@ -31,7 +31,7 @@ def sentences_in(
         except ValueError as error:
             if not skip_bad:
                 raise FormatError(path, number, str(error)) from None
-            warnings.warn(str(FormatError(path, number, f"skipped, as {error}")), stacklevel=2)
+            warn(str(FormatError(path, number, f"skipped, as {error}")))
             sentence = []
         yield number, sentence
 

@@ -1,27 +1,30 @@
 """A constituency tree as labelled spans, with no grammar (Stern, Andreas and Klein 2017)."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from nltk import Tree
 
-from structsvm.arrays import Array, Floats, Ints
-from structsvm.core.batches import Batch, CellTable, Tables, TrainingBatch
-from structsvm.core.dynamic_program import DynamicProgram
+from structsvm.arrays import Array, Floats, Input, Ints, Output
+from structsvm.core.batches import Batch, CellTable, Tables, Truth, by_rows
+from structsvm.core.dynamic_program import Derivations, DynamicProgram
+from structsvm.core.encoding import batch_cells
 from structsvm.core.restrictions import Restrictions
+from structsvm.core.truths import true_cells
 from structsvm.inference.cky import span_row
 from structsvm.inference.recurrence import Chart, choose
 from structsvm.io.phrases import ROOT_LABELS, brackets_of, chains_of
-from structsvm.parsing.brackets import crossing, is_partial, judged, warned_of_losses
+from structsvm.parsing.brackets import Phrase, bracket_restrictions, crossing, is_partial, judged, warned_of_losses
 from structsvm.parsing.cnf import Bracket, checked_bracket
 from structsvm.parsing.evaluation import weighted_f1
 from structsvm.parsing.sentences import as_sentence, cleaned, each_tree
 from structsvm.parsing.transforms import open_nodes
 from structsvm.pickling import public
-from structsvm.weights.cells import unpack
-from structsvm.weights.space import Block
+from structsvm.weights.axes import Names, Tally
+from structsvm.weights.blocks import Block
 
 
 @public("structsvm.structures")
@@ -33,22 +36,23 @@ class SpanTree(DynamicProgram):
     phrases that have no node. The loss counts the spans that are missing, wrongly labelled or added.
     """
 
+    labels_: list[tuple[str, ...]]
+    #: The label of the outer bracket that every output gets, if training had one.
+    root_: str | None
+
     @staticmethod
     def spans(n_words: int) -> Ints:
         """Return the (rows, 2) start and end of each span."""
         ends = np.repeat(np.arange(n_words + 1), np.arange(n_words + 1))
         return np.column_stack([span_row(0, ends) - np.arange(len(ends)), ends])
 
-    def initialize(self, X: Sequence[Any], Y: Sequence[Any]) -> None:
+    def count_axes(self, X: Sequence[Input], Y: Sequence[Output]) -> Iterator[dict[str, Tally]]:
         trees = list(filter(None, each_tree(lambda y: None if is_partial(y) else cleaned(y), Y)))
-        self.labels_ = sorted({(), *(chain for tree in trees for chain in chains_of(tree).values())})
-        if len(self.labels_) == 1:
-            raise ValueError("no whole tree has a phrase: there are no labels to learn from")
+        chains = {chain for tree in trees for chain in chains_of(tree).values()}
         outer = Counter(tree.label() if tree.label() in ROOT_LABELS else None for tree in trees)
-        #: The label of the outer bracket that every output gets, if training had one.
-        self.root_: str | None = outer.most_common(1)[0][0]
+        yield {"labels_": Tally(chains, _all_chains), "root_": Tally(outer, _commonest)}
 
-    def attainable(self, X: Sequence[Any], Y: Sequence[Any]) -> list[Any]:
+    def attainable(self, X: Sequence[Input], Y: Sequence[Output]) -> list[Any]:
         """Leave out, with a warning, the known brackets whose labels no tree can have."""
 
         def kept(pair: tuple[Any, Any]) -> Any:
@@ -65,15 +69,15 @@ class SpanTree(DynamicProgram):
         return warned_of_losses(Y, each_tree(kept, zip(X, Y)))
 
     def blocks(self) -> Sequence[Block]:
-        return [Block("spans", 1, len(self.labels_))]
+        return [Block("spans", 1, Names.of(self.labels_))]
 
-    def size(self, x: Any) -> int:
+    def size(self, x: Input) -> int:
         return len(as_sentence(x).words)
 
-    def part_features(self, x: Any) -> Sequence[Any]:
+    def part_features(self, x: Input) -> Sequence[Any]:
         return [np.ones((span_row(0, self.size(x)) + 1, 1))]
 
-    def cells(self, x: Any, y: Any) -> Iterable[Sequence[float]]:
+    def cells(self, x: Input, y: Output) -> Iterable[Sequence[float]]:
         if is_partial(y):
             return []
         if (tree := cleaned(y)).leaves() != list(words := as_sentence(x).words):
@@ -92,7 +96,7 @@ class SpanTree(DynamicProgram):
             open_spans.append((start, end))
         return [(0, span_row(*span), column) for span, column in spans.items()]
 
-    def output(self, x: Any, cells: list[tuple[int, int, int]]) -> Tree:
+    def output(self, x: Input, cells: list[tuple[int, int, int]]) -> Tree:
         (words, tags, *_), top = as_sentence(x), list[Any]()
         pending, spans = [top], self.spans(len(words))[[row for _, row, _ in cells]].tolist()
         for (start, end), (_, _, column) in sorted(zip(spans, cells), key=lambda pair: (pair[0][0], -pair[0][1])):
@@ -119,67 +123,46 @@ class SpanTree(DynamicProgram):
             prefix[at, at + width] = choose([child[at, at + width], below + rows[:, 0]])
         return (child if self.root_ is None else prefix)[0, n]
 
-    def cell_losses(self, x: Any, y: Any) -> Sequence[Any]:
-        if is_partial(y):
-            return [self._ruled_out(self.size(x), y, ()) * 1.0]
-        kinds = np.zeros(span_row(0, self.size(x)) + 1, np.int64)
-        for _, row, column in self.cells(x, y):
-            kinds[int(row)] = column
-        return [self._losses()[kinds]]
+    def batch_truth(self, batch: Batch, Y: Sequence[Output]) -> Truth:
+        """A node is a span, and its label is the outermost that it has."""
+        cells, starts = batch_cells(self, batch, Y), batch.starts(0).tolist()
+        rows, columns = true_cells(batch, cells)
+        kinds = np.zeros(starts[-1], np.int64)
+        kinds[rows] = columns
+        tops = [chain[0] if chain else None for chain in self.labels_]
 
-    def batch_losses(self, batch: TrainingBatch) -> Tables:
-        (_, rows, columns), kinds = unpack(batch.truth.keys), np.zeros(batch.starts(0)[-1], np.int64)
-        kinds[rows + batch.starts(0)[:-1].repeat(np.diff(batch.truth.starts))] = columns
-        if batch.completions is None:
-            return [CellTable(self._losses(), kinds)]
-        return [
-            CellTable(
-                np.concatenate([self.cell_losses(*each)[0] for each in zip(batch.X, batch.Y)]), np.arange(len(kinds))
-            )
+        def node_labels() -> list[list[str | None]]:
+            return [[tops[kind] for kind in kinds[first:last]] for first, last in pairwise(starts)]
+
+        truth = Truth(cells, [CellTable(self._losses(), kinds)], node_labels=node_labels)
+        if not any(map(is_partial, Y)):
+            return truth
+        losses, ruled_out = self._losses()[kinds], np.ones((len(kinds), len(self.labels_)), bool)
+        ruled_out[rows, columns] = False
+        for x, y, (first, last) in zip(batch.inputs(), Y, pairwise(starts)):
+            if is_partial(y):
+                losses[first:last] = ruled_out[first:last] = self._ruled_out(self.size(x), y, ())
+        return truth._replace(losses=[by_rows(losses)], ruled_out=[by_rows(np.where(ruled_out, -np.inf, 0.0))])
+
+    def batch_masks(self, batch: Batch, restrictions: Restrictions) -> list[Tables]:
+        """`known` and `forbidden` are brackets, as for `Parse`."""
+        restrictions.refuse(self, "allowed")
+        if not restrictions.given or not len(batch):
+            return []
+        pairs = zip(batch.inputs(), batch.numbers.tolist())
+        ruled_out = [
+            self._ruled_out(self.size(x), *bracket_restrictions(restrictions, example)) for x, example in pairs
         ]
+        return [[by_rows(np.where(np.concatenate(ruled_out), -np.inf, 0.0))]]
 
-    def batch_completions(self, batch: TrainingBatch) -> Tables | None:
-        if not any(map(is_partial, batch.Y)):
-            return None
-        masks = [np.full(self.part_shapes(x)[0], -np.inf) for x in batch.X]
-        for mask, x, y in zip(masks, batch.X, batch.Y):
-            allowed = (
-                ~self._ruled_out(self.size(x), y, ())
-                if is_partial(y)
-                else tuple(np.transpose(list(self.cells(x, y)))[1:])
-            )
-            mask[allowed] = 0.0
-        return [CellTable(np.concatenate(masks), np.arange(batch.starts(0)[-1]))]
+    def output_distribution(self, batch: Batch, scores: list[Floats]) -> "SpanTrees":
+        return SpanTrees(self, batch, scores)
 
-    def batch_of_one(
-        self, x: Any, scores: list[Floats], *, required: Any = (), forbidden: Any = (), **others: Any
-    ) -> tuple[Batch, list[Floats]]:
-        """The restrictions are brackets, as for `Parse.k_best`."""
-        Restrictions(**others).refuse(self, "known", "allowed")
-        batch, scores = super().batch_of_one(x, scores)
-        if required or forbidden:
-            scores[0][self._ruled_out(self.size(x), required or (), forbidden or ())] = -np.inf
-        return batch, scores
-
-    def output_parts(self, x: Any, y: Any) -> list[Any]:
-        return list(dict.fromkeys(brackets_of(y)))
-
-    def judged_parts(self, x: Any, y: Any, y_hat: Any) -> dict[Any, bool]:
-        return judged(y if is_partial(y) else cleaned(y), self.output_parts(x, y_hat))
-
-    def part_probabilities(self, batch: Batch, scores: list[Floats], parts: list[Any]) -> Floats:
-        (marginals,) = self.decode_marginals(batch, scores)
-        return np.array([marginals[span_row(start, end)] @ self._with(label) for label, start, end in parts])
-
-    def prediction_score(self, X: Sequence[Any], Y: Sequence[Any], predicted: Any, sample_weight: Floats) -> float:
+    def prediction_score(
+        self, X: Sequence[Input], Y: Sequence[Output], predicted: Sequence[Output], sample_weight: Floats
+    ) -> float:
         """Return the bracket F1."""
         return weighted_f1(Y, predicted, sample_weight)
-
-    def learned_state(self) -> dict[str, Any]:
-        return {"labels": list(map(list, self.labels_)), "root": self.root_}
-
-    def restore_learned(self, state: dict[str, Any]) -> None:
-        self.labels_, self.root_ = list(map(tuple, state["labels"])), state["root"]
 
     def _losses(self) -> Floats:
         """Return the losses of a span's columns, for each true one. A true label saves the 1 for its absence."""
@@ -187,7 +170,8 @@ class SpanTree(DynamicProgram):
         losses[0] = np.arange(len(self.labels_)) > 0
         return losses
 
-    def _with(self, label: str | None) -> Array:
+    def columns_with(self, label: str | None) -> Array:
+        """Say of each chain whether it has a label, or with None any."""
         return np.array([bool(chain) if label is None else label in chain for chain in self.labels_])
 
     def _ruled_out(self, n_words: int, required: Iterable[Bracket], forbidden: Iterable[Bracket]) -> Array:
@@ -197,5 +181,42 @@ class SpanTree(DynamicProgram):
         for has, brackets in ((True, wanted), (False, unwanted)):
             for label, start, end in brackets:
                 is_outer = end - start == n_words and self.root_ is not None and label in (None, self.root_)
-                ruled_out[span_row(start, end)] |= (self._with(label) | is_outer) != has
+                ruled_out[span_row(start, end)] |= (self.columns_with(label) | is_outer) != has
         return ruled_out
+
+
+class SpanTrees(Derivations[SpanTree]):
+    """The trees over one sentence. A part is a bracket, `(label, start, end)`."""
+
+    def parts(self, y: Tree) -> list[Phrase]:
+        return list(dict.fromkeys(brackets_of(y)))
+
+    def part_probabilities(self, parts: list[Phrase]) -> Floats:
+        (marginals,) = self.marginals()
+        return np.array(
+            [marginals[span_row(start, end)] @ self.structure.columns_with(label) for label, start, end in parts]
+        )
+
+    def verdicts(self, y: Output, y_hat: Tree) -> dict[Phrase, bool]:
+        return judged(y if is_partial(y) else cleaned(y), self.parts(y_hat))
+
+    def bracket_probabilities(self) -> dict[Phrase, float]:
+        (marginals,), found = self.marginals(), {}
+        spans = self.structure.spans(self.structure.size(self.x)).tolist()
+        for label in sorted({label for chain in self.structure.labels_ for label in chain}):
+            for (start, end), probability in zip(spans, (marginals @ self.structure.columns_with(label)).tolist()):
+                if probability:
+                    found[label, start, end] = probability
+        return found
+
+
+def _all_chains(counts: list[set[tuple[str, ...]]], known: list[tuple[str, ...]] | None) -> list[tuple[str, ...]]:
+    chains = sorted({(), *(known or ())}.union(*counts))
+    if len(chains) == 1:
+        raise ValueError("no whole tree has a phrase: there are no labels to learn from")
+    return chains
+
+
+def _commonest(counts: list[Counter[str | None]], known: str | None) -> str | None:
+    outer = sum(counts[1:], counts[0])
+    return known or max(outer, key=outer.__getitem__, default=None)

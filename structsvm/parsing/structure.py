@@ -1,21 +1,25 @@
 """Parsing with a grammar in Chomsky normal form (Taskar, Klein, Collins, Koller and Manning, EMNLP 2004)."""
 
-import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 from nltk import Tree
 
-from structsvm.arrays import Floats, Ints
-from structsvm.core.batches import Encoded
+from structsvm.arrays import Floats, Input, Ints, Output, State
+from structsvm.core.batches import Batch, Encoded, Outputs, Remark, Tables, TrainingBatch, Traits, Truth
+from structsvm.core.encoding import places_of
+from structsvm.core.parameters import cached_unsaved
+from structsvm.core.parts import PartStructure
 from structsvm.core.restrictions import Restrictions
-from structsvm.core.structure import CodeNeededError
-from structsvm.inference.cky import END, Rules, best_derivation
-from structsvm.inference.forest import k_best
-from structsvm.parsing.brackets import BracketLoss, crossing, is_partial, met, warned_of_losses
+from structsvm.core.structure import refuse_override
+from structsvm.errors import ExampleError
+from structsvm.inference.cky import END
+from structsvm.parsing.brackets import BracketLoss, bracket_restrictions, is_partial, top_labels
 from structsvm.parsing.candidates import CandidateFilter
-from structsvm.parsing.cnf import CNF, Bracket, with_lexical_rules
+from structsvm.parsing.cnf import CNF
+from structsvm.parsing.derivations import attainable, derivations_of
 from structsvm.parsing.evaluation import weighted_f1
 from structsvm.parsing.featuriser import Featuriser
 from structsvm.parsing.grammar import Grammar
@@ -23,19 +27,20 @@ from structsvm.parsing.induced import InducedCNF
 from structsvm.parsing.loss import Loss, SpanLoss
 from structsvm.parsing.presets import PRESETS
 from structsvm.parsing.scoring import Scoring
-from structsvm.parsing.search import ChartSearch
+from structsvm.parsing.search import ChartSearch, Parses, warn_of_fallbacks, warn_of_unseen_tags
 from structsvm.parsing.sentences import Sentence, as_sentence, as_sentences, cleaned, each_tree
 from structsvm.pickling import public
-from structsvm.weights.cells import unpack
-from structsvm.weights.space import Block
+from structsvm.weights.axes import Names, Tally
+from structsvm.weights.blocks import Block
+from structsvm.weights.cells import CellVectors
+from structsvm.weights.scorers import Scorer
 
-FUNCTIONS = ("span_features", "rule_features", "span_loss")
 _MAX_WEIGHTS = 1 << 28
 _DIRECTION = "left"  # of binarising: it scores a little better than "right" in cross-validation
 
 
 @public("structsvm.structures")
-class Parse(ChartSearch):
+class Parse(PartStructure):
     """A tree over a sentence, scored by its labelled spans and anchored rules, and decoded by CKY.
 
     `x` is a list of words or of (word, tag) pairs, and `y` is an `nltk.Tree` over those words. The loss is
@@ -68,13 +73,17 @@ class Parse(ChartSearch):
         `gold` maps the `(start, end)` of the true tree's spans to their symbols.
     """
 
-    _has_grammar = False  # between the two summaries of a treebank in partitions
+    prediction_batch_size = 64
+    cnf_: CNF
+    filter_: CandidateFilter
+    featuriser_: Featuriser
+    keeps_tags_ = True
 
     def __init__(
         self,
         features: str = "lexical",
         *,
-        grammar: Any = None,
+        grammar: Grammar | None = None,
         markov_order: int = 0,
         parent_annotation: bool = False,
         prune: bool = True,
@@ -91,221 +100,233 @@ class Parse(ChartSearch):
         self.rule_features = rule_features
         self.span_loss = span_loss
 
-    def k_best(
-        self,
-        x: Any,
-        w: Floats,
-        k: int,
-        required: Iterable[Bracket] = (),
-        forbidden: Iterable[Bracket] = (),
-        **others: Any,
-    ) -> list[tuple[Tree, float]]:
-        """Return up to `k` trees with their scores, best first; none if the brackets cannot be met.
+    @cached_unsaved
+    def search(self) -> ChartSearch:
+        return ChartSearch(self.cnf_, self.filter_, Scoring(self.cnf_, self.featuriser_.sizes), self.keeps_tags_)
 
-        A bracket is `(start, end)` or `(label, start, end)`, with `end` one past its last word.
-        """
-        Restrictions(**others).refuse(self, "known", "allowed")
-        (sentence,), rules = self._checked([as_sentence(x)]), self._scoring.columns.rules
-        given = self.batch_of_one(sentence, self.part_scores(sentence, w), required=required, forbidden=forbidden)
-        for allowed, lexical in self._allowed_charts(*given):
-            ranked = dict[Tree, tuple[Tree, float]]()
-            for n_derivations in (k, 4 * k, 32 * k, 256 * k):  # several make one tree if they differ only in tags
-                for nodes, score in (found := k_best(rules, allowed, n_derivations)):
-                    if len(ranked) < k:
-                        tree = self._tree(with_lexical_rules(nodes, lexical), sentence)
-                        ranked.setdefault(tree.freeze(), (tree, score))
-                if len(ranked) == k or len(found) < n_derivations:
-                    break
-            if ranked:
-                return list(ranked.values())
-        return []
+    def count_axes(self, X: Sequence[Input], Y: Sequence[Output]) -> Iterator[dict[str, Tally]]:
+        """First comes the grammar, and then what depends on it. A grammar that was given stays as it is."""
+        self.check_parameters()
+        sentences = self._checked(as_sentences(X))
+        trees = self.checked_trees(sentences, Y)
+        whole = [] if self.grammar else [tree for tree in trees if not is_partial(tree)]
+        yield {"cnf_": Tally(InducedCNF.count(whole, self._binarising()), self._grammar)}
+        derivations = derivations_of(self.cnf_, sentences, trees)
+        prunes = self.prune and self.features == "tagged" and isinstance(self.cnf_, InducedCNF)
+        spans = CandidateFilter.summarise(self.cnf_, sentences, derivations) if prunes else None
+        features = Featuriser.summarise(PRESETS[self.features], self._own_features(), sentences, derivations)
+        yield {"filter_": Tally(spans, self._filter), "featuriser_": Tally(features, self._featuriser)}
 
     def blocks(self) -> Sequence[Block]:
-        return self._scoring.blocks
+        return self._blocks
 
-    def part_features(self, x: Any) -> Sequence[Any]:
-        rows = self._featuriser.rows(self._checked([as_sentence(x)]))
-        return [np.ones((1, 1)) if matrix is None else matrix for matrix, _ in rows]
+    def cells(self, x: Input, y: Tree) -> Iterable[Sequence[float]]:
+        return places_of(self.search.scoring.cells(self._derivation(y)))
 
-    def cells(self, x: Any, y: Any) -> Iterable[Sequence[float]]:
-        return list(zip(*unpack(self._scoring.cells(self._derivation(y)))))
-
-    def loss(self, y: Any, y_hat: Any) -> float:
+    def loss(self, y: Output, y_hat: Tree) -> float:
         found = self._derivation(y_hat)
         return self._loss(y, found if is_partial(y) else self._derivation(y)).of_derivation(found)
 
-    def _loss(self, y: Any, derivation: Ints) -> Loss | BracketLoss:
-        if is_partial(y):
-            return BracketLoss(self._cnf, y, int(derivation[0, END]))
-        return Loss(self._scoring, derivation, self.span_loss)
-
-    def loss_augmented_decode(self, x: Any, y: Any, scores: list[Floats]) -> Any:
+    def loss_augmented_decode(self, x: Input, y: Tree, scores: list[Floats]) -> Tree:
         sentence, truth = as_sentence(x), self._derivation(y)
-        found = self._most_violated(
-            self._filter.of(sentence, truth), Loss(self._scoring, truth, self.span_loss), scores
+        found = self.search.most_violated(self.filter_.of(sentence, truth), self._loss(y, truth), scores)
+        return y if found is None else self.cnf_.tree(found, sentence.words)
+
+    def batch_features(self, X: Sequence[Input], first: int) -> Encoded:
+        sentences = self._checked(as_sentences(X), first)
+        return Encoded(self.featuriser_.rows(sentences, first), {"sentences": sentences})
+
+    def batch_truth(self, batch: Batch, Y: Sequence[Output]) -> Truth:
+        """A node is a span of the binarised tree. The notes get the `derivations`, `candidates` and `losses`."""
+        refuse_override(self, "cell_losses", "a parse's loss is in no table, so give span_loss")
+        sentences = _sentences(batch)
+        derivations = derivations_of(self.cnf_, sentences, self.checked_trees(sentences, Y))
+        losses = list(map(self._loss, attainable(self.cnf_, sentences, Y, derivations), derivations))
+        candidates = list(map(self.filter_.of, sentences, derivations))
+        batch.notes |= {"derivations": derivations, "candidates": candidates, "losses": losses}
+        is_latent = any(isinstance(loss, BracketLoss) for loss in losses)
+        return Truth(
+            self.search.cells(derivations),
+            ruled_out=[] if is_latent else None,
+            node_labels=partial(top_labels, self.cnf_, derivations),
+            weigh=partial(self._weigh, losses),
         )
-        return y if found is None else self._cnf.tree(found, sentence.words)
 
-    def marginals(self, x: Any, w: Any, **restrictions: Any) -> dict[str, Floats]:
-        """Return each cell's expected count under `p(y) ~ exp(w . phi(x, y))`, by the name of its block."""
-        return self.training_marginals(super().marginals(x, w, **restrictions))
+    def batch_masks(self, batch: Batch, restrictions: Restrictions) -> list[Tables]:
+        """`known` and `forbidden` are brackets. No table of cells can say those, so they go in the batch's notes."""
+        restrictions.refuse(self, "allowed")
+        refuse_override(self, "forbidden_cells", "forbid brackets when you predict, or give a grammar")
+        batch.notes["brackets"] = [bracket_restrictions(restrictions, example) for example in batch.numbers.tolist()]
+        return []
 
-    def initialize(self, X: Sequence[Any], Y: Sequence[Any]) -> None:
-        self._learn(as_sentences(X), Y)
+    def batch_traits(self, batch: TrainingBatch) -> Traits:
+        candidates = batch.notes["candidates"]
+        signature = [array for each in candidates for array in each]
+        if self.span_loss is not None:
+            for loss, each in zip(batch.notes["losses"], candidates):
+                signature.append(loss.of_items(*each.items(self.cnf_.lexical_symbols)[:2]))
+        certificate = "pruned" if any(map(self.filter_.prunes, _sentences(batch))) else "exact"
+        return Traits(32, 1, slow_decoder=True, certificate=certificate, has_marginals=True, signature=signature)
 
-    def encode_batch(self, X: Sequence[Any], Y: Any = None, *, learn: bool = False, first: int = 0) -> Encoded:
-        sentences = as_sentences(X)
-        if Y is None:
-            return Encoded(
-                self._featuriser.rows(self._checked(sentences, first), first), None, {"sentences": sentences}
-            )
-        derivations = self._learn(sentences, Y) if learn else self._derivations(self._checked(sentences), Y)
-        notes = {
-            "sentences": sentences,
-            "derivations": derivations,
-            "candidates": list(map(self._filter.of, sentences, derivations)),
-            "losses": list(map(self._loss, self._attainable(sentences, Y, derivations), derivations)),
-        }
-        return Encoded(self._featuriser.rows(sentences), self._cells(derivations), notes)
+    def search_batch(self, batch: TrainingBatch, weights: Floats, rescaling: str) -> Outputs:
+        """Anchored rules are too many to fill a table with, so this searches for itself."""
+        candidates, losses, examples = batch.notes["candidates"], batch.notes["losses"], batch.examples.tolist()
+        plain = {i: candidates[i] for i in examples if isinstance(losses[i], Loss) and losses[i].counts_spans}
+        found = self.search.best_of_short(batch.space, weights, plain, batch.notes["derivations"])
+        for i in examples:
+            if i not in found:
+                nodes = self.search.most_violated(candidates[i], losses[i], batch.space.cell_scores(weights, i))
+                if nodes is None:
+                    raise ValueError(f"sentence {i}: the scores overflow; scale the features or lower C")
+                found[i] = nodes
+        of_each = [losses[i].of_derivation(found[i]) for i in examples]
+        return Outputs(self.search.cells([found[i] for i in examples]), np.array(of_each))
 
-    def prediction_score(self, X: Sequence[Any], Y: Sequence[Any], predicted: Any, sample_weight: Floats) -> float:
-        """Return the bracket F1."""
-        return weighted_f1(Y, predicted, sample_weight)
+    def complete_batch(self, batch: TrainingBatch, weights: Floats) -> CellVectors:
+        derivations = []
+        for i in batch.examples.tolist():
+            loss, found = batch.notes["losses"][i], None
+            if isinstance(loss, BracketLoss):
+                scores = batch.space.cell_scores(weights, i)
+                found = self.search.best(*self.search.chart(batch.notes["candidates"][i], scores, (loss.brackets, ())))
+            derivations.append(batch.notes["derivations"][i] if found is None else found)
+        return self.search.cells(derivations)
+
+    def predict_batch(self, batch: Batch, scorer: Scorer) -> list[Tree]:
+        sentences, brackets = _sentences(batch), batch.notes["brackets"]
+        scores: Callable[[int], list[Floats]]
+        if (laid_out := scorer.over(batch.rows)) is None:
+            found, scores = {}, list(batch.each(batch.scores(scorer))).__getitem__
+        else:
+            free = {i: self.filter_.of(sentence) for i, sentence in enumerate(sentences) if not any(brackets[i])}
+            found, scores = self.search.best_of_short(*laid_out, free), partial(laid_out[0].cell_scores, laid_out[1])
+        trees = []
+        for i, sentence in enumerate(sentences):
+            if i in found:
+                tree: Tree | None = self.search.tree(found[i], sentence)
+            else:
+                tree = self.search.parse(sentence, scores(i), brackets[i])
+            if tree is None and any(brackets[i]):
+                raise ExampleError(batch.first + i, None, "no parse has the known brackets and none of the forbidden")
+            trees.append(self.search.flat_tree(sentence) if tree is None else tree)
+        batch.remarks.append(Remark(warn_of_unseen_tags, self.filter_.unseen_tags(sentences)))
+        flat = [number for number, tree in enumerate(trees, batch.first) if tree.fallback]
+        batch.remarks.append(Remark(warn_of_fallbacks, flat))
+        return trees
+
+    def output_distribution(self, batch: Batch, scores: list[Floats]) -> Parses:
+        return Parses(self, batch, scores)
 
     def training_marginals(self, tables: list[Floats]) -> dict[str, Floats]:
         return {block.name: table for block, table in zip(self.blocks(), tables) if block.n_features}
 
-    def _learn(self, sentences: list[Sentence], Y: Sequence[Any]) -> list[Ints]:
-        """Find the grammar and the features. Return the true derivations."""
-        self._check_parameters()
-        trees = self._trees(self._checked(sentences), Y)
-        if not (whole := [tree for tree in trees if not is_partial(tree)]) and not self.grammar:
-            raise ValueError("every example is a list of brackets: the grammar needs some whole trees, or grammar=...")
-        self._cnf = self.grammar._cnf if self.grammar else InducedCNF.from_trees(whole, **self._binarising())
-        derivations = self._derived(sentences, trees)
-        self._merge_parts([self._summarise_parts(sentences, derivations)])
-        return derivations
+    def prediction_score(
+        self, X: Sequence[Input], Y: Sequence[Output], predicted: Sequence[Output], sample_weight: Floats
+    ) -> float:
+        """Return the bracket F1."""
+        return weighted_f1(Y, predicted, sample_weight)
 
-    def learn_more(self, X: Sequence[Any], Y: Sequence[Any]) -> None:
-        """Add the rules, words and features of more trees. A grammar that was given stays as it is."""
-        sentences = self._checked(as_sentences(X))
-        trees, own = self._trees(sentences, Y), [self.span_features, self.rule_features]
-        if self.grammar is None and isinstance(self._cnf, InducedCNF):
-            self._cnf = self._cnf.grown(tree for tree in trees if not is_partial(tree))
-        derivations, preset = self._derived(sentences, trees), PRESETS[self.features]
-        self._filter = self._filter.grown(self._cnf, sentences, derivations)
-        more = Featuriser.merged(preset, own, [Featuriser.summarise(preset, own, sentences, derivations)])
-        self._take_features(self._featuriser.grown(more))
-
-    def weight_names(self) -> list[tuple[Any, Any]]:
-        return list(zip(self._featuriser.names, self._scoring.column_names()))
-
-    def summarise_partition(self, X: Sequence[Any], Y: Sequence[Any]) -> Any:
-        """Return the counts of the grammar, and in a second round those of what depends on it."""
-        self._check_parameters()
-        sentences = self._checked(as_sentences(X))
-        if self._has_grammar:
-            return self._summarise_parts(sentences, self._derivations(sentences, Y))
-        return None if self.grammar else InducedCNF.count(self._trees(sentences, Y), self._binarising())
-
-    def initialize_from_summaries(self, summaries: Sequence[Any]) -> bool:
-        if self._has_grammar:
-            self._merge_parts(summaries)
-        else:
-            self._cnf = self.grammar._cnf if self.grammar else InducedCNF.from_counts(summaries, self._binarising())
-        self._has_grammar = not self._has_grammar
-        return self._has_grammar
-
-    def _binarising(self) -> dict[str, Any]:
-        return {
-            "markov_order": int(self.markov_order),
-            "parent_annotation": bool(self.parent_annotation),
-            "direction": _DIRECTION,
-        }
-
-    def _summarise_parts(self, sentences: list[Sentence], derivations: list[Ints]) -> Any:
-        prunes = self.prune and self.features == "tagged" and isinstance(self._cnf, InducedCNF)
-        seen = CandidateFilter.summarise(self._cnf, sentences, derivations) if prunes else None
-        return seen, Featuriser.summarise(
-            PRESETS[self.features], [self.span_features, self.rule_features], sentences, derivations
-        )
-
-    def _merge_parts(self, summaries: Sequence[Any]) -> None:
-        (seen, features), self._keeps_tags = zip(*summaries), True
-        self._filter = CandidateFilter(self._cnf, None) if seen[0] is None else CandidateFilter.merged(self._cnf, seen)
-        self._take_features(
-            Featuriser.merged(PRESETS[self.features], [self.span_features, self.rule_features], features)
-        )
-
-    def _take_features(self, featuriser: Featuriser) -> None:
-        self._featuriser, self._scoring = featuriser, Scoring(self._cnf, featuriser.sizes)
-        for name, n_features, n_columns in self.blocks():
-            if n_features * n_columns > _MAX_WEIGHTS:
-                raise ValueError(
-                    f"{name} needs {n_features:,} features by {n_columns:,} columns of weights, over the limit of "
-                    f"{_MAX_WEIGHTS:,}: use fewer distinct features"
-                )
-
-    def saved_params(self) -> dict[str, Any]:
-        """Return the parameters as plain data. Of a function, a file can say only that there was one."""
-        params, grammar = self.get_params(deep=False), self.grammar and self.grammar._state()
-        return params | {name: params[name] is not None for name in FUNCTIONS} | {"grammar": grammar}
-
-    @classmethod
-    def from_saved_params(cls, params: dict[str, Any], supplied: Any) -> "Parse":
-        functions: dict[str, Any] = {
-            name: getattr(supplied, name, None) if params[name] else None for name in FUNCTIONS
-        }
-        needed = [name for name in ("span_features", "rule_features") if params[name]]  # prediction needs no loss
-        if any(functions[name] is None for name in needed):
-            arguments = ", ".join(f"{name}=..." for name in needed)
-            raise CodeNeededError(
-                f"it was trained with your own {' and '.join(needed)}: call load(path, structure=Parse({arguments}))"
-            )
-        functions["grammar"] = params["grammar"] and Grammar._from_state(params["grammar"])
-        return cls(**params | functions)
-
-    def learned_state(self) -> dict[str, Any] | None:
-        if self._has_grammar:
-            return None
-        cnf = self._cnf.state() if self.grammar is None else None
-        return {
-            "cnf": cnf,
-            "seen": self._filter.seen,
-            "pairs": self._filter.pairs and list(self._filter.pairs),
-            "features": self._featuriser.state(),
-            "keeps_tags": self._keeps_tags,
-        }
-
-    def restore_learned(self, state: dict[str, Any]) -> None:
-        self._check_parameters()
-        self._cnf = InducedCNF(**state["cnf"]) if self.grammar is None else self.grammar._cnf
-        self._filter = CandidateFilter(self._cnf, state["seen"], state.get("pairs"))
-        self._keeps_tags = bool(state.get("keeps_tags"))
-        self._featuriser = Featuriser.from_state(state["features"], [self.span_features, self.rule_features])
-        self._scoring = Scoring(self._cnf, self._featuriser.sizes)
-
-    def weights_meaning(self) -> Any:
-        return self._cnf.state(), self._featuriser.state()
-
-    def _check_parameters(self) -> None:
+    def check_parameters(self) -> None:
         if not isinstance(self.features, str) or self.features not in PRESETS:
             raise ValueError(f"features must be one of {', '.join(map(repr, PRESETS))}; got {self.features!r}")
-        if self.grammar is not None and not isinstance(getattr(self.grammar, "_cnf", None), CNF):
+        if not isinstance(self.grammar, Grammar | None):
             raise ValueError(
                 f"grammar must be a structsvm.grammar.Grammar or None, got {type(self.grammar).__name__}: "
                 "make one with Grammar.from_file, from_string or from_nltk"
             )
         if not isinstance(self.markov_order, int | np.integer) or self.markov_order < 0:
             raise ValueError(f"markov_order must be an integer, at least 0, got {self.markov_order!r}")
-        for name in ("parent_annotation", "prune"):
-            if not isinstance(flag := getattr(self, name), bool | np.bool_):
+        for name, flag in {"parent_annotation": self.parent_annotation, "prune": self.prune}.items():
+            if not isinstance(flag, bool | np.bool_):
                 raise ValueError(f"{name} must be True or False, got {flag!r}")
         if self.grammar is not None and (self.markov_order or self.parent_annotation):
             raise ValueError("markov_order and parent_annotation shape a treebank's grammar: drop them, or grammar")
-        for name in FUNCTIONS:
-            if (function := getattr(self, name)) is not None and not callable(function):
+        for name in ("span_features", "rule_features", "span_loss"):
+            function = getattr(self, name)
+            if function is not None and not callable(function):
                 raise ValueError(f"{name} must be a function or None, got {function!r}")
+
+    def prepared(self, tree: Tree) -> Tree:
+        """The trees of a written grammar are taken as they are: its symbols may have hyphens."""
+        as_written = self.grammar is not None and not isinstance(self.grammar.cnf, InducedCNF)
+        return tree if as_written and isinstance(tree, Tree) else cleaned(tree)
+
+    def checked_trees(self, sentences: Sequence[Sentence], Y: Sequence[Output]) -> list[Any]:
+        trees = each_tree(lambda y: y if is_partial(y) else self.prepared(y), Y)
+        for index, (sentence, tree) in enumerate(zip(sentences, trees)):
+            if not is_partial(tree) and tree.leaves() != list(sentence.words):
+                raise ValueError(f"tree {index}: its words are not those of its sentence; leave traces out of that")
+        return trees
+
+    def __getstate__(self) -> State:
+        state = super().__getstate__()
+        for name in ("grammar", "cnf_", "filter_", "featuriser_"):
+            if isinstance(state.get(name), Grammar | InducedCNF | CandidateFilter | Featuriser):
+                state[name] = state[name].state()
+        if self.grammar is not None and "cnf_" in state:
+            state["cnf_"] = None  # it is the grammar's
+        return state
+
+    def __setstate__(self, state: State) -> None:
+        super().__setstate__(state)
+        state = vars(self)
+        if isinstance(state["grammar"], dict):
+            self.grammar = Grammar.from_state(state["grammar"])
+        if "cnf_" in state:
+            self.check_parameters()
+            self.cnf_ = InducedCNF(**state["cnf_"]) if self.grammar is None else self.grammar.cnf
+        if "filter_" in state:
+            self.filter_ = CandidateFilter(self.cnf_, **state["filter_"])
+            self.featuriser_ = Featuriser.from_state(state["featuriser_"], self._own_features())
+
+    @cached_unsaved
+    def _blocks(self) -> list[Block]:
+        scoring, blocks = self.search.scoring, []
+        for block, features, names in zip(scoring.blocks, self.featuriser_.axes, scoring.column_names()):
+            if block.size > _MAX_WEIGHTS:
+                raise ValueError(
+                    f"{block.name} needs {block.n_features:,} features by {block.n_columns:,} columns of weights, over "
+                    f"the limit of {_MAX_WEIGHTS:,}: use fewer distinct features"
+                )
+            blocks.append(Block(block.name, features, block.n_columns if names is None else Names.of(names)))
+        return blocks
+
+    def _binarising(self) -> State:
+        return {
+            "markov_order": int(self.markov_order),
+            "parent_annotation": bool(self.parent_annotation),
+            "direction": _DIRECTION,
+        }
+
+    def _own_features(self) -> list[Callable[..., Any] | None]:
+        return [self.span_features, self.rule_features]
+
+    def _weigh(self, losses: Sequence[Loss | BracketLoss], weights: Sequence[Floats]) -> None:
+        refusal = f"{type(self).__name__} cannot take class_weight or loss_weight"
+        if self.span_loss is not None:
+            raise ValueError(f"{refusal} with span_loss: put the weights in that function")
+        for example, (loss, own) in enumerate(zip(losses, weights)):
+            if isinstance(loss, BracketLoss):
+                raise ValueError(f"{refusal} unless every tree is whole, and example {example} has only brackets")
+            loss.weights = own
+
+    def _grammar(self, counts: list[Any], known: InducedCNF | None) -> CNF:
+        if self.grammar is not None:
+            return self.grammar.cnf
+        if known is not None:
+            return known.grown(counts)
+        if not any(rules for rules, *_ in counts):
+            raise ValueError("every example is a list of brackets: the grammar needs some whole trees, or grammar=...")
+        return InducedCNF.from_counts(counts, self._binarising())
+
+    def _filter(self, counts: list[Any], known: CandidateFilter | None) -> CandidateFilter:
+        if counts[0] is None:
+            return CandidateFilter(self.cnf_, None)
+        return CandidateFilter.merged(self.cnf_, counts) if known is None else known.grown(self.cnf_, counts)
+
+    def _featuriser(self, counts: list[Any], known: Featuriser | None) -> Featuriser:
+        found = Featuriser.merged(PRESETS[self.features], self._own_features(), counts)
+        return found if known is None else known.grown(found)
 
     def _checked(self, sentences: list[Sentence], first: int = 0) -> list[Sentence]:
         for index, sentence in enumerate(sentences, first):
@@ -313,52 +334,14 @@ class Parse(ChartSearch):
                 raise ValueError(f"sentence {index}: 'tagged' features need (word, tag) pairs, or use MaxMarginParser")
         return sentences
 
-    def _derivation(self, tree: Any) -> Ints:
-        return self._cnf.derivation(self._prepared(tree))
+    def _derivation(self, tree: Tree) -> Ints:
+        return self.cnf_.derivation(self.prepared(tree))
 
-    def _prepared(self, tree: Any) -> Tree:
-        """The trees of a written grammar are taken as they are: its symbols may have hyphens."""
-        as_written = self.grammar is not None and not isinstance(self.grammar._cnf, InducedCNF)
-        return tree if as_written and isinstance(tree, Tree) else cleaned(tree)
+    def _loss(self, y: Output, derivation: Ints) -> Loss | BracketLoss:
+        if is_partial(y):
+            return BracketLoss(self.cnf_, y, int(derivation[0, END]))
+        return Loss(self.search.scoring, derivation, self.span_loss)
 
-    def _derivations(self, sentences: Sequence[Sentence], Y: Sequence[Any]) -> list[Ints]:
-        return self._derived(sentences, self._trees(sentences, Y))
 
-    def _attainable(self, sentences: Sequence[Sentence], Y: Sequence[Any], derivations: list[Ints]) -> list[Any]:
-        """Leave out, with a warning, the known brackets that the grammar cannot make."""
-        kept = [
-            met(y, self._cnf.tree(nodes, x.words)) if is_partial(y) else y
-            for x, y, nodes in zip(sentences, Y, derivations)
-        ]
-        return warned_of_losses(Y, kept)
-
-    def _derived(self, sentences: Sequence[Sentence], trees: Sequence[Any]) -> list[Ints]:
-        """Brackets are completed by the grammar's own weights, so that their spans get features and candidates."""
-        cnf, rules = self._cnf, Rules.build(self._cnf.binary, len(self._cnf.symbols))
-
-        def derive(pair: tuple[Sentence, Any]) -> Ints:
-            if not is_partial(pair[1]):
-                return cnf.derivation(pair[1])
-            chart, lexical = cnf.full_chart(rules, pair[0].words)
-
-            def best(brackets: list[Bracket]) -> Any:
-                return best_derivation(rules, cnf.constrain(rules, chart, lexical, brackets, ()))
-
-            if (found := best(brackets := list(pair[1]))) is None:
-                if crossing(spans := [each[-2:] for each in brackets], spans).any():
-                    raise ValueError("some of its brackets cross")
-                kept = functools.reduce(
-                    lambda some, each: [*some, each] if best([*some, each]) else some, brackets, list[Any]()
-                )
-                if (found := best(kept)) is None:
-                    raise ValueError("its words have no parse under the grammar")
-            return with_lexical_rules(found[0], lexical)
-
-        return each_tree(derive, zip(sentences, trees))
-
-    def _trees(self, sentences: Sequence[Sentence], Y: Sequence[Any]) -> list[Any]:
-        trees = each_tree(lambda y: y if is_partial(y) else self._prepared(y), Y)
-        for index, (sentence, tree) in enumerate(zip(sentences, trees)):
-            if not is_partial(tree) and tree.leaves() != list(sentence.words):
-                raise ValueError(f"tree {index}: its words are not those of its sentence; leave traces out of that")
-        return trees
+def _sentences(batch: Batch) -> list[Sentence]:
+    return batch.note("sentences", lambda: as_sentences(batch.X))

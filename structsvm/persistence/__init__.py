@@ -1,1 +1,1 @@
-"""Model files, checkpoints, pickles, and the migrations that keep those of earlier releases opening."""
+"""Model files, checkpoints, pickles, and the upgrades that keep those of earlier releases opening."""

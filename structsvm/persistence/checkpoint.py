@@ -3,6 +3,9 @@
 Training may be several fits: a path of C values, a parser's taggers, or the tasks of a code. A checkpoint has an
 entry for each that has begun, under a key that names its problem. To resume, the whole training runs again, and
 each fit starts from its entry: one that had finished takes a single pass.
+
+An entry has the state of the model so far, as a model file would, and the dual solution, as a pickle would. It leaves
+out the structure, which is learnt from the data again.
 """
 
 import contextlib
@@ -13,19 +16,23 @@ import threading
 import time
 import zlib
 from collections.abc import Mapping
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 
+from structsvm.arrays import State
+from structsvm.core.whole_vectors import JointFeatures
 from structsvm.io.atomic import PathLike, check_writable
+from structsvm.persistence.code import Supplied, without_code
 from structsvm.persistence.model_file import ModelFileError, is_saveable, read_model, write_model
+from structsvm.persistence.upgrades.version_2 import take_earlier_entry, upgraded_checkpoint
 from structsvm.solvers import restored_state, saved_state
-from structsvm.solvers.array_checks import floats, indices
 from structsvm.solvers.run import Run, Start
 from structsvm.weights.kernel_space import KernelSpace
-from structsvm.weights.space import Space, n_weights
+from structsvm.weights.scorers import Scorer, scorer_of
+from structsvm.weights.space import Space
 
-_VERSION = 1
+_VERSION = 2
 _ADVICE = "To start afresh, delete it or name another file"
 
 
@@ -51,7 +58,7 @@ class Checkpoint:
     def __enter__(self) -> Self:
         if Checkpoint.current is not None:
             raise RuntimeError(f"checkpoints cannot be nested: {Checkpoint.current.path} already keeps every fit")
-        self._entries: dict[str, Any] = self._read() if os.path.exists(self.path) else {}
+        self._entries: State = self._read() if os.path.exists(self.path) else {}
         self._unconfirmed, self._unsaved = bool(self._entries), False
         self._saved_at, self._lock, self._thread = time.monotonic(), threading.Lock(), threading.current_thread()
         Checkpoint.current = self
@@ -63,22 +70,21 @@ class Checkpoint:
             self._write()
 
     @staticmethod
-    def key(run: Run, solver: str) -> str:
+    def key(run: Run) -> str:
         """Name a run's problem. Call this before it starts, as the hard margin changes its costs."""
-        if not is_saveable(run.problem.learned_columns()):
+        problem, settings = run.problem, run.settings
+        if not is_saveable(_joint_features(run)):
             raise ValueError("a checkpoint needs the names of joint features to be strings, numbers or tuples of them")
-        name, _, more = run.problem.checkpoint_name().partition(" | ")
+        name, _, tables = problem.checkpoint_name().partition(" | ")
         costs = zlib.crc32(run.costs.tobytes())
-        for each in () if run.problem.penalty.is_plain else run.problem.penalty:
+        for each in () if problem.penalty.is_plain else problem.penalty:
             costs = zlib.crc32(np.asarray(each).tobytes(), costs)
-        return f"{name} {costs} {_kernel_name(run.space)} {solver} {run.settings.rescaling} | {more}"
+        return f"{name} {costs} {_kernel_name(run.space)} {settings.solver} {settings.rescaling} | {tables}"
 
     def resume(self, key: str, run: Run) -> Start | None:
         """Return the run's saved start, if it has one, and count its earlier passes."""
-        with self._lock:  # the keys of version 0.1 start with a class's name, and end before the bar
-            for stored in list(self._entries):
-                if stored.partition(" ")[2] == key.partition(" | ")[0]:
-                    self._entries.setdefault(key, self._entries.pop(stored))
+        with self._lock:
+            take_earlier_entry(self._entries, key)
         if (entry := self._entries.get(key)) is None:
             # Only on one thread do fits begin in a fixed order, so that the first must be known.
             if self._unconfirmed and threading.current_thread() is self._thread:
@@ -88,15 +94,10 @@ class Checkpoint:
             return None
         self._unconfirmed = False
         try:
-            if "columns" in entry:
-                run.problem.restore_columns(entry["columns"])
-            used = indices(entry["used"], n_weights(run.space.blocks) if run.space.linear else len(run.space.zeros()))
-            weights = run.space.from_nonzero(used, floats(entry["weights"], used.shape))
-            start = Start(weights, restored_state(entry["state"], run.problem))
-            run.n_iter = max(0, int(entry["n_iter"]))
-        except (ValueError, TypeError, KeyError, IndexError, OverflowError) as error:
+            run.n_iter = max(0, int(entry["model"]["certificate"]["n_iter"]))
+            return _start_of(entry, run)
+        except (ValueError, TypeError, KeyError, IndexError, AttributeError, OverflowError) as error:
             raise ModelFileError(f"{self.path} is damaged ({error}). {_ADVICE}") from None
-        return start
 
     def after_pass(self, key: str, run: Run) -> None:
         if self._is_due():
@@ -106,13 +107,16 @@ class Checkpoint:
             _release_freed_memory()
 
     def keep(self, key: str, run: Run, state: Any) -> None:
-        """Note where a run stands. The weights of named features are mostly zeros, which are left out."""
-        used, values = run.space.nonzero(run.weights)
-        entry = {"n_iter": run.n_iter, "used": used, "weights": values, "state": saved_state(state)}
-        if (columns := run.problem.learned_columns()) is not None:
-            entry["columns"] = columns
+        """Note where a run stands, given its solver's state."""
+        scorer = scorer_of(run.problem.decoder.blocks(), run.space, run.weights)
+        model = {
+            "scorer": scorer.saved(),
+            "certificate": run.certificate().state(),
+            "joint_features": _joint_features(run),
+        }
         with self._lock:
-            self._entries[key], self._unsaved = entry, True
+            self._entries[key] = {"model": without_code(model), "dual": saved_state(state)}
+            self._unsaved = True
             if self._is_due():
                 self._write()
 
@@ -123,10 +127,11 @@ class Checkpoint:
         write_model(self.path, {"checkpoint": _VERSION, "identity": self._identity, "fits": self._entries})
         self._saved_at, self._unsaved = time.monotonic(), False
 
-    def _read(self) -> dict[str, Any]:
+    def _read(self) -> State:
         content = read_model(self.path)
         if "checkpoint" not in content:
             raise ModelFileError(f"{self.path} is a model, not a checkpoint; name another file")
+        content = upgraded_checkpoint(content)
         identity, fits = content.get("identity"), content.get("fits")
         if content["checkpoint"] != _VERSION or not isinstance(identity, dict) or not isinstance(fits, dict):
             raise ModelFileError(f"{self.path} is damaged, or comes from another version of structsvm. {_ADVICE}")
@@ -134,6 +139,22 @@ class Checkpoint:
             if repr(identity.get(name)) != repr(self._identity.get(name)):
                 raise ValueError(f"{self.path} is a checkpoint of another fit: they differ in {name}. {_ADVICE}")
         return fits
+
+
+def _joint_features(run: Run) -> State | None:
+    features = run.problem.decoder.joint_features
+    return None if features is None else features.state()
+
+
+def _start_of(entry: State, run: Run) -> Start:
+    decoder, space = run.problem.decoder, run.space
+    kernel = {"kernel": space.kernel.kind} if isinstance(space, KernelSpace) else {}
+    model = Supplied(functions=kernel).into(entry["model"])
+    names = (model["joint_features"] or {}).get("names") or []  # they must get the columns that they had
+    if names and cast(JointFeatures, decoder.joint_features).add(names).tolist() != list(range(len(names))):
+        raise ValueError("its joint features have other names")
+    scorer = Scorer.restored(model["scorer"], decoder.blocks())
+    return Start(scorer.start_in(space), restored_state(entry["dual"], run.problem))
 
 
 def _kernel_name(space: Space) -> str:

@@ -1,14 +1,17 @@
-"""`load`: from a model file back to an estimator."""
+"""From an estimator to a model file, and back."""
 
 from collections.abc import Callable
 from typing import Any
 
 import structsvm
+from structsvm.arrays import State
 from structsvm.core.structure import CodeNeededError, Structure
 from structsvm.io.atomic import PathLike
-from structsvm.persistence.model_file import ModelFileError, read_model
+from structsvm.persistence.code import FUNCTIONS, Supplied, without_code
+from structsvm.persistence.model_file import ModelFileError, read_model, write_model
+from structsvm.persistence.structures import built_in, plain
+from structsvm.persistence.upgrades.version_2 import upgraded_file
 
-CERTIFICATE = ("primal_", "dual_", "gap_", "certificate_", "converged_", "n_iter_", "history_")
 _ESTIMATORS = (
     "DependencyParser",
     "EnclosingBall",
@@ -17,57 +20,62 @@ _ESTIMATORS = (
     "OneClassSVM",
     "OutputCodeSVM",
     "StructuredSVM",
+    "Tagger",
 )
-_FUNCTIONS = ("decoding", "kernel", "span_features", "rule_features", "span_loss", "features", "extra_features")
+
+
+def save(path: PathLike, kind: str, state: State) -> None:
+    """Write the state of an estimator of some public class, without its code."""
+    state = {name: plain(value) for name, value in state.items()}
+    original = state.pop("structure", None)  # the model has its own copy, from which `load` makes this again
+    write_model(path, {"estimator": kind, "state": without_code(state, original)})
 
 
 def load(
     path: PathLike, structure: Structure | None = None, *, encoder: Any = None, **functions: Callable[..., Any]
 ) -> Any:
-    """Read a model that `save` wrote.
+    """Read a model that `save` or `structsvm train` wrote, as the class that was trained.
 
     Nothing that the file names is imported or run. So for a model of your own structure, pass an instance
     made with the same arguments as for training; what it learned in the fit comes from the file. Pass a
     function of your own by its parameter's name: `load(path, kernel=f)`. `encoder` is another name or
     folder for the encoder that the model was trained with.
     """
-    if strays := set(functions) - set(_FUNCTIONS):
+    if strays := set(functions) - set(FUNCTIONS):
         raise TypeError(f"load() got an unexpected keyword argument {min(strays)!r}")
-    if (content := read_content(path)).get("opens_as") == "Tagger":
-        return structsvm.Tagger.load(path, encoder=encoder, **functions)
-    return restored(path, content, structure, **functions)._locate_encoder(encoder)
+    estimator = read_estimator(path, Supplied(structure, functions))
+    try:
+        return estimator.reconnect(encoder=encoder, **functions)
+    except CodeNeededError as error:
+        raise ValueError(f"cannot load {path}: {error}") from None
 
 
-def read_content(path: PathLike) -> dict[str, Any]:
+def read_estimator(path: PathLike, supplied: Supplied) -> Any:
+    """Return the estimator in a file, without opening its encoder. A fault is a `ValueError` that names the file."""
     content = read_model(path)
     if not isinstance(content, dict):
         raise ModelFileError(f"{path} is damaged: its manifest holds no model")
     if "checkpoint" in content:
         raise ModelFileError(f"{path} is a checkpoint, not a model: finish its fit with structsvm train --resume")
-    return content
-
-
-def restored(path: PathLike, content: dict[str, Any], structure: Structure | None = None, **functions: Any) -> Any:
-    """Return the estimator in a file's content. Every fault is a `ValueError` that names the file."""
     try:
-        return from_content(content, {"structure": structure, **functions})
+        return _estimator_of(upgraded_file(content), supplied)
     except CodeNeededError as error:
         raise ValueError(f"cannot load {path}: {error}") from None
     except (ValueError, TypeError, KeyError, IndexError, AttributeError, OverflowError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else error
-        fault = "is damaged" if structure is None else "is damaged, or does not match the structure given"
+        fault = "is damaged" if supplied.structure is None else "is damaged, or does not match the structure given"
         raise ModelFileError(f"{path} {fault}: {cause}") from None
 
 
-def from_content(content: dict[str, Any], supplied: dict[str, Any]) -> Any:
+def _estimator_of(content: State, supplied: Supplied) -> Any:
     if content["estimator"] not in _ESTIMATORS:
         raise ValueError(f"unknown estimator {content['estimator']!r}")
-    for name in content.get("functions", ()):
-        if not callable(supplied.get(name)):
-            raise CodeNeededError(f"it was trained with your own {name}: call load(path, {name}=...)")
-        content["params"][name] = supplied[name]
-    model = getattr(structsvm, content["estimator"])(**content["params"])
-    model._restore(content["state"], supplied)
-    for name in CERTIFICATE:
-        setattr(model, name, content["certificate"][name])
-    return model
+    supplied.check_covers(content["state"])
+    state = supplied.into(content["state"])
+    if content["estimator"] == "StructuredSVM":
+        fitted = state["model_"]["structure"]
+        is_built_in = built_in(type(fitted).__name__) is type(fitted)
+        state["structure"] = type(fitted)(**fitted.get_params(deep=False)) if is_built_in else supplied.structure
+    estimator = getattr(structsvm, content["estimator"]).from_state(state)
+    estimator.check_loaded()
+    return estimator

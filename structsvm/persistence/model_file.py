@@ -9,17 +9,17 @@ import math
 import zipfile
 import zlib
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from structsvm import __version__
-from structsvm.arrays import Array
+from structsvm.arrays import Array, State
 from structsvm.io.atomic import PathLike, atomic_write
 
 FORMAT = "structsvm model"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MAX_MANIFEST_BYTES = 1 << 30
 MAX_ARRAY_BYTES = 16 << 30  # of all arrays together
 
@@ -33,7 +33,17 @@ class ModelFileError(ValueError):
     """A model file is damaged, foreign or too new."""
 
 
-def write_model(path: PathLike, content: dict[str, Any]) -> None:
+class Code(NamedTuple):
+    """Stands in a file for functions of the user's, which `load` must be handed under this name.
+
+    `length` is the length of a list of them, or None for a single one.
+    """
+
+    name: str
+    length: int | None = None
+
+
+def write_model(path: PathLike, content: State) -> None:
     arrays: dict[str, Array] = {}
     header = {"format": FORMAT, "version": FORMAT_VERSION, "written_by": __version__}
     manifest = json.dumps({**header, "model": _encode(content, arrays, "model")}, allow_nan=False)
@@ -52,7 +62,8 @@ def is_saveable(value: Any) -> bool:
     return True
 
 
-def read_model(path: PathLike) -> dict[str, Any]:
+def read_model(path: PathLike) -> State:
+    """Return a file's content as it was written, in whichever version."""
     with open(path, "rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
@@ -66,7 +77,7 @@ def read_model(path: PathLike) -> dict[str, Any]:
             raise ModelFileError(f"{path} is damaged ({type(error).__name__}: {error})") from None
 
 
-def _read_manifest(archive: zipfile.ZipFile) -> dict[str, Any]:
+def _read_manifest(archive: zipfile.ZipFile) -> State:
     if _MANIFEST not in archive.namelist():
         raise ModelFileError(f"not a structsvm model file: it has no {_MANIFEST}")
     members = archive.infolist()
@@ -99,6 +110,8 @@ def _encode(value: Any, arrays: dict[str, Array], where: str) -> Any:
         if all(type(key) is str and not key.startswith("$") for key in value):
             return {key: _encode(item, arrays, f"{where}.{key}") for key, item in value.items()}
         return {"$dict": _encode([list(pair) for pair in value.items()], arrays, where)}
+    if type(value) is Code:
+        return {"$code": list(value)}
     if type(value) is range:
         return {"$range": [value.start, value.stop, value.step]}
     for tag, kind in _COLLECTIONS.items():
@@ -136,6 +149,8 @@ def _decode(value: Any, archive: zipfile.ZipFile, read: set[str]) -> Any:
         return sparse.coo_array((body[0], tuple(body[1:-1])), shape=tuple(body[-1])).tocsr()
     if tag == "$objects":
         return np.fromiter(body, object, len(body))
+    if tag == "$code":
+        return Code(*body)
     if tag == "$range":
         return range(*body)
     return {"$float": float, "$dict": dict, **_COLLECTIONS}[tag](body)

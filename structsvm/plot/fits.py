@@ -11,8 +11,6 @@ from structsvm.metrics import calibration
 from structsvm.plot import canvas
 from structsvm.structures.chain import Chain
 from structsvm.structures.graph import Graph
-from structsvm.weights.kernels import KernelWeights
-from structsvm.weights.space import n_weights
 
 _LEAST_GAP = 1e-12  # anything less is rounding, and a log scale has no 0
 
@@ -93,10 +91,7 @@ def _pair_table(model: Any) -> Floats:
     check_is_fitted(model)
     if not isinstance(structure := getattr(model, "structure_", None), Chain | Graph):
         raise ValueError("transitions needs a StructuredSVM of a Chain or a Graph")
-    weights = model._coef
-    if isinstance(weights, KernelWeights):  # the nodes' weights are implicit, but the pairs' stay linear
-        weights = np.r_[np.zeros(n_weights(structure.blocks()[:1])), weights.rest]
-    table = structure.tables(weights)[1]
+    table = structure.pair_tables(model.model_.scorer.tables()[1])
     if table.ndim != 2:
         raise ValueError("the model has a table for each feature of its edges: read them from structure_.tables")
     return table

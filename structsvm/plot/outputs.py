@@ -105,8 +105,9 @@ def _check_words(X: Sequence[Any], lines: Mapping[str, Any]) -> None:
 
 def _by_node(graph: Any, values: Any, name: str) -> list[Any]:
     if isinstance(values, Mapping):
-        for node in (node for node in graph if node not in values):
-            raise ValueError(f"{name} has nothing for node {node!r}")
+        missing = [node for node in graph if node not in values]
+        if missing:
+            raise ValueError(f"{name} has nothing for node {missing[0]!r}")
         return [values[node] for node in graph]
     if len(values) != len(graph):
         raise ValueError(f"the graph has {len(graph)} nodes, but {name} has {len(values)} items")

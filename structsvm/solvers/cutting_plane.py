@@ -97,11 +97,15 @@ class Planes:
         if not np.allclose(costs, ratio * self.costs, rtol=1e-14, atol=0):
             return Planes(costs)
         scaled = copy.deepcopy(self)
-        scaled.costs, scaled.dual = costs, 0.0
-        scaled._planes *= ratio
-        scaled._losses *= ratio
-        scaled._gram *= ratio**2
+        scaled.scale_to(costs)
         return scaled
+
+    def scale_to(self, costs: Floats) -> None:
+        ratio = costs.sum() / self.costs.sum()
+        self.costs, self.dual = costs, 0.0
+        self._planes *= ratio
+        self._losses *= ratio
+        self._gram *= ratio**2
 
     def add(self, plane: Floats, loss: float) -> None:
         outside = plane != 0

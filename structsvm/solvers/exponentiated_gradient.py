@@ -32,7 +32,7 @@ from structsvm.weights.products import add_cells, inner_cells
 
 _FIRST_SCALE = -3.0  # of the least loss: the start leans toward the true output
 _FIRST_RATE, _GROWTH, _MOST_RATE, _TRIES = 0.5, 1.1, 2.0, 8
-_STRETCH = 0.35  # of the gap: most margins are tight, and a shortfall costs more than an excess
+_INFLATION = 0.35  # of the gap: most margins are tight, and a shortfall costs more than an excess
 _NEGLIGIBLE = 1e-15
 
 
@@ -84,7 +84,7 @@ def solve(run: Run, start: Start | None) -> GibbsState:
                 ascent.step(example)
         dual = max(dual, ascent.keep_better())
         average.add(weights := ascent.weights())
-        run.certify(average.value * (1 + _STRETCH * run.gap if run.history and run.gap < 1 else 1.0))
+        run.certify(average.value * (1 + _INFLATION * run.gap if run.history and run.gap < 1 else 1.0))
         run.certify(weights)
         if run.report(dual):
             run.finish(None, dual)

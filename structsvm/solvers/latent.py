@@ -7,13 +7,14 @@ P from above and meets it at the start, so P never rises. Stop: when a round gai
 """
 
 import dataclasses
+import itertools
 import time
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from structsvm.arrays import Floats
+from structsvm.arrays import Floats, Ints
 from structsvm.core.problem import Constraints, Problem
 from structsvm.solvers.averaging import RunningAverage
 from structsvm.solvers.marginal_dual.local_polytope import PolytopePoint
@@ -29,29 +30,40 @@ def alternate(
     problem: Problem, costs: Floats, settings: Settings, start: Start | None, solve: Convex
 ) -> tuple[Run, Any]:
     """Return the last convex fit, with the history of them all, and its state."""
-    began, history, n_passes, before = time.perf_counter(), list[dict[str, float]](), 0, np.inf
+    began = time.perf_counter()
+    history: list[dict[str, float]] = []
+    n_passes, before = 0, np.inf
     if start is None and not problem.guessed:
         start = Start(_first_weights(problem, costs, settings))
-    known = problem.penalty.centre if start is None else start.weights
-    changed = problem.complete(known) if len(known) else None
-    while True:
-        if start is not None and changed is not None and not isinstance(start.state, PolytopePoint):
-            start = start._replace(state=start.state.without(changed) if isinstance(start.state, DualPoint) else None)
+    if start is not None:
+        start = _after_changes(start, problem.complete(start.weights))
+    elif len(problem.penalty.centre):
+        problem.complete(problem.penalty.centre)
+    for number in itertools.count(1):
         spent = time.perf_counter() - began
         left = dataclasses.replace(settings, max_iter=settings.max_iter - n_passes, max_time=settings.max_time - spent)
         run, state = solve(left, start)
-        number = history[-1]["round"] + 1 if history else 1
         history += [
             entry | {"round": number, "iteration": entry["iteration"] + n_passes, "seconds": entry["seconds"] + spent}
             for entry in run.history
         ]
-        n_passes, truth = n_passes + run.n_iter, problem.truth
-        goes_on = run.stopped in ("tol", "inexact") and n_passes < settings.max_iter and not run.out_of_time()
-        if not goes_on or before - run.estimate <= run.goal or not len(changed := problem.complete(run.weights)):
-            problem.take_truth(truth)
-            run.history, run.n_iter = history, n_passes
-            return run, state
-        start, before = Start(run.weights, state), run.estimate
+        n_passes += run.n_iter
+        may_go_on = run.stopped in ("tol", "inexact") and n_passes < settings.max_iter and not run.out_of_time()
+        if not may_go_on or before - run.estimate <= run.goal:
+            break
+        changed = problem.complete(run.weights)
+        if not len(changed):
+            break
+        start, before = _after_changes(Start(run.weights, state), changed), run.estimate
+    run.history, run.n_iter = history, n_passes
+    return run, state
+
+
+def _after_changes(start: Start, changed: Ints) -> Start:
+    """Keep what is still a dual point, now that some examples have other truths."""
+    if isinstance(start.state, PolytopePoint):
+        return start
+    return start._replace(state=start.state.without(changed) if isinstance(start.state, DualPoint) else None)
 
 
 def _first_weights(problem: Problem, costs: Floats, settings: Settings) -> Floats:

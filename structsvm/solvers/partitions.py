@@ -3,8 +3,9 @@
 In a round of `marginal_dual`, every partition starts from the same weights and ascends on its own examples, with its
 costs, and so its curvature, multiplied by `K * pace`. The coordinator then moves its weights toward the sum of
 the partitions' parts of w(a), by `pace / (1 + pace)`. This is the primal-dual method of Chambolle and
-Pock (JMIV 2011). The pace is kept where the distance between the two accounts for a fixed share of the gap. Plain
-CoCoA+ takes many times the rounds, as it resists the changes that cancel between partitions.
+Pock (JMIV 2011), whose proximal step also applies any `l1` and signs. The pace is kept where the distance between the
+two accounts for a fixed share of the gap. Plain CoCoA+ takes many times the rounds, as it resists the changes that
+cancel between partitions.
 
 `cutting_plane` sums each plane over the partitions, and is otherwise as on one machine.
 
@@ -12,7 +13,6 @@ A partition always reports its whole part of w(a) and of the expected loss, neve
 true even if a partition has been lost and has started again.
 """
 
-import dataclasses
 import functools
 import math
 from collections.abc import Callable
@@ -28,7 +28,7 @@ from structsvm.solvers.averaging import RunningAverage
 from structsvm.solvers.marginal_dual import local_polytope, mixtures
 from structsvm.solvers.run import Run, Settings, Start, Value
 from structsvm.solvers.working_sets import WorkingSets
-from structsvm.weights.penalty import Penalty, dual_value
+from structsvm.weights.penalty import Penalty, dual_value, penalty_from_norm
 from structsvm.weights.space import Space
 
 _FIRST_PACE, _LEAST_PACE, _ADJUST, _BALANCE = 0.1, 1e-3, 1.1, 0.3
@@ -62,7 +62,7 @@ class Partition:
         run, space, sets, slack = self._run, self._space, self._sets, np.zeros(3)
         start, ratio, self._multiple = space.from_coef(weights), multiple / self._multiple, multiple
         run.costs = ratio * run.costs
-        if isinstance(run.problem.marginal_shape, Simplices):
+        if isinstance(run.problem.polytope, Simplices):
             if self._ascent is not None:
                 self._ascent.scale_costs(ratio)
             ascent = self._ascent = self._ascent or local_polytope.Ascent(run, None)
@@ -112,19 +112,16 @@ class Exchange(Protocol):
         """Call a method of every `Partition`."""
 
 
-@dataclasses.dataclass
 class RemoteProblem(Problem):
     """What is known here of a problem whose examples are in the partitions. Its space has one column per weight."""
 
-    space: Space
-    certificate: str
-    exact: bool
-    rescales_slack: bool
-    offset: float = 0.0
-    penalty: Penalty = dataclasses.field(default_factory=Penalty, kw_only=True)
-
-    def fingerprint(self) -> None:
-        return None
+    def __init__(self, space: Space, certificate: str, exact: bool, rescales_slack: bool) -> None:
+        self.space = space
+        self.certificate = certificate
+        self.exact = exact
+        self.rescales_slack = rescales_slack
+        self.offset = 0.0
+        self.penalty = Penalty()
 
 
 class PartitionedRun(Run):
@@ -137,8 +134,9 @@ class PartitionedRun(Run):
         self._exchange = exchange
 
     def marginal_dual(self, start: Start | None) -> None:
-        weights, ahead, dual, pace = self.space.zeros(), self.space.zeros(), 0.0, _FIRST_PACE
-        average = RunningAverage(weights)
+        space, penalty = self.space, self.problem.penalty
+        weights, ahead, dual, pace = space.zeros(), space.zeros(), 0.0, _FIRST_PACE
+        average = RunningAverage(weights)  # before shrinking, so that the candidate keeps its zeros
         if start is not None:
             self.certify(start.weights)
         while True:
@@ -146,20 +144,23 @@ class PartitionedRun(Run):
             if self.n_iter == 1:
                 reports = self._exchange("ascend", pace * self._exchange.n_partitions, ahead)
             else:
-                candidate = mixtures.stretched(average.value, self.found_gap)
+                candidate = mixtures.inflated(penalty.shrunk(average.value), self.found_gap)
                 reports = self._exchange("ascend", pace * self._exchange.n_partitions, ahead, candidate)
                 self._offer_sum(candidate, reports)
-            target, feasible = (self._sum([report.vectors[end] for report in reports]) for end in (0, -1))
-            weights = self.space.padded(weights)
-            step, lag = pace / (1 + pace) * (target - weights), 0.5 * self.space.squared_norm(target - weights)
-            weights, ahead = weights + step, weights + 2 * step
-            average.add(weights)
-            dual = max(dual, dual_value(sum(report.loss for report in reports), self.space.squared_norm(feasible)))
+            target = self._sum([report.vectors[0] for report in reports])
+            feasible = self._sum([report.vectors[-1] for report in reports])
+            before, best = space.padded(weights), penalty.shrunk(target)
+            lag = penalty.value(space, before) - float(target @ before) + penalty_from_norm(space.squared_norm(best))
+            weights = penalty._replace(l1=pace * penalty.l1).shrunk(before + pace * target) / (1 + pace)
+            ahead = 2 * weights - before
+            average.add(penalty.unshrunk(weights))
+            loss = sum(report.loss for report in reports)
+            dual = max(dual, dual_value(loss, space.squared_norm(penalty.shrunk(feasible))))
             if self.primal < math.inf:
                 lagging = lag > _BALANCE * (self.estimate - dual)
                 pace = min(pace * _ADJUST, 1.0) if lagging else max(pace / _ADJUST, _LEAST_PACE)
             if self.report(dual):
-                return self.finish(average.value, dual)
+                return self.finish(penalty.shrunk(average.value), dual)
 
     def cutting_plane(self, start: Start | None) -> None:
         cutting_plane.solve(self, start, cast(WorkingSets, self))
@@ -179,5 +180,6 @@ class PartitionedRun(Run):
         return sum(map(self.space.padded, vectors[1:]), self.space.padded(vectors[0]))
 
     def _offer_sum(self, weights: Floats, reports: list[Report]) -> float:
-        found, bound, scale = sum(report.slack for report in reports) + np.full(3, Penalty().value(self.space, weights))
+        penalty = self.problem.penalty.value(self.space, weights)
+        found, bound, scale = penalty + np.sum([report.slack for report in reports], axis=0)
         return self._offer(weights, Value(float(found), float(bound), float(scale), np.empty(0)))

@@ -19,7 +19,7 @@ from structsvm.compiled import compiled, inlined
 _NO_FLOW = 1e-13  # as a share of the cost
 
 
-class Network(NamedTuple):
+class Flows(NamedTuple):
     """Scratch arrays, each longer than the positions and than the stretches. Arc 0 follows the truth for a position."""
 
     spare: Floats  # the flow on the truth, out of each position
@@ -32,12 +32,12 @@ class Network(NamedTuple):
     cycle: Ints  # the stretches that gain flow, and minus those that lose it
 
     @classmethod
-    def empty(cls, size: int) -> "Network":
+    def empty(cls, size: int) -> "Flows":
         return cls(*np.empty((3, size)), *np.empty((5, size), np.int64))
 
 
 @inlined
-def lay_out(mass: Floats, firsts: Ints, lasts: Ints, net: Network) -> tuple[int, int]:
+def lay_out(mass: Floats, firsts: Ints, lasts: Ints, net: Flows) -> tuple[int, int]:
     """Fill `spare`, `arriving` and `also`, and return the positions that the stretches run between."""
     low, high = firsts[len(mass) - 1], 0
     for j in range(1, len(mass)):
@@ -57,7 +57,7 @@ def lay_out(mass: Floats, firsts: Ints, lasts: Ints, net: Network) -> tuple[int,
 
 
 @inlined
-def _find_paths(mass: Floats, gradient: Floats, firsts: Ints, low: int, high: int, net: Network) -> None:
+def _find_paths(mass: Floats, gradient: Floats, firsts: Ints, low: int, high: int, net: Flows) -> None:
     best = worst = net.best[low] = net.worst[low] = 0.0
     for position in range(low + 1, high + 1):
         here = np.uint64(position)
@@ -75,7 +75,7 @@ def _find_paths(mass: Floats, gradient: Floats, firsts: Ints, low: int, high: in
 
 @inlined
 def _move(
-    gram: Floats, mass: Floats, gradient: Floats, firsts: Ints, lasts: Ints, net: Network, size: int, room: float
+    gram: Floats, mass: Floats, gradient: Floats, firsts: Ints, lasts: Ints, net: Flows, size: int, room: float
 ) -> None:
     """Step along the first `size` arcs of `net.cycle`, by at most `room`."""
     slope = curvature = 0.0
@@ -97,7 +97,7 @@ def _move(
 
 @compiled
 def ascend_paths(
-    gram: Floats, mass: Floats, gradient: Floats, firsts: Ints, lasts: Ints, rounds: int, ratio: float, net: Network
+    gram: Floats, mass: Floats, gradient: Floats, firsts: Ints, lasts: Ints, rounds: int, ratio: float, net: Flows
 ) -> float:
     """Update `mass` and `gradient` until the duality gap is `ratio` times the first, and return the first.
 

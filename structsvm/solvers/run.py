@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from structsvm.arrays import Floats, Ints
+from structsvm.core.model import Certificate
 from structsvm.core.problem import Constraints, Problem
 from structsvm.core.structure import StructureError
 from structsvm.weights.penalty import Penalty
@@ -37,6 +38,8 @@ class Settings:
     rescaling: str = "margin"
     n_jobs: int = 1
     seed: int = 0
+    solver: str = "marginal_dual"
+    verbose: bool = False
 
 
 class Start(NamedTuple):
@@ -117,6 +120,24 @@ class Run:
     def goal(self) -> float:
         """The difference between primal and dual that would end the run."""
         return max(self.settings.tol * abs(self.bracket[0]), self._rounding)
+
+    def certificate(self) -> Certificate:
+        dual, primal = self.bracket
+        return Certificate(
+            primal, dual, self.gap, self.problem.certificate, self.converged, self.n_iter, tuple(self.history)
+        )
+
+    def shortfall(self) -> str | None:
+        """Say why the run ended above its `tol`, unless that was asked for."""
+        if self.converged or self.stopped == "callback" or (self.stopped == "inexact" and math.isnan(self.gap)):
+            return None
+        reason = {
+            "max_iter": f"at max_iter={self.settings.max_iter}. Raise max_iter or tol, or scale the features",
+            "max_time": f"at max_time={self.settings.max_time:g} s. Raise max_time or tol",
+            "inexact": "because the decoder finds nothing better, and its bound is loose",
+            "tol": "at the limit of floating-point accuracy",
+        }[str(self.stopped)]
+        return f"The fit has a gap of {self.gap:.3g}, above tol={self.settings.tol:g}: it stopped {reason}."
 
     @property
     def _rounding(self) -> float:
@@ -224,7 +245,7 @@ class Run:
             entry["dual"] = min(entry["dual"], self.bracket[0])
 
     def _set_dual(self, dual: float) -> None:
-        if dual > self.primal + _MISS * self._scale:
+        if dual > self.primal + _MISS * self._scale + self._old_noise:
             raise StructureError(
                 f"the dual value {dual:.6g} exceeds the primal value {self.primal:.6g}, so the loss-augmented "
                 f"decoder has missed the best output. {_ADVICE}"
@@ -275,9 +296,10 @@ class Run:
         slacks = constraints.losses + self.space.score(weights, batch, constraints.vectors)
         if self.problem.exact and not self.problem.offset and slacks.min() < -_MISS:
             truths = self.space.score(weights, batch, self.problem.truth.take(batch))
-            for example in batch[slacks < -_MISS * (1 + constraints.losses) * (1 + np.abs(truths))]:
+            missed = batch[slacks < -_MISS * (1 + constraints.losses) * (1 + np.abs(truths))]
+            if len(missed):
                 raise StructureError(
-                    f"example {example}: the loss-augmented decoder returned an output that is worth less "
+                    f"example {missed[0]}: the loss-augmented decoder returned an output that is worth less "
                     f"than the true one. {_ADVICE}"
                 )
         return constraints, slacks if self.problem.offset else np.maximum(slacks, 0.0)

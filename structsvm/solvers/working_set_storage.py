@@ -11,7 +11,7 @@ import numpy as np
 
 from structsvm.arrays import Array, Floats, Ints
 from structsvm.compiled import compiled, inlined, prefetch
-from structsvm.solvers.paths import Network, ascend_paths, lay_out
+from structsvm.solvers.paths import Flows, ascend_paths, lay_out
 from structsvm.solvers.simplex import ascend_simplex
 from structsvm.weights.cells import MAX_ROWS, CellVectors, cell_of
 from structsvm.weights.penalty import Penalty, shrink_cells
@@ -59,7 +59,7 @@ class Scratch(NamedTuple):
     places: Ints
     kept: Ints
     zeros: Floats  # as long as the widest block
-    network: Network
+    network: Flows
 
 
 @inlined
@@ -176,7 +176,7 @@ def _copy_survivors(old: Record, kept: Ints, places: Ints, new: Record) -> None:
 
 
 @inlined
-def _place_stretch(record: Record, keys: Ints, order: int, mass: float, network: Network) -> None:
+def _place_stretch(record: Record, keys: Ints, order: int, mass: float, network: Flows) -> None:
     """Give the last constraint its positions, and as much of `mass` as they have to spare."""
     first, last = MAX_ROWS, 0
     for k in range(len(keys)):

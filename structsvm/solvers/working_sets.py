@@ -13,7 +13,7 @@ from structsvm.arrays import Floats, Ints, offsets
 from structsvm.core.problem import Constraints, Problem
 from structsvm.solvers import working_set_storage as storage
 from structsvm.solvers.array_checks import floats, indices, require
-from structsvm.solvers.paths import Network
+from structsvm.solvers.paths import Flows
 from structsvm.solvers.working_set_storage import AT, EMPTY_SIZE, N_CONSTRAINTS, N_ENTRIES, SIZE, Heap, Scratch
 from structsvm.weights.cells import CellVectors, unpack
 from structsvm.weights.penalty import Penalty
@@ -212,7 +212,7 @@ class WorkingSets:
         n_positions = 0 if self._order < 0 else int(np.diff(self.space.starts[0]).max()) + self._order
         places, kept = np.empty((2, size), np.int64)
         return Scratch(
-            per_cell, products, values, before, places, kept, np.zeros(widest), Network.empty(size + n_positions)
+            per_cell, products, values, before, places, kept, np.zeros(widest), Flows.empty(size + n_positions)
         )
 
     def _chunks(self, examples: Ints) -> list[Ints]:

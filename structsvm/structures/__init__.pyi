@@ -2,6 +2,7 @@ from .chain import Chain as Chain
 from .dependency_tree import DependencyTree as DependencyTree
 from .graph import Graph as Graph
 from .graph_inputs import grid as grid
+from .labels import LabelSet as LabelSet
 from .multi_label import MultiLabel as MultiLabel
 from .multiclass import Multiclass as Multiclass
 from .output_code import OutputCode as OutputCode
@@ -15,6 +16,7 @@ __all__ = [
     "Chain",
     "DependencyTree",
     "Graph",
+    "LabelSet",
     "MultiLabel",
     "Multiclass",
     "OutputCode",

@@ -21,9 +21,11 @@ def code_matrix(code: Any, labels: list[Any], n_tasks: int | None, seed: int) ->
     joined = isinstance(code, list | tuple) and any(isinstance(part, str) or _is_table(part) for part in code)
     rng = np.random.default_rng(seed)
     matrix = np.hstack([_part(part, len(labels), n_tasks, rng) for part in (code if joined else [code])])
-    for column in np.flatnonzero(~_splits(matrix)):
+    if not _splits(matrix).all():
+        column = _splits(matrix).argmin()
         raise ValueError(f"column {column} of the code is no binary task: it needs both a +1 and a -1")
-    for first, second in np.argwhere(~_told_apart(matrix)):
+    if not _told_apart(matrix).all():
+        first, second = np.argwhere(~_told_apart(matrix))[0]
         raise ValueError(
             f"the code cannot tell class {labels[first]!r} from {labels[second]!r}: "
             "every two rows need a column in which their signs are opposite"
@@ -91,7 +93,8 @@ def _given(code: Any, n_classes: int) -> Ints:
         raise ValueError("a code matrix must be a rectangular table of -1, 0 and +1") from None
     if matrix.ndim != 2 or len(matrix) != n_classes or not matrix.size:
         raise ValueError(f"a code matrix needs a row for each of the {n_classes} classes, got shape {matrix.shape}")
-    for row, column in np.argwhere(~np.isin(matrix, (-1, 0, 1))):
+    if len(strays := np.argwhere(~np.isin(matrix, (-1, 0, 1)))):
+        row, column = strays[0]
         raise ValueError(f"a code matrix holds -1, 0 and +1, but row {row}, column {column} is {matrix[row, column]}")
     return matrix.astype(np.int64)
 

@@ -1,27 +1,32 @@
 """Dependency trees: a head for each word of a sentence."""
 
-import math
-import warnings
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property, partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from structsvm.arrays import Floats, Ints, offsets, owners
+from structsvm.arrays import Floats, Input, Ints, Output, offsets, owners
 from structsvm.compiled import compiled
-from structsvm.core.batches import Batch, CellTable, Encoded, Tables, TrainingBatch, Traits
-from structsvm.core.parts import PartStructure, is_bypassed
+from structsvm.core.batches import Batch, CellTable, Encoded, Tables, TrainingBatch, Traits, Truth
+from structsvm.core.distribution import Distribution
+from structsvm.core.encoding import places_of
+from structsvm.core.parts import PartStructure
 from structsvm.core.restrictions import Restrictions, numbers_below
-from structsvm.errors import ExampleError
-from structsvm.features.arcs import TEMPLATES, ArcFeatures
+from structsvm.errors import ExampleError, warn
+from structsvm.features.arcs import TEMPLATES, ArcFeatures, attributes_of
 from structsvm.features.tokens import as_tuples
 from structsvm.inference import arborescence, hypergraph
 from structsvm.inference.eisner import best_projective, projective_graph
 from structsvm.pickling import public
 from structsvm.structures.heads import check_lengths, checked_heads, first_arcs, nearest_projective, split
 from structsvm.structures.labels import share_right
+from structsvm.weights.axes import Tally
+from structsvm.weights.blocks import Block, Rows
 from structsvm.weights.cells import CellVectors, cell_key, unpack
-from structsvm.weights.space import Block, Rows
+from structsvm.weights.scorers import Scorer
 
 ARCS, SIBLINGS = range(2)
 
@@ -47,204 +52,146 @@ class DependencyTree(PartStructure):
         How many of each word's likeliest heads get features. The other arcs share one weight. None is all.
     """
 
+    #: None until it is learnt. Without siblings, a structure that a network scores needs none.
+    features_: Any = None
+    #: How many training trees had to be made projective.
+    n_changed_ = 0
+
     def __init__(
         self,
         projective: bool = True,
         siblings: bool = False,
         *,
-        templates: Any = None,
-        extra_templates: Any = None,
-        columns: Any = None,
+        templates: str | Sequence[str] | None = None,
+        extra_templates: str | Sequence[str] | None = None,
+        columns: Sequence[str] | None = None,
         n_candidates: int | None = 10,
     ) -> None:
-        self.projective, self.siblings, self.n_candidates = projective, siblings, n_candidates
-        self.templates, self.extra_templates, self.columns = templates, extra_templates, columns
+        self.projective = projective
+        self.siblings = siblings
+        self.templates = templates
+        self.extra_templates = extra_templates
+        self.columns = columns
+        self.n_candidates = n_candidates
 
-    def initialize(self, X: Sequence[Any], Y: Sequence[Any]) -> None:
+    def count_axes(self, X: Sequence[Input], Y: Sequence[Output]) -> Iterator[dict[str, Tally]]:
+        """Features are hashed, so more trees add none. The table's size and the candidates stay as they are."""
         if self.siblings and not self.projective:
             raise ValueError("siblings=True needs projective=True: with crossing arcs, exact decoding is NP-hard")
         if self.n_candidates is not None and not (isinstance(self.n_candidates, int) and self.n_candidates > 0):
             raise ValueError(f"n_candidates must be a positive integer or None, got {self.n_candidates!r}")
-        width = len(next((tokens[0] for i, x in enumerate(X) if (tokens := as_tuples(x, 0, i))), "w"))
-        columns = list(self.columns or ["word", "tag", *(f"column{c + 1}" for c in range(2, width))][:width])
-        sentences, given = _sentences(X, len(columns), 0), (self.templates or TEMPLATES, self.extra_templates or ())
-        templates = [each for some in given for each in ([some] if isinstance(some, str) else some)]
-        heads = checked_heads(Y, np.array(list(map(len, sentences))))
-        self.features_ = ArcFeatures.learn(sentences, heads, columns, templates, self.n_candidates)
-
-    def learn_more(self, X: Sequence[Any], Y: Sequence[Any]) -> None:
-        """Features are hashed, so there is nothing to add. The table's size and the candidates stay as they are."""
-        given = checked_heads(Y, lengths := np.array(list(map(len, X)), np.int64))
-        if ArcFeatures.bits_for(len(given), self.features_.templates) > self.features_.n_bits + 2:
-            cause = (
-                "the first fit had far fewer words than these, and it settled the room for features and the candidates"
-            )
-            warnings.warn(f"{cause}: a new fit on these trees is likely to be more accurate", stacklevel=2)
-        self._count_changes(given, self._nearest(given, offsets(lengths)), offsets(lengths))
+        columns = list(self.columns or _default_columns(X))
+        sentences = _sentences(X, len(columns), 0)
+        starts = offsets(list(map(len, sentences)))
+        heads = checked_heads(Y, np.diff(starts))
+        changed = (self._nearest(heads, starts) != heads) & (heads >= 0)
+        changes = np.array([len(sentences), len(np.unique(owners(starts)[changed])), changed.sum()])
+        tags = Counter(attributes_of(sentences, columns)["tag"])
+        yield {"features_": Tally(tags, partial(self._blank_features, columns)), "n_changed_": Tally(changes, _warned)}
+        yield {"features_": Tally(self.features_.count_arcs(sentences, heads), self._with_odds)}
 
     def blocks(self) -> Sequence[Block]:
-        arcs = Block("arcs", 1 << self.features_.n_bits if hasattr(self, "features_") else 1, 1)
+        arcs = Block("arcs", self.features_ or 1, 1)
         return [arcs, Block("siblings", *self.features_.sibling_shape)] if self.siblings else [arcs]
 
-    def part_features(self, x: Any) -> Sequence[Any]:
-        return [rows.matrix for rows in self.encode_batch([x]).rows]
-
-    def cells(self, x: Any, y: Any) -> Iterable[Sequence[float]]:
+    def cells(self, x: Input, y: Output) -> Iterable[Sequence[float]]:
         heads, starts = checked_heads([y], np.array([len(x)])), np.array([0, len(x)])
-        return list(zip(*unpack(self._cells(self._nearest(heads, starts), starts, self._columns([x])).keys)))
+        return places_of(self._cells(self._nearest(heads, starts), starts, self._sibling_columns([x])).keys)
 
-    def cell_losses(self, x: Any, y: Any) -> Sequence[Any]:
-        heads = self._nearest(given := checked_heads([y], np.array([len(x)])), np.array([0, len(x)]))
-        wrong = (heads[:, None] != np.arange(len(x) + 1)) & (given >= 0)[:, None]
-        return [wrong.reshape(-1, 1), *[None] * self.siblings]
-
-    def encode_batch(self, X: Sequence[Any], Y: Any = None, *, learn: bool = False, first: int = 0) -> Encoded:
-        if learn:
-            self.initialize(X, Y)
+    def batch_features(self, X: Sequence[Input], first: int) -> Encoded:
+        if self.features_ is None:  # only the length of each sentence counts
+            check_lengths(X, first)
+            lengths = np.array(list(map(len, X)), np.int64)
+            return Encoded([Rows(None, offsets(lengths * (lengths + 1)))])
         pairs, columns = self.features_.pairs(_sentences(X, len(self.features_.columns), first))
-        rows, notes = self.features_.rows(pairs, self.siblings), {"columns": np.split(columns, pairs.lengths.cumsum())}
-        return self._with_truth(Encoded(rows, None, notes), Y, pairs.lengths, columns, learn, first)
+        notes = {"columns": np.split(columns, pairs.lengths.cumsum())}
+        return Encoded(self.features_.rows(pairs, self.siblings), notes)
 
-    def encode_shapes(self, X: Sequence[Any], Y: Any = None) -> Encoded:
-        """Without siblings, only the length of each `x` counts."""
-        if self.siblings or is_bypassed(self):
-            return super().encode_shapes(X, Y)
-        check_lengths(X, 0)
-        lengths = np.array(list(map(len, X)), np.int64)
-        encoded = Encoded([Rows(None, offsets(lengths * (lengths + 1)))], None, {})
-        return self._with_truth(encoded, Y, lengths, np.zeros(lengths.sum(), np.int64), False, 0)
+    def batch_truth(self, batch: Batch, Y: Sequence[Output]) -> Truth:
+        """A node is a word, and its label is its head."""
+        starts = word_starts(batch)
+        given, arcs = checked_heads(Y, np.diff(starts), batch.first), first_arcs(starts)
+        heads, known = self._nearest(given, starts), given >= 0
+        wrong = known.astype(np.int64).repeat(np.diff(arcs))
+        wrong[(arcs[:-1] + heads)[known]] = 0
+        return Truth(
+            self._cells(heads, starts, self.sibling_columns(batch)),
+            losses=[CellTable(np.array([[0.0], [1.0]]), wrong)],
+            ruled_out=None if known.all() else [CellTable(np.array([[0.0], [-np.inf]]), wrong)],
+            node_labels=lambda: [list(y) for y in Y],
+        )
 
-    def _with_truth(self, encoded: Encoded, Y: Any, lengths: Ints, columns: Ints, learn: bool, first: int) -> Encoded:
-        if Y is None:
-            return encoded
-        given, starts = checked_heads(Y, lengths, first), offsets(lengths)
-        cells = self._cells(heads := self._nearest(given, starts), starts, columns)
-        if learn:
-            self._count_changes(given, heads, starts)
-        return Encoded(encoded.rows, cells, (encoded.notes or {}) | {"heads": np.where(given < 0, given, heads)})
-
-    def _count_changes(self, given: Ints, nearest: Ints, starts: Ints) -> None:
-        changed = (nearest != given) & (given >= 0)
-        self.n_changed_ = len(np.unique(owners(starts)[changed]))
-        if self.n_changed_:
-            cause = f"{self.n_changed_:,} of {len(starts) - 1:,} trees have crossing arcs"
-            remedy = f"the nearest projective ones are used, in which {changed.sum():,} heads differ"
-            warnings.warn(f"{cause}, so {remedy}", stacklevel=2)
-
-    def batch_losses(self, batch: TrainingBatch) -> Tables:
-        arcs, heads = first_arcs(_word_starts(batch)), batch.notes["heads"]
-        wrong = (heads >= 0).astype(np.int64).repeat(np.diff(arcs))
-        wrong[(arcs[:-1] + heads)[heads >= 0]] = 0
-        return [CellTable(np.array([[0.0], [1.0]]), wrong)]
-
-    def batch_completions(self, batch: TrainingBatch) -> Tables | None:
-        if (batch.notes["heads"] >= 0).all():
-            return None
-        return [
-            table and table._replace(values=np.array([[0.0], [-np.inf]]))
-            for table in DependencyTree.batch_losses(self, batch)
-        ]
-
-    def batch_restrictions(self, batch: Batch, restrictions: Restrictions) -> list[Tables]:
+    def batch_masks(self, batch: Batch, restrictions: Restrictions) -> list[Tables]:
         """A node is a word's position from 0, and its labels are heads."""
         restrictions.refuse(self, "forbidden")
+        if not restrictions.on_nodes:
+            return []
         masks = [
-            restrictions.node_mask([i], [range(n)], n + 1, lambda heads, n=n: numbers_below(n + 1, "head", heads))  # type: ignore[misc]
-            for i, n in zip(batch.numbers.tolist(), np.diff(_word_starts(batch)).tolist())
+            restrictions.node_mask([example], [range(n)], n + 1, partial(numbers_below, n + 1, "head"))
+            for example, n in zip(batch.numbers.tolist(), np.diff(word_starts(batch)).tolist())
         ]
-        return [
-            [CellTable(np.array([[0.0], [-np.inf]]), np.isinf(np.concatenate([[], *masks], None)).astype(np.int64))]
-        ]
+        is_forbidden = np.isinf(np.concatenate([[], *masks], None))
+        return [[CellTable(np.array([[0.0], [-np.inf]]), is_forbidden.astype(np.int64))]]
 
     def batch_traits(self, batch: TrainingBatch) -> Traits:
-        signature = [np.array([self.projective]), *batch.notes["columns"]]
+        signature = [np.array([self.projective]), *self._columns_by_example(batch)]
         return Traits(32, sweeps_per_pass=4, slow_decoder=True, has_marginals=True, least_loss=1.0, signature=signature)
 
     def decode_batch(self, batch: Batch, scores: list[Floats]) -> CellVectors:
-        starts, columns = _word_starts(batch), self._columns_of(batch)
+        starts, columns = word_starts(batch), self.sibling_columns(batch)
         if self.projective:
             heads, best = best_projective(scores[ARCS], starts, scores[SIBLINGS] if self.siblings else None, columns)
         else:
             heads, best = arborescence.best_arborescences(scores[ARCS], starts)
-        for j in np.flatnonzero(~np.isfinite(best)).tolist():
-            kind = "projective tree" if self.projective else "tree"
-            raise ExampleError(batch.numbers[j], None, f"no {kind} with one root has only heads that are allowed")
+        if not np.isfinite(best).all():
+            kind, example = "projective tree" if self.projective else "tree", batch.numbers[np.isfinite(best).argmin()]
+            raise ExampleError(example, None, f"no {kind} with one root has only heads that are allowed")
         return self._cells(heads, starts, columns)
 
-    def batch_outputs(self, batch: Batch, cells: CellVectors) -> list[list[int]]:
-        (blocks, rows, _), starts = unpack(cells.keys), _word_starts(batch)
-        return split(rows[blocks == ARCS] % (np.diff(starts)[owners(starts)] + 1), starts)
+    def predict_batch(self, batch: Batch, scorer: Scorer) -> list[list[int]]:
+        return _heads_of(self.decode_batch(batch, batch.scores(scorer)).keys, word_starts(batch))
 
-    def decode_k_best(self, batch: Batch, scores: list[Floats], k: int) -> list[tuple[Any, float]]:
-        if not self.projective:
-            return [(heads.tolist(), score) for heads, score in arborescence.k_best(_by_word(batch, scores), k)]
-        found = ((np.sort(keys), score) for keys, score in hypergraph.k_best(self._graph(batch), scores, k))
-        return [
-            (self.batch_outputs(batch, CellVectors.stack([(keys, np.ones(len(keys)))]))[0], score)
-            for keys, score in found
-        ]
+    def output_distribution(self, batch: Batch, scores: list[Floats]) -> "HeadDistribution":
+        return (_ProjectiveTrees if self.projective else _Arborescences)(self, batch, scores)
 
-    def decode_marginals(self, batch: Batch, scores: list[Floats]) -> list[Floats]:
-        self.decode_batch(batch, scores)  # this refuses a sentence with no tree
-        if self.projective:
-            return hypergraph.marginals(self._graph(batch), scores)[0]
-        return [arborescence.marginals(_by_word(batch, scores)).reshape(-1, 1)]
-
-    def decode_max_marginals(self, batch: Batch, scores: list[Floats]) -> list[Floats]:
-        if self.projective:
-            return hypergraph.max_marginals(self._graph(batch), scores)
-        return [arborescence.max_marginals(_by_word(batch, scores)).reshape(-1, 1)]
-
-    def decode_log_partition(self, batch: Batch, scores: list[Floats]) -> float:
-        if self.projective:
-            return hypergraph.marginals(self._graph(batch), scores)[1]
-        return arborescence.log_partition(_by_word(batch, scores))
-
-    def output_parts(self, x: Any, y: Any) -> list[Any]:
-        return list(enumerate(y))
-
-    def judged_parts(self, x: Any, y: Any, y_hat: Any) -> dict[Any, bool]:
-        true = checked_heads([y], np.array([len(x)])).tolist()
-        return {(word, head): head == true[word] for word, head in enumerate(y_hat) if true[word] >= 0}
-
-    def part_probabilities(self, batch: Batch, scores: list[Floats], parts: list[Any]) -> Floats:
-        return _by_word(batch, self.decode_marginals(batch, scores))[tuple(np.transpose(parts))]
-
-    def n_nodes(self, n_rows: int) -> int:
-        return math.isqrt(n_rows)
-
-    def prediction_score(self, X: Sequence[Any], Y: Sequence[Any], predicted: Any, sample_weight: Floats) -> float:
+    def prediction_score(
+        self, X: Sequence[Input], Y: Sequence[Output], predicted: Sequence[Output], sample_weight: Floats
+    ) -> float:
         """Return the share of right heads."""
         return share_right(Y, predicted, sample_weight)
 
-    def weights_meaning(self) -> Any:
-        return self.features_.state()
+    def sibling_columns(self, batch: Batch) -> Ints:
+        """Return each word's column as the head of siblings."""
+        if not self.siblings or not len(batch):
+            return np.zeros(word_starts(batch)[-1], np.int64)
+        columns = self._columns_by_example(batch)
+        return np.concatenate([columns[example] for example in batch.examples])
 
-    def learned_state(self) -> dict[str, Any] | None:
-        if not hasattr(self, "features_"):
-            return None
-        return {"features": self.features_.state(), "n_changed": getattr(self, "n_changed_", 0)}
+    def _columns_by_example(self, batch: Batch) -> list[Ints]:
+        return batch.note("columns", lambda: [self._sibling_columns([x]) for x in batch.X])
 
-    def restore_learned(self, state: dict[str, Any]) -> None:
-        self.features_, self.n_changed_ = ArcFeatures(**state["features"]), state["n_changed"]
+    def _blank_features(self, columns: list[str], counts: list[Counter[str]], known: ArcFeatures | None) -> ArcFeatures:
+        tags = sum(counts[1:], counts[0])
+        if known is None:
+            templates = [*_listed(self.templates or TEMPLATES), *_listed(self.extra_templates or ())]
+            return ArcFeatures.blank(columns, templates, tags, self.n_candidates)
+        if ArcFeatures.bits_for(tags.total(), known.templates) > known.n_bits + 2:
+            cause = (
+                "the first fit had far fewer words than these, and it settled the room for features and the candidates"
+            )
+            warn(f"{cause}: a new fit on these trees is likely to be more accurate")
+        return known
+
+    def _with_odds(self, counts: list[Ints], known: ArcFeatures | None) -> ArcFeatures:
+        return self.features_.with_odds(np.sum(counts, axis=0)) if known is None else known
 
     def _nearest(self, heads: Ints, starts: Ints) -> Ints:
         return nearest_projective(heads, starts) if self.projective else np.maximum(heads, 0)
 
-    def _columns(self, X: Sequence[Any]) -> Ints:
+    def _sibling_columns(self, X: Sequence[Input]) -> Ints:
         if not self.siblings:
             return np.zeros(sum(map(len, X)), np.int64)
         return self.features_.pairs(_sentences(X, len(self.features_.columns), 0))[1]
-
-    def _columns_of(self, batch: Batch) -> Ints:
-        if not self.siblings or not len(batch):
-            return np.zeros(_word_starts(batch)[-1], np.int64)
-        columns = batch.note("columns", lambda: [self._columns([x]) for x in batch.X])
-        return np.concatenate([columns[example] for example in batch.examples])
-
-    def _graph(self, batch: Batch) -> hypergraph.Hypergraph:
-        columns = self._columns_of(batch)
-        return projective_graph(len(columns), columns if self.siblings else None, batch.blocks[-1].n_columns)
 
     def _cells(self, heads: Ints, starts: Ints, columns: Ints) -> CellVectors:
         """A tree has n arcs. Its paths of siblings have a step into each dependent, and two more for each head."""
@@ -254,18 +201,105 @@ class DependencyTree(PartStructure):
         return CellVectors(sizes, keys, np.ones(len(keys)))
 
 
-def _sentences(X: Sequence[Any], n_columns: int, first: int) -> list[list[tuple[str, ...]]]:
+class HeadDistribution(Distribution[DependencyTree]):
+    """The trees over one sentence. A part is a word's position with its head."""
+
+    def head_probabilities(self) -> Floats:
+        """Return the (words, words + 1) probability of each head of each word."""
+        return self._by_word(self.marginals())
+
+    def parts(self, y: Output) -> list[tuple[int, int]]:
+        return list(enumerate(y))
+
+    def part_probabilities(self, parts: list[tuple[int, int]]) -> Floats:
+        return self.head_probabilities()[tuple(np.transpose(parts))]
+
+    def verdicts(self, y: Output, y_hat: Output) -> dict[tuple[int, int], bool]:
+        true = checked_heads([y], np.array([len(self.x)])).tolist()
+        return {(word, head): head == true[word] for word, head in enumerate(y_hat) if true[word] >= 0}
+
+    def _by_word(self, tables: list[Floats]) -> Floats:
+        n_words = word_starts(self.batch)[-1]
+        return tables[ARCS].reshape(n_words, n_words + 1)
+
+    def _check_feasible(self) -> None:
+        self.structure.decode_batch(self.batch, self.scores)
+
+
+class _ProjectiveTrees(HeadDistribution):
+    """By inside-outside over Eisner's recurrence."""
+
+    @cached_property
+    def _graph(self) -> hypergraph.Hypergraph:
+        columns = self.structure.sibling_columns(self.batch)
+        of_siblings = columns if self.structure.siblings else None
+        return projective_graph(len(columns), of_siblings, self.batch.blocks[-1].n_columns)
+
+    def k_best(self, k: int) -> list[tuple[Output, float]]:
+        found = hypergraph.k_best(self._graph, self.scores, k)
+        return [(_heads_of(np.sort(keys), word_starts(self.batch))[0], score) for keys, score in found]
+
+    def marginals(self) -> list[Floats]:
+        self._check_feasible()
+        return hypergraph.marginals(self._graph, self.scores)[0]
+
+    def max_marginals(self) -> list[Floats]:
+        return hypergraph.max_marginals(self._graph, self.scores)
+
+    def log_partition(self) -> float:
+        return hypergraph.marginals(self._graph, self.scores)[1]
+
+
+class _Arborescences(HeadDistribution):
+    """By the matrix-tree theorem."""
+
+    def k_best(self, k: int) -> list[tuple[Output, float]]:
+        return [(heads.tolist(), score) for heads, score in arborescence.k_best(self._by_word(self.scores), k)]
+
+    def marginals(self) -> list[Floats]:
+        self._check_feasible()
+        return [arborescence.marginals(self._by_word(self.scores)).reshape(-1, 1)]
+
+    def max_marginals(self) -> list[Floats]:
+        return [arborescence.max_marginals(self._by_word(self.scores)).reshape(-1, 1)]
+
+    def log_partition(self) -> float:
+        return arborescence.log_partition(self._by_word(self.scores))
+
+
+def _default_columns(X: Sequence[Input]) -> list[str]:
+    tokens = chain.from_iterable(as_tuples(x, 0, example) for example, x in enumerate(X))
+    width = len(next(tokens, "w"))
+    return ["word", "tag", *(f"column{column + 1}" for column in range(2, width))][:width]
+
+
+def _listed(templates: str | Sequence[str]) -> Sequence[str]:
+    return [templates] if isinstance(templates, str) else templates
+
+
+def _warned(counts: list[Ints], known: int | None) -> int:
+    """Warn of the trees that had to be made projective, and return their number."""
+    n_trees, n_changed, n_heads = np.sum(counts, axis=0).tolist()
+    if n_changed:
+        cause = f"{n_changed:,} of {n_trees:,} trees have crossing arcs"
+        warn(f"{cause}, so the nearest projective ones are used, in which {n_heads:,} heads differ")
+    return n_changed
+
+
+def _sentences(X: Sequence[Input], n_columns: int, first: int) -> list[list[tuple[str, ...]]]:
     sentences = [as_tuples(x, n_columns, example) for example, x in enumerate(X, first)]
     check_lengths(sentences, first)
     return sentences
 
 
-def _word_starts(batch: Batch) -> Ints:
+def word_starts(batch: Batch) -> Ints:
     return offsets(np.sqrt(np.diff(batch.starts(ARCS))).astype(np.int64))
 
 
-def _by_word(batch: Batch, scores: list[Floats]) -> Floats:
-    return scores[ARCS].reshape(n := _word_starts(batch)[-1], n + 1)
+def _heads_of(keys: Ints, starts: Ints) -> list[list[int]]:
+    """The arcs must be in the order of their dependents."""
+    blocks, rows, _ = unpack(keys)
+    return split(rows[blocks == ARCS] % (np.diff(starts)[owners(starts)] + 1), starts)
 
 
 @compiled

@@ -35,7 +35,11 @@ def grid(features: Any, diagonal: bool = False, by_direction: bool = False) -> t
     steps = [step for step in product((0, 1, -1), repeat=at.ndim) if step > (0,) * at.ndim]
     steps = sorted(steps, key=np.count_nonzero)[: None if diagonal else at.ndim]
     kept = {0: slice(None), 1: slice(-1), -1: slice(1, None)}
-    edges = [np.column_stack([at[tuple(kept[way * d] for d in step)].ravel() for way in (1, -1)]) for step in steps]
+
+    def ends(step: tuple[int, ...], way: int) -> Ints:
+        return at[tuple(kept[way * move] for move in step)].ravel()
+
+    edges = [np.column_stack([ends(step, 1), ends(step, -1)]) for step in steps]
     graph = features.reshape(at.size, features.shape[-1]), np.concatenate(edges)
     return (*graph, np.eye(len(edges)).repeat(list(map(len, edges)), axis=0)) if by_direction else graph
 
@@ -87,7 +91,9 @@ def _from_arrays(nodes: Any, edges: Any, edge_features: Any = None, loss_weights
     given = given if given.size else np.empty((0, 2), np.int64)
     if given.ndim != 2 or given.shape[1] != 2 or given.dtype.kind not in "iuf":
         raise ValueError(f"edges must be (edges, 2) numbers of nodes, got shape {given.shape} of {given.dtype}")
-    for edge, side in np.argwhere(~((given >= 0) & (given < n_nodes) & (given == np.floor(given)))):
+    is_node = (given >= 0) & (given < n_nodes) & (given == np.floor(given))
+    if not is_node.all():
+        edge, side = np.argwhere(~is_node)[0]
         raise ValueError(
             f"edge {edge}, {tuple(given[edge].tolist())}, leads to the missing node {given[edge, side]}; "
             f"there are {n_nodes} nodes, numbered from 0"
@@ -102,11 +108,13 @@ def _from_arrays(nodes: Any, edges: Any, edge_features: Any = None, loss_weights
 
 def _checked(graph: GraphInput, directed: bool) -> GraphInput:
     edges, names, weights = graph.edges, graph.names, graph.loss_weights
-    for edge in np.flatnonzero(edges[:, 0] == edges[:, 1]):
+    if (is_loop := edges[:, 0] == edges[:, 1]).any():
+        edge = is_loop.argmax()
         raise ValueError(f"edge {edge} is a self-loop at node {names[edges[edge, 0]]!r}; remove it")
     if weights.shape != (len(names),):
         raise ValueError(f"there are {len(names)} nodes, but the loss weights have shape {weights.shape}")
-    for node in np.flatnonzero(~(np.isfinite(weights) & (weights >= 0))).tolist():
+    if not (is_weight := np.isfinite(weights) & (weights >= 0)).all():
+        node = int(is_weight.argmin())
         raise ValueError(f"the loss weight of node {names[node]!r} is {weights[node]}; it must be finite and >= 0")
     if graph.edge_features is not None:
         return graph

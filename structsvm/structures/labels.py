@@ -1,22 +1,26 @@
 """The user's labels, their columns, and the cost of confusing them."""
 
 import unicodedata
-import warnings
 from collections.abc import Hashable, Iterable, Sequence
+from functools import partial
 from itertools import chain, pairwise, repeat
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from structsvm.arrays import Array, Floats, Ints, offsets
-from structsvm.errors import ExampleError
+from structsvm.arrays import Array, Floats, Ints, Label, Output, State, offsets
+from structsvm.errors import ExampleError, warn
 from structsvm.features.numeric import place
+from structsvm.weights.axes import Axis, Tally
 
 _CONTAINERS: dict[str, Any] = {"array": np.ndarray, "str": str, "tuple": tuple, "list": object}
 
 
-class LabelSet:
+class LabelSet(Axis):
     """Labels in column order. `container` says how the user holds a sequence of them."""
+
+    kind = "labels"
 
     def __init__(self, labels: Sequence[Hashable], container: str = "list") -> None:
         self.labels, self.container = [_plain(label) for label in labels], container
@@ -31,35 +35,55 @@ class LabelSet:
         self.array: Array = np.array(self.labels) if simple else self._objects
 
     @classmethod
-    def learn(
-        cls, declared: Any, flat: list[Any], starts: Ints, container: str = "list", unknown: Any = None
-    ) -> "LabelSet":
-        """Take the declared labels in their order, or else the ones seen, sorted."""
-        if unknown is not None and (not _is_label(unknown) or (declared is not None and unknown in list(declared))):
+    def count(
+        cls,
+        flat: list[Label],
+        starts: Ints | None = None,
+        *,
+        declared: Iterable[Label] | None = None,
+        container: str = "list",
+        unknown: Label = None,
+    ) -> Tally:
+        """Tally some labels. The total is the declared labels in their order, or else the ones seen, sorted.
+
+        `starts` cuts the labels into examples, for messages.
+        """
+        declared = None if declared is None else list(declared)
+        if unknown is not None and (not _is_label(unknown) or unknown in (declared or ())):
             raise ValueError(f"unknown must be a mark such as '?' or -1 that is not among the labels, got {unknown!r}")
+        seen = (
+            []
+            if declared is not None
+            else _distinct(flat, np.arange(len(flat) + 1) if starts is None else starts, unknown)
+        )
+        return Tally((seen, len(flat), container), partial(cls._total, declared))
+
+    @classmethod
+    def _total(
+        cls, declared: list[Label] | None, counts: list[tuple[list[Label], int, str]], known: Self | None
+    ) -> Self:
+        container = max(counts, key=lambda each: each[1] > 0)[2] if known is None else known.container
         if declared is not None:
-            return cls(list(declared), container)
-        try:
-            seen = list(dict.fromkeys(flat))
-        except TypeError:
-            seen = flat
-        if not all(map(_is_label, seen := [member for label in seen for member in _members(label, unknown)])):
-            position = [all(map(_is_label, _members(label, unknown))) for label in flat].index(False)
-            raise ExampleError(*place(starts, position, 0), f"{flat[position]!r} is not a valid label")
+            return cls(declared, container)
+        earlier = [] if known is None else known.labels
+        seen = list(dict.fromkeys(chain(earlier, *(labels for labels, _, _ in counts))))
         if not seen:
-            raise ValueError(
-                f"every {'label is unknown' if flat else 'example is empty'}: there are no labels to learn from"
-            )
-        warn_of_twins(seen := list(dict.fromkeys(seen)))
+            cause = "label is unknown" if any(size for _, size, _ in counts) else "example is empty"
+            raise ValueError(f"every {cause}: there are no labels to learn from")
+        warn_of_twins(seen)
         try:
             return cls(sorted(seen), container)
         except TypeError:
             return cls(sorted(seen, key=repr), container)
 
+    @property
+    def keys(self) -> list[Label]:
+        return self.labels
+
     def __len__(self) -> int:
         return len(self.labels)
 
-    def encode(self, flat: list[Any], starts: Ints | None = None) -> Ints:
+    def encode(self, flat: list[Label], starts: Ints | None = None) -> Ints:
         """Return the column of each label. `starts` cuts them into examples, for messages."""
         try:
             columns = np.fromiter(map(self.columns.get, flat, repeat(-1)), np.int64, len(flat))
@@ -80,7 +104,7 @@ class LabelSet:
             return list(map("".join, pieces))
         return list(map(tuple, pieces)) if self.container == "tuple" else pieces
 
-    def costs(self, cost_matrix: Any) -> Floats:
+    def costs(self, cost_matrix: ArrayLike | None) -> Floats:
         """Return `costs[true, predicted]`: the checked matrix, or by default 1 for every mistake."""
         if cost_matrix is None:
             return 1.0 - np.eye(len(self))
@@ -97,7 +121,7 @@ class LabelSet:
             raise ValueError("cost_matrix must be finite and non-negative, with zeros on the diagonal")
         return costs
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> State:
         return {"labels": self.labels, "container": self.container}
 
 
@@ -107,7 +131,7 @@ def warn_of_twins(labels: Iterable[Any]) -> None:
     for label in labels:
         if isinstance(label, str) and (twin := first.setdefault(unicodedata.normalize("NFC", label), label)) != label:
             cause = f"the labels {twin!a} and {label!a} are the same text in two Unicode forms, and count as two"
-            warnings.warn(f"{cause}; convert the data to the normal form NFC", stacklevel=2)
+            warn(f"{cause}; convert the data to the normal form NFC")
             return
 
 
@@ -116,20 +140,40 @@ def least_loss(costs: Floats) -> float:
     return float(np.min(costs[~np.eye(len(costs), dtype=bool)], initial=costs.max() or 1.0))
 
 
-def flatten(Y: Sequence[Any], lengths: Ints) -> tuple[list[Any], Ints, str]:
+def _distinct(flat: list[Label], starts: Ints, unknown: Label) -> list[Label]:
+    try:
+        given = list(dict.fromkeys(flat))
+    except TypeError:  # some are sets
+        given = flat
+    seen = [member for label in given for member in members(label, unknown)]
+    if not all(map(_is_label, seen)):
+        position = [all(map(_is_label, members(label, unknown))) for label in flat].index(False)
+        raise ExampleError(*place(starts, position, 0), f"{flat[position]!r} is not a valid label")
+    return list(dict.fromkeys(seen))
+
+
+def flatten(Y: Sequence[Output], lengths: Ints | None = None) -> tuple[list[Label], Ints, str]:
     """Join one sequence of labels per example. Return them, their offsets, and the kind of container."""
-    for index, (y, length) in enumerate(zip(Y, lengths.tolist())):
-        if not hasattr(y, "__len__") or getattr(y, "ndim", 1) != 1:
-            raise ExampleError(index, None, f"expected a sequence of labels, got {y!r}")
-        if len(y) != length:
-            raise ExampleError(index, None, f" has {length} rows of features, but {len(y)} labels")
-    flat = list(chain.from_iterable(y.tolist() if hasattr(y, "tolist") else y for y in Y))
-    sample: Any = next((y for y in Y if len(y)), [])
+    flat: list[Label] = []
+    sizes = []
+    for index, y in enumerate(Y):
+        labels = y if type(y) is list else _as_list(y, index)
+        if lengths is not None and len(labels) != lengths[index]:
+            raise ExampleError(index, None, f" has {lengths[index]} rows of features, but {len(labels)} labels")
+        flat += labels
+        sizes.append(len(labels))
+    sample = next((y for y in Y if len(y)), None)
     container = next(name for name, kind in _CONTAINERS.items() if isinstance(sample, kind))
-    return flat, offsets(lengths), container
+    return flat, offsets(sizes), container
 
 
-def share_right(Y: Sequence[Any], predicted: Sequence[Any], sample_weight: Floats, unknown: Any = None) -> float:
+def _as_list(y: Output, example: int) -> list[Label]:
+    if not hasattr(y, "__len__") or getattr(y, "ndim", 1) != 1:
+        raise ExampleError(example, None, f"expected a sequence of labels, got {y!r}")
+    return y.tolist() if hasattr(y, "tolist") else list(y)
+
+
+def share_right(Y: Sequence[Output], predicted: Sequence[Any], sample_weight: Floats, unknown: Label = None) -> float:
     """Return the share of right labels among those that are known. Each label has its example's weight."""
     lengths = np.array([len(y_hat) for y_hat in predicted])
     found = verdicts(flatten(Y, lengths)[0], flatten(predicted, lengths)[0], unknown)
@@ -139,28 +183,28 @@ def share_right(Y: Sequence[Any], predicted: Sequence[Any], sample_weight: Float
     return float(np.average(list(map(bool, found)), weights=weights))
 
 
-def verdicts(truths: Iterable[Any], guesses: Iterable[Any], unknown: Any) -> list[bool | None]:
+def verdicts(truths: Iterable[Label], guesses: Iterable[Label], unknown: Label) -> list[bool | None]:
     """Say whether each guess is right, or None if the truth is unknown."""
-    return [
-        None if truth is None or not (members := _members(truth, unknown)) else guess in members
-        for truth, guess in zip(truths, guesses)
-    ]
+    allowed = ([] if truth is None else members(truth, unknown) for truth in truths)
+    return [guess in labels if labels else None for labels, guess in zip(allowed, guesses)]
 
 
-def is_choice(label: Any, unknown: Any) -> bool:
+def is_choice(label: Label, unknown: Label) -> bool:
     """A frozenset can be a label, so it is a choice only where labels may be unknown."""
     if unknown is None or isinstance(label, set | frozenset):
         return isinstance(label, set | frozenset if unknown is not None else set)
     return isinstance(label, Hashable) and bool(label == unknown)
 
 
-def _members(label: Any, unknown: Any) -> list[Any]:
-    return [label] if not is_choice(label, unknown) else list(label) if isinstance(label, set | frozenset) else []
+def members(label: Label, unknown: Label) -> list[Label]:
+    if not is_choice(label, unknown):
+        return [label]
+    return list(label) if isinstance(label, set | frozenset) else []
 
 
-def _plain(label: Any) -> Any:
+def _plain(label: Label) -> Any:
     return label.item() if isinstance(label, np.generic) else label
 
 
-def _is_label(label: Any) -> bool:
+def _is_label(label: Label) -> bool:
     return isinstance(label, Hashable) and label is not None and bool(label == label)

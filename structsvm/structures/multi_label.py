@@ -1,32 +1,35 @@
 """Multi-label classification: a network with a binary node for each label."""
 
-from collections.abc import Sequence
-from itertools import product
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.special import entr, logsumexp, softmax
 
-from structsvm.arrays import Floats, Ints, len_of
-from structsvm.core.batches import Batch, Encoded, map_batches
-from structsvm.core.parts import PartStructure
+from structsvm.arrays import Floats, Input, Ints, Label, Output, len_of
+from structsvm.core.batches import Batch, Encoded
+from structsvm.core.encoding import sized_blocks
+from structsvm.core.parameters import cached_unsaved
+from structsvm.core.structure import derived
 from structsvm.errors import ExampleError
-from structsvm.features.encoder import FeatureEncoder
 from structsvm.inference import graph
 from structsvm.inference.network import Network, Topology
 from structsvm.pickling import public
 from structsvm.structures.graph_inputs import as_graph
-from structsvm.structures.labelling import NODES, Marginals
 from structsvm.structures.labels import LabelSet
 from structsvm.structures.multiclass import as_nodes
-from structsvm.structures.pairwise import Layout, Pairwise
+from structsvm.structures.pairwise import Layout, NetworkLabellings, Pairwise
 from structsvm.structures.partial import Truths
+from structsvm.weights.axes import Names, Tally
+from structsvm.weights.blocks import Block, Rows, split_weights
 from structsvm.weights.cells import CellVectors
-from structsvm.weights.space import Block, Rows, split_weights
+from structsvm.weights.scorers import Scorer
 
 _MOST_ENUMERATED = 12  # labels
 _MOST_EDGES = 50_000_000  # over a data set, which counts as 2,000 examples at the least
+_MOST_LABELS = 1 << 24
 
 
 @public("structsvm.structures")
@@ -45,164 +48,82 @@ class MultiLabel(Pairwise):
         `cost_matrix[true, predicted]` for one label.
     label_costs : array of shape (labels,), optional
         Multiplies the cost of each label's mistakes.
-    fit_intercept, min_count, n_buckets
+    fit_intercept, min_count, n_buckets, unknown
         As for `Chain`.
     """
 
     prediction_batch_size = 512
-    labels = label_costs = None
+    labels = None
+    label_set_ = LabelSet([0, 1], "array")
+    n_labels_: int
+    edges_: Ints
 
     def __init__(
         self,
         edges: Any = "full",
         *,
         inference: str = "auto",
-        cost_matrix: Any = None,
-        label_costs: Any = None,
+        cost_matrix: ArrayLike | None = None,
+        label_costs: ArrayLike | None = None,
         fit_intercept: bool = True,
         min_count: int = 1,
         n_buckets: int | None = None,
+        unknown: Label = None,
     ) -> None:
-        super().__init__(None, cost_matrix, fit_intercept, min_count=min_count, n_buckets=n_buckets)
+        super().__init__(None, cost_matrix, fit_intercept, min_count=min_count, n_buckets=n_buckets, unknown=unknown)
         self.edges = edges
         self.label_costs = label_costs
         self.inference = inference
 
     def tables(self, w: Floats) -> tuple[Floats, Floats]:
         """Return the (features, labels) weights in favour of each label, and a 2 x 2 table for each of `edges_`."""
-        nodes, edges = split_weights(self.blocks(), w)
-        return nodes[:, 1::2] - nodes[:, ::2] if isinstance(nodes, np.ndarray) else nodes, edges.reshape(-1, 2, 2)
-
-    def blocks(self) -> Sequence[Block]:
-        return [
-            Block("labels", self.feature_encoders_[NODES].n_features, 2 * self.n_labels_),
-            Block("edges", 1, 4 * len(self.edges_)),
-        ]
+        nodes, edges = split_weights(sized_blocks(self), w)
+        return nodes[:, 1::2] - nodes[:, ::2], edges.reshape(-1, 2, 2)
 
     @property
-    def _method(self) -> str:
-        return "exact" if self.inference == "auto" and self.n_labels_ <= _MOST_ENUMERATED else self.inference
+    def method(self) -> str:
+        method = super().method
+        return "exact" if method == "auto" and self.n_labels_ <= _MOST_ENUMERATED else method
 
-    def encode_batch(self, X: Sequence[Any], Y: Any = None, *, learn: bool = False, first: int = 0) -> Encoded:
-        if Y is None:
-            return self._encoded(self._layout(X, first), None)
-        rows, truths = self._encode_nodes(as_nodes(X), learn), _indicators(Y, None if learn else self.n_labels_)
-        if learn:
-            self._choose_edges(truths.T.astype(np.float64) @ truths, len(truths))
-        return self._encoded(self._layout_of(rows), Truths(truths.ravel(), None))
+    @property
+    def enumerates(self) -> bool:
+        """Whether inference lists every set of labels."""
+        return self.method == "exact" and self.n_labels_ <= _MOST_ENUMERATED
 
-    def loss(self, y: Any, y_hat: Any) -> float:
-        rows = _indicators([y, y_hat], self.n_labels_)
-        return float(self._costs[rows[0], rows[1]] @ self._label_costs())
+    def count_axes(self, X: Sequence[Input], Y: Sequence[Output]) -> Iterator[dict[str, Tally]]:
+        """Neither the labels nor the edges grow."""
+        present = 1.0 * (_indicators(Y, None, self.unknown) == 1)
+        yield {"n_labels_": Tally(present.shape[1], _common_width)}
+        yield {"edges_": Tally((present.T @ present, len(present)), self._chosen_edges)}
 
-    def label_scores(self, X: Sequence[Any], w: Any, n_jobs: int = 1) -> Floats:
+    def blocks(self) -> Sequence[Block]:
+        edges = Names.pairs(list(map(tuple, self._ends.tolist())), range(4))
+        return [Block("labels", self._features(), 2 * self.n_labels_), Block("edges", 1, edges)]
+
+    @derived
+    def loss(self, y: Output, y_hat: Output) -> float:
+        truth, guess = _indicators([y, y_hat], self.n_labels_, self.unknown)
+        return float((self.node_states.costs[truth, guess] * (truth >= 0)) @ self._weight_of_labels())
+
+    def batch_features(self, X: Sequence[Input], first: int) -> Encoded:
+        return Encoded([as_nodes(X, first), Rows(None, np.arange(len_of(X) + 1))])
+
+    def outputs_of(self, batch: Batch, cells: CellVectors) -> Any:
+        return self.node_states.of_cells(cells).reshape(-1, self.n_labels_)
+
+    def output_distribution(self, batch: Batch, scores: list[Floats]) -> NetworkLabellings:
+        return (_Enumerated if self.enumerates else NetworkLabellings)(self, batch, scores)
+
+    def label_scores(self, batch: Batch, scorer: Scorer) -> Floats:
         """Return, for each example and label, the best score with the label less the best without it."""
+        network = self.network(self.layout(batch), batch.scores(scorer))
+        if not self.enumerates:
+            each = [graph.max_marginals(network.take(one), self.method) for one in batch.examples[:, None]]
+            return np.diff(np.reshape(each, (-1, self.n_labels_, 2)))[:, :, 0]
+        outputs, scores = self.all_scores(network)
+        return np.column_stack([scores[:, has].max(axis=1) - scores[:, ~has].max(axis=1) for has in outputs.T == 1])
 
-        def score(first: int, last: int) -> Floats:
-            network = self._network(self._layout_in(batch := self.batch_of(X[first:last], first)), batch.scores(w))
-            if not self._enumerates_outputs(self._method):
-                each = [graph.max_marginals(network.take(one), self._method) for one in batch.examples[:, None]]
-                return np.diff(np.reshape(each, (-1, self.n_labels_, 2)))[:, :, 0]
-            outputs, scores = self._all_scores(network)
-            return np.column_stack([scores[:, has].max(axis=1) - scores[:, ~has].max(axis=1) for has in outputs.T == 1])
-
-        return np.concatenate(map_batches(score, len_of(X), self.prediction_batch_size, n_jobs) or [score(0, 0)])
-
-    def decode_marginals(self, batch: Batch, scores: list[Floats]) -> list[Floats]:
-        if not self._enumerates_outputs(self._method):
-            return super().decode_marginals(batch, scores)
-        outputs, values = self._all_scores(self._network(self._layout_in(batch), scores))
-        chances, states = softmax(values[0]), (outputs, outputs[:, self.edges_] @ np.array([2, 1]))
-        return [np.tensordot(chances, np.eye(n)[each], 1).reshape(1, -1) for each, n in zip(states, (2, 4))]
-
-    def marginals(self, x: Any, w: Any, **restrictions: Any) -> Marginals:
-        """Return the marginals under `p(y) ~ exp(w . phi(x, y))`. They are estimates only if inference is."""
-        return self.training_marginals(PartStructure.marginals(self, x, w, **restrictions))
-
-    def decode_log_partition(self, batch: Batch, scores: list[Floats]) -> float:
-        if not self._enumerates_outputs(self._method):
-            return super().decode_log_partition(batch, scores)
-        return float(logsumexp(self._all_scores(self._network(self._layout_in(batch), scores))[1]))
-
-    def node_labels(self, X: Sequence[Any], Y: Sequence[Any]) -> Sequence[Sequence[Any]]:
-        raise ValueError("MultiLabel takes label_costs and cost_matrix in place of class_weight")
-
-    def learn_more(self, X: Sequence[Any], Y: Sequence[Any]) -> None:
-        self.feature_encoders_[NODES] = self.feature_encoders_[NODES].grown(as_nodes(X), self._options())
-
-    def weight_names(self) -> list[tuple[Any, Any]]:
-        edges = list(product(map(tuple, self.edges_.tolist()), range(4)))
-        return [(self.feature_encoders_[NODES].all_names, None), (None, edges)]
-
-    def summarise_partition(self, X: Sequence[Any], Y: Sequence[Any]) -> Any:
-        truths = _indicators(Y, None).astype(np.float64)
-        return FeatureEncoder.summarise(as_nodes(X), self._options())[0], truths.T @ truths, len(truths)
-
-    def initialize_from_summaries(self, summaries: Sequence[Any]) -> None:
-        features, together, sizes = zip(*summaries)
-        if len(widths := set(map(len, together))) > 1:
-            raise ValueError(f"the partitions differ in their number of labels: {sorted(widths)}")
-        self.feature_encoders_ = {NODES: FeatureEncoder.merged(features, self._options())}
-        self._choose_edges(np.sum(together, axis=0), sum(sizes))
-
-    def _choose_edges(self, together: Floats, n_examples: int) -> None:
-        self.n_labels_: int = len(together)
-        n_pairs = self.n_labels_ * (self.n_labels_ - 1) // 2
-        if isinstance(self.edges, str) and self.edges == "full" and n_pairs * max(n_examples, 2000) > _MOST_EDGES:
-            raise ValueError(
-                f"joining every two of {self.n_labels_:,} labels makes {n_pairs:,} edges in each of {n_examples:,} "
-                'examples, which is too many to hold: use edges="tree", or None'
-            )
-        if not isinstance(self.edges, str):
-            edges = [] if self.edges is None else self.edges
-        elif self.edges in ("full", "tree"):
-            edges = (
-                np.column_stack(np.triu_indices(self.n_labels_, 1))
-                if self.edges == "full"
-                else _chow_liu(together, n_examples)
-            )
-        else:
-            raise ValueError(f"edges must be 'full', 'tree', None or pairs of labels, got {self.edges!r}")
-        self._set_edges(edges)
-
-    def _set_edges(self, edges: Any) -> None:
-        try:
-            self.edges_: Ints = as_graph((range(self.n_labels_), edges), False, 0).edges
-        except ExampleError as error:
-            raise ValueError(f"edges between labels: {error.cause}") from None
-        self.label_set_ = LabelSet([0, 1], "array")
-        self._labels_known()
-
-    def _layout(self, X: Sequence[Any], first_example: int = 0) -> Layout:
-        return self._layout_of(self.feature_encoders_[NODES].encode(as_nodes(X, first_example), first_example))
-
-    def _layout_of(self, rows: Rows) -> Layout:
-        n_examples, n_labels, n_edges = len(rows.starts) - 1, self.n_labels_, len(self.edges_)
-        ends = (self.edges_ + n_labels * rows.starts[:-1, None, None]).reshape(-1, 2)
-        topology = Topology.build(n_labels * rows.starts, n_edges * rows.starts, ends)
-        columns = np.r_[np.tile(2 * np.arange(n_labels), n_examples), np.tile(4 * np.arange(n_edges), n_examples)]
-        weights, names = np.tile(self._label_costs(), n_examples), [range(n_labels)] * n_examples
-        return Layout([rows, Rows(None, rows.starts)], topology, np.zeros_like(columns), columns, weights, names)
-
-    def batch_outputs(self, batch: Batch, cells: CellVectors) -> Any:
-        return self._columns(cells).reshape(-1, self.n_labels_)
-
-    def _label_costs(self) -> Floats:
-        costs = np.ones(self.n_labels_) if self.label_costs is None else np.asarray(self.label_costs)
-        if (
-            costs.shape != (self.n_labels_,)
-            or costs.dtype.kind not in "iuf"
-            or not ((costs >= 0) & (costs < np.inf)).all()
-        ):
-            raise ValueError(
-                f"label_costs needs a finite number >= 0 for each of the {self.n_labels_} labels, got {costs}"
-            )
-        return costs.astype(np.float64)
-
-    def _enumerates_outputs(self, method: str) -> bool:
-        return method == "exact" and self.n_labels_ <= _MOST_ENUMERATED
-
-    def _all_scores(self, network: Network) -> tuple[Ints, Floats]:
+    def all_scores(self, network: Network) -> tuple[Ints, Floats]:
         """Return every output, and its score in each example."""
         outputs = np.arange(2**self.n_labels_)[:, None] >> np.arange(self.n_labels_) & 1
         nodes = network.nodes.reshape(-1, self.n_labels_, 2)
@@ -210,36 +131,104 @@ class MultiLabel(Pairwise):
         scores += network.tables[np.arange(len(self.edges_)), *outputs[:, self.edges_].transpose(2, 0, 1)].sum(axis=1)
         return outputs, scores
 
+    @cached_unsaved
+    def _ends(self) -> Ints:
+        """The edges, checked, as they may come from a file."""
+        if not 0 < self.n_labels_ <= _MOST_LABELS:
+            raise ValueError(f"it declares {self.n_labels_} labels")
+        return self._checked_edges(self.edges_)
+
+    def _checked_edges(self, edges: Any) -> Ints:
+        try:
+            return as_graph((range(self.n_labels_), edges), False, 0).edges
+        except ExampleError as error:
+            raise ValueError(f"edges between labels: {error.cause}") from None
+
+    def _chosen_edges(self, counts: list[tuple[Floats, int]], known: Ints | None) -> Ints:
+        if known is not None:
+            return known
+        if not isinstance(self.edges, str):
+            return self._checked_edges([] if self.edges is None else self.edges)
+        together, n_examples = sum(each for each, _ in counts), sum(size for _, size in counts)
+        if self.edges == "tree":
+            return self._checked_edges(_chow_liu(cast(Floats, together), n_examples))
+        if self.edges != "full":
+            raise ValueError(f"edges must be 'full', 'tree', None or pairs of labels, got {self.edges!r}")
+        n_pairs = self.n_labels_ * (self.n_labels_ - 1) // 2
+        if n_pairs * max(n_examples, 2000) > _MOST_EDGES:
+            raise ValueError(
+                f"joining every two of {self.n_labels_:,} labels makes {n_pairs:,} edges in each of {n_examples:,} "
+                'examples, which is too many to hold: use edges="tree", or None'
+            )
+        return np.column_stack(np.triu_indices(self.n_labels_, 1))
+
+    def _truths(self, batch: Batch, Y: Sequence[Output], lengths: Ints) -> Truths:
+        values = _indicators(Y, self.n_labels_, self.unknown).ravel()
+        allowed = np.array([[True, False], [False, True], [True, True]]) if (values < 0).any() else None
+        truths = batch.notes["truths"] = Truths(np.where(values < 0, 2, values), allowed)
+        return truths
+
+    def _layout(self, X: Sequence[Input], first: int) -> Layout:
+        n_examples, n_labels, n_edges = len_of(X), self.n_labels_, len(self._ends)
+        starts = np.arange(n_examples + 1)
+        ends = (self._ends + n_labels * starts[:-1, None, None]).reshape(-1, 2)
+        topology = Topology.build(n_labels * starts, n_edges * starts, ends)
+        columns = np.r_[np.tile(2 * np.arange(n_labels), n_examples), np.tile(4 * np.arange(n_edges), n_examples)]
+        loss_weights = np.tile(self._weight_of_labels(), n_examples)
+        return Layout(topology, np.zeros_like(columns), columns, loss_weights, [range(n_labels)] * n_examples)
+
+    def _weight_of_labels(self) -> Floats:
+        costs = np.ones(self.n_labels_) if self.label_costs is None else np.asarray(self.label_costs)
+        are_numbers = costs.shape == (self.n_labels_,) and costs.dtype.kind in "iuf"
+        if not are_numbers or not ((costs >= 0) & (costs < np.inf)).all():
+            raise ValueError(
+                f"label_costs needs a finite number >= 0 for each of the {self.n_labels_} labels, got {costs}"
+            )
+        return costs.astype(np.float64)
+
     def _best(self, network: Network, method: str, examples: Ints) -> graph.Labelled:
-        if not self._enumerates_outputs(method):
+        if method != "exact" or self.n_labels_ > _MOST_ENUMERATED:
             return super()._best(network, method, examples)
-        outputs, scores = self._all_scores(network)
+        outputs, scores = self.all_scores(network)
         return graph.Labelled(outputs[scores.argmax(axis=1)].ravel(), scores.max(axis=1), np.zeros(len(scores), bool))
 
-    def weights_meaning(self) -> Any:
-        return self.learned_state()
 
-    def learned_state(self) -> dict[str, Any]:
-        return super().learned_state() | {"n_labels": self.n_labels_, "edges": self.edges_}
+class _Enumerated(NetworkLabellings[MultiLabel]):
+    """Exact marginals, from the score of every set of labels."""
 
-    def restore_learned(self, state: dict[str, Any]) -> None:
-        self._restore_vocabularies(state)
-        self.n_labels_ = int(state["n_labels"])
-        if not 0 < self.n_labels_ <= 1 << 24:
-            raise ValueError(f"it declares {self.n_labels_} labels")
-        self._set_edges(state["edges"])
+    def sum_product(self) -> tuple[Floats, Floats]:
+        outputs, scores = self.structure.all_scores(self.network)
+        chances, pairs = softmax(scores[0]), outputs[:, self.structure.edges_] @ np.array([2, 1])
+        return np.tensordot(chances, np.eye(2)[outputs], 1), np.tensordot(chances, np.eye(4)[pairs], 1)
+
+    def log_partition(self) -> float:
+        return float(logsumexp(self.structure.all_scores(self.network)[1]))
 
 
-def _indicators(Y: Sequence[Any], n_labels: int | None) -> Ints:
+def _common_width(widths: list[int], known: int | None) -> int:
+    if len(set(widths)) > 1:
+        raise ValueError(f"the partitions differ in their number of labels: {sorted(set(widths))}")
+    return known or widths[0]
+
+
+def _indicators(Y: Sequence[Output], n_labels: int | None, unknown: Label) -> Ints:
+    """Return the (examples, labels) truths, with -1 for an unknown one."""
     for example, y in enumerate(Y):
-        if getattr(y, "ndim", 1) != 1 or not isinstance(y, list | tuple | np.ndarray) or not len(y):
+        is_row = isinstance(y, list | tuple) or (isinstance(y, np.ndarray) and y.ndim == 1)
+        if not is_row or not len(y):
             raise ExampleError(example, None, f"expected a row of 0 and 1, got {y!r}; see MultiLabelBinarizer")
-        if len(y) != (n_labels := n_labels or len(y)):
+        n_labels = n_labels or len(y)
+        if len(y) != n_labels:
             raise ExampleError(example, None, f" has {len(y)} labels, expected {n_labels}")
     rows = Y if isinstance(Y, np.ndarray) and Y.ndim == 2 else np.array([np.fromiter(y, object) for y in Y])
-    for example, label in np.argwhere((rows != 0) & (rows != 1)):
+    if unknown in (0, 1):
+        raise ValueError(f"unknown must be a mark such as '?' or -1 that is not among the labels, got {unknown!r}")
+    is_unknown = np.zeros(rows.shape, bool) if unknown is None else rows == unknown
+    is_valid = (rows == 0) | (rows == 1) | is_unknown
+    if not is_valid.all():
+        example, label = np.argwhere(~is_valid)[0]
         raise ExampleError(example, None, f"label {label} is {rows[example].tolist()[label]!r}; it must be 0 or 1")
-    return rows.astype(np.int64)
+    return np.where(is_unknown, -1, rows == 1).astype(np.int64)
 
 
 def _chow_liu(together: Floats, n_examples: int) -> Ints:

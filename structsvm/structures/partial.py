@@ -1,17 +1,14 @@
-"""Labels that are only partly known, and the hidden states behind them.
-
-With H hidden states, label k has the states from `k * H` to `k * H + H - 1`.
-"""
+"""Labels that are only partly known, and the hidden states behind them."""
 
 import heapq
 import warnings
 from collections.abc import Callable, Iterator
 from itertools import count
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from structsvm.arrays import Array, Floats, Ints, Matrix
+from structsvm.arrays import Array, Floats, Ints, Label, Matrix
 from structsvm.errors import ExampleError
 from structsvm.features.numeric import place
 from structsvm.structures.labels import LabelSet, is_choice
@@ -24,7 +21,7 @@ class Truths(NamedTuple):
     allowed: Array | None  # None if every label is known
 
     @classmethod
-    def of(cls, labels: LabelSet, flat: list[Any], starts: Ints | None, unknown: Any) -> "Truths":
+    def of(cls, labels: LabelSet, flat: list[Label], starts: Ints | None, unknown: Label) -> "Truths":
         if unknown is None and set not in set(map(type, flat)):
             return cls(labels.encode(flat, starts), None)
         vague = [at for at, label in enumerate(flat) if is_choice(label, unknown)]

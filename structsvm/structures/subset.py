@@ -6,17 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from structsvm.arrays import Floats, len_of
-from structsvm.core.batches import Batch, CellTable, Encoded, Tables, TrainingBatch, Traits
-from structsvm.core.examples import sample_weights
+from structsvm.arrays import Floats, Input, Output, len_of
+from structsvm.core.batches import Batch, Encoded, Tables, TrainingBatch, Traits, Truth, by_rows
+from structsvm.core.encoding import batch_of
+from structsvm.core.examples import inputs_of, sample_weights
 from structsvm.core.parts import PartStructure
 from structsvm.core.polytopes import CappedSimplex
 from structsvm.core.restrictions import Restrictions
-from structsvm.features.encoder import FeatureEncoder, Features
+from structsvm.features.encoder import Features
 from structsvm.pickling import public
+from structsvm.weights.blocks import Block
 from structsvm.weights.cells import CellVectors, pack, unpack
 from structsvm.weights.kernels import squared_norms
-from structsvm.weights.space import Block
+from structsvm.weights.scorers import Scorer
 
 
 @public("structsvm.structures")
@@ -42,38 +44,32 @@ class Subset(PartStructure):
         self.nu = nu
         self.ball = ball
 
-    def initialize(self, X: Sequence[Any], Y: Sequence[Any]) -> None:
-        self.encode_batch(X, Y, learn=True)
-
     def blocks(self) -> Sequence[Block]:
-        return [Block("points", self.feature_encoders_[0].n_features, 1)]
+        return [Block("points", Features(), 1)]
 
-    def part_features(self, x: Any) -> Sequence[Any]:
-        return [self.feature_encoders_[0].encode([self._split(x)[0]]).matrix]
-
-    def cells(self, x: Any, y: Any) -> Iterable[Sequence[float]]:
+    def cells(self, x: Input, y: Output) -> Iterable[Sequence[float]]:
         return [] if y is None else [(0, row, 0, -y[row]) for row in np.flatnonzero(y).tolist()]
 
-    def cell_losses(self, x: Any, y: Any) -> Sequence[Any]:
-        return [-0.5 * squared_norms(self.part_features(x)[0])[:, None] * bool(self.ball)]
+    def batch_features(self, X: Sequence[Input], first: int) -> Encoded:
+        return Encoded([[self._split(x)[0] for x in inputs_of(X)]])
 
-    def encode_batch(self, X: Sequence[Any], Y: Any = None, *, learn: bool = False, first: int = 0) -> Encoded:
-        if Y is not None and (len_of(X) != 1 or Y[0] is not None):
+    def batch_truth(self, batch: Batch, Y: Sequence[Output]) -> Truth:
+        if len(batch) != 1 or Y[0] is not None:
             raise ValueError("Subset takes the whole data set as one example, with no truth: fit([points], [None])")
-        points, nothing = [self._split(x)[0] for x in X], CellVectors.stack([(np.empty(0, np.int64), np.empty(0))])
-        if not learn:
-            return Encoded([self.feature_encoders_[0].encode(points, first)], nothing)
-        encoder, rows = FeatureEncoder.learn(points, Features())
-        self.feature_encoders_ = {0: encoder}
-        return Encoded([rows], nothing)
+        points = batch.rows[0].matrix
+        if points is None:
+            points = batch_of(self, batch.X).rows[0].matrix
+        return Truth(CellVectors.stack([(np.empty(0, np.int64), np.empty(0))]), self._losses(squared_norms(points)))
 
-    def batch_losses(self, batch: TrainingBatch) -> Tables:
-        norms = batch.space.squared_norms(0)  # under the kernel, if there is one
-        return [CellTable(-0.5 * norms[:, None] * bool(self.ball), np.arange(len(norms)))]
+    def batch_masks(self, batch: Batch, restrictions: Restrictions) -> list[Tables]:
+        restrictions.refuse(self, *restrictions.given)
+        return []
 
     def batch_traits(self, batch: TrainingBatch) -> Traits:
         norms, caps = batch.space.squared_norms(0), self._caps(batch)
-        simplex = CappedSimplex(caps, 0.0 - batch.plus([np.zeros((len(caps), 1))], batch.losses)[0][:, 0])
+        if not batch.space.linear:  # the lengths of the points are then the kernel's
+            batch.losses = self._losses(norms)
+        simplex = CappedSimplex(caps, 0.0 - batch.expanded(batch.losses)[0][:, 0])
         # At the optimum the best output is worth at least -|w|^2. That w is a mean of the points, and the plane's
         # is the shortest. The offset is also the scale of rounding, so a stray far point must not set it.
         bound = (simplex.best(norms if self.ball else -norms) * norms).sum()
@@ -83,29 +79,30 @@ class Subset(PartStructure):
     def decode_batch(self, batch: Batch, scores: list[Floats]) -> CellVectors:
         if not len(batch):
             return CellVectors.stack([])
-        mass = CappedSimplex(caps := self._caps(batch), caps).best(-scores[0][:, 0])
-        return CellVectors.stack([(pack(0, rows := np.flatnonzero(mass), 0), -mass[rows])])
+        caps = self._caps(batch)
+        mass = CappedSimplex(caps, caps).best(-scores[0][:, 0])
+        rows = np.flatnonzero(mass)
+        return CellVectors.stack([(pack(0, rows, 0), -mass[rows])])
 
-    def batch_outputs(self, batch: Batch, cells: CellVectors) -> list[Floats]:
-        return [np.bincount(unpack(cells.keys)[1], -cells.coefs, batch.starts(0)[-1]).astype(float)] * len(batch)
+    def predict_batch(self, batch: Batch, scorer: Scorer) -> list[Floats]:
+        _, keys, coefs = self.decode_batch(batch, batch.scores(scorer))
+        return [np.bincount(unpack(keys)[1], -coefs, batch.starts(0)[-1]).astype(float)] * len(batch)
 
-    def batch_restrictions(self, batch: Batch, restrictions: Restrictions) -> list[Tables]:
-        restrictions.refuse(self, *restrictions.given)
-        return []
-
-    def prediction_score(self, X: Sequence[Any], Y: Sequence[Any], predicted: Any, sample_weight: Floats) -> float:
+    def prediction_score(
+        self, X: Sequence[Input], Y: Sequence[Output], predicted: Sequence[Output], sample_weight: Floats
+    ) -> float:
         raise ValueError("Subset has no true output to score against: use objective, or OneClassSVM")
-
-    def summarise_partition(self, X: Sequence[Any], Y: Sequence[Any]) -> Any:
-        raise ValueError("Subset cannot be trained on partitions, as the whole data set is one example")
 
     def training_marginals(self, tables: list[Floats]) -> Floats:
         return np.abs(tables[0][:, 0])
 
+    def _losses(self, squared_norms: Floats) -> Tables:
+        return [by_rows(-0.5 * squared_norms[:, None] * bool(self.ball))]
+
     def _caps(self, batch: Batch) -> Floats:
         return batch.note("caps", lambda: self._split(batch.X[0])[1])
 
-    def _split(self, x: Any) -> tuple[Any, Floats]:
+    def _split(self, x: Input) -> tuple[Any, Floats]:
         """Return the points and their caps."""
         if not isinstance(self.nu, Real) or isinstance(self.nu, bool) or not 0 < float(self.nu) <= 1:
             raise ValueError(f"nu must be a number in (0, 1], got {self.nu!r}")
@@ -118,9 +115,3 @@ class Subset(PartStructure):
             raise ValueError("there are no points")
         weights = sample_weights(weights, len_of(points))
         return points, np.minimum(weights / (self.nu * weights.sum()), 1.0)
-
-    def learned_state(self) -> dict[str, Any]:
-        return {"features": self.feature_encoders_[0].state()}
-
-    def restore_learned(self, state: dict[str, Any]) -> None:
-        self.feature_encoders_ = {0: FeatureEncoder.from_state(state["features"])}

@@ -1,6 +1,7 @@
-"""The transitions that a chain may not have."""
+"""The transitions that a chain may not have, and the features that its transitions get."""
 
 from collections.abc import Collection
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from structsvm.arrays import Floats, Ints, piece_at
 from structsvm.core.batches import CellTable, Tables
 from structsvm.errors import ExampleError
+from structsvm.features.encoder import FeatureEncoder
 from structsvm.features.numeric import place
 from structsvm.structures.chunks import LETTERS, OUTSIDE, SCHEMES, may_follow, parse_tag
 from structsvm.structures.labels import LabelSet
@@ -52,7 +54,8 @@ class Forbidden(NamedTuple):
         faults, first, last = self.pairs[before, columns], starts[filled], starts[filled + 1] - 1
         faults[first] = self.first[columns[first]]
         faults[last] += self.last[columns[last]]
-        for token in np.flatnonzero(faults).tolist():
+        if faults.any():
+            token = int(np.flatnonzero(faults)[0])
             previous = labels.labels[before[token]]
             where = f"after {previous!r}" if piece_at(starts, token)[1] else "at the start"
             where = "at the end" if token in last and self.last[columns[token]] else where
@@ -71,3 +74,22 @@ def _ill_formed(scheme: str, labels: list[Any]) -> list[tuple[Any, Any]]:
             raise ValueError(f"forbidden={scheme!r} needs labels such as {example}, got {label!r}")
         tags[label] = tag
     return [(a, b) for a in tags for b in tags if not may_follow(tags[a], tags[b], rules)]
+
+
+def selected_columns(wanted: Any, encoder: FeatureEncoder) -> Ints | None:
+    """Return the columns of the tokens' features that `transition_features` stands for."""
+    if wanted is None or isinstance(wanted, bool | np.bool_):
+        return np.arange(encoder.n_inputs) if wanted else None
+    items = [wanted] if isinstance(wanted, str) or not isinstance(wanted, Collection) else list(wanted)
+    if encoder.names is not None and all(isinstance(item, str) for item in items):
+        for prefix in items:
+            if not any(name.startswith(prefix) for name in encoder.names):
+                raise ValueError(f"transition_features: no feature's name starts with {prefix!r}")
+        return np.flatnonzero([name.startswith(tuple(items)) for name in encoder.names])
+    are_columns = all(isinstance(j, Integral) and not isinstance(j, bool) for j in items)
+    if encoder.vocabulary is None and are_columns and all(0 <= int(j) < encoder.n_inputs for j in items):
+        return np.unique(np.array(items, np.int64))
+    raise ValueError(
+        f"transition_features must be True, prefixes of named features that are not hashed, or numeric "
+        f"columns below {encoder.n_inputs}; got {wanted!r}"
+    )

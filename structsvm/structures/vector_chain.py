@@ -1,21 +1,22 @@
 """A chain whose tokens have a dense vector beside their other features."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
-from structsvm.arrays import Floats, Ints
-from structsvm.core.batches import Batch, Encoded, TrainingBatch, Traits
+from structsvm.arrays import Floats, Input, Ints
+from structsvm.core.batches import Batch, Encoded, Tables, TrainingBatch
+from structsvm.core.restrictions import Restrictions
 from structsvm.errors import ExampleError
-from structsvm.features.encoder import OnDemand
-from structsvm.features.numeric import stack_matrices
+from structsvm.features.encoder import Features, OnDemand
 from structsvm.pickling import public
 from structsvm.structures.chain import Chain
-from structsvm.structures.labelling import NODES
+from structsvm.structures.labelling import EDGES, NODES
+from structsvm.weights.axes import Names
+from structsvm.weights.blocks import Block
 from structsvm.weights.cells import CellVectors, pack, unpack
-from structsvm.weights.space import Block
 
 VECTORS = 2
 
@@ -28,56 +29,23 @@ class VectorChain(Chain):
     """
 
     def blocks(self) -> Sequence[Block]:
-        return [*super().blocks(), Block("vectors", self.n_dimensions_, len(self._costs))]
+        return [*super().blocks(), Block("vectors", Features(), Names.of(self.node_states.keys))]
 
-    def part_features(self, x: Any) -> Sequence[Any]:
-        return [*super().part_features(x[0]), np.asarray(x[1], np.float64)]
+    def batch_features(self, X: Sequence[Input], first: int) -> Encoded:
+        vectors = list(OnDemand(_vectors, X))
+        return Encoded([*super().batch_features(OnDemand(itemgetter(0), X), first).features, vectors])
 
-    def cells(self, x: Any, y: Any) -> Iterable[Sequence[float]]:
-        cells = list(super().cells(x, y))
-        return cells + [(VECTORS, *cell[1:]) for cell in cells if cell[0] == NODES]
+    def batch_masks(self, batch: Batch, restrictions: Restrictions) -> list[Tables]:
+        unequal = batch.numbers[batch.lengths(VECTORS) != batch.lengths(NODES)]
+        if len(unequal):
+            raise ExampleError(unequal[0], None, "it needs one vector for each token")
+        return super().batch_masks(batch, restrictions)
 
-    def cell_losses(self, x: Any, y: Any) -> Sequence[Any]:
-        return [*super().cell_losses(x, y), None]
+    def trellis(self, batch: Batch, scores: list[Floats]) -> tuple[Floats, Floats]:
+        return super().trellis(batch, [scores[NODES] + scores[VECTORS], scores[EDGES]])
 
-    batch_losses = Chain.batch_losses
-
-    def encode_batch(self, X: Sequence[Any], Y: Any = None, *, learn: bool = False, first: int = 0) -> Encoded:
-        vectors = stack_matrices(list(OnDemand(_vectors, X)), None if learn else self.n_dimensions_, False, first)
-        self.n_dimensions_: int = vectors.matrix.shape[1]
-        encoded = super().encode_batch(self._nodes(X), Y, learn=learn, first=first)
-        for example in np.flatnonzero(np.diff(vectors.starts) != np.diff(encoded.rows[NODES].starts)).tolist():
-            raise ExampleError(first + example, None, "it needs one vector for each token")
-        return encoded._replace(rows=[*encoded.rows, vectors])
-
-    def encode_shapes(self, X: Sequence[Any], Y: Any = None) -> Encoded:
-        return super(Chain, self).encode_shapes(X, Y)
-
-    def batch_traits(self, batch: TrainingBatch) -> Traits:
-        return super().batch_traits(batch)._replace(polytope=None, markov_order=1, sweeps_per_pass=3)
-
-    def decode_batch(self, batch: Batch, scores: list[Floats]) -> CellVectors:
-        return super().decode_batch(batch, _merged(scores))
-
-    def decode_marginals(self, batch: Batch, scores: list[Floats]) -> list[Floats]:
-        nodes, edges = super().decode_marginals(batch, _merged(scores))
-        return [nodes, edges, nodes.copy()]
-
-    def batch_of_one(self, x: Any, scores: list[Floats], **restrictions: Any) -> tuple[Batch, list[Floats]]:
-        return super().batch_of_one(x, [*_merged(scores), np.zeros_like(scores[VECTORS])], **restrictions)
-
-    def weight_names(self) -> list[tuple[Any, Any]]:
-        return [*(names := super().weight_names()), (None, names[NODES][1])]
-
-    def learned_state(self) -> dict[str, Any]:
-        return super().learned_state() | {"n_dimensions": self.n_dimensions_}
-
-    def restore_learned(self, state: dict[str, Any]) -> None:
-        super().restore_learned(state)
-        self.n_dimensions_ = int(state["n_dimensions"])
-
-    def _nodes(self, X: Sequence[Any]) -> Sequence[Any]:
-        return OnDemand(itemgetter(0), X)
+    def _polytope(self, batch: TrainingBatch) -> None:
+        return None
 
     def _cells(self, labels: Ints, starts: Ints) -> CellVectors:
         cells = super()._cells(labels, starts)
@@ -86,11 +54,7 @@ class VectorChain(Chain):
         return CellVectors(cells.starts + starts, keys, np.ones(len(keys)))
 
 
-def _vectors(x: Any) -> Any:
+def _vectors(x: Input) -> Any:
     if not isinstance(x, tuple | list) or len(x) != 2:
         raise ValueError(f"each input of VectorChain is a pair of features and vectors, got {x!r:.60}")
     return x[1]
-
-
-def _merged(scores: list[Floats]) -> list[Floats]:
-    return [scores[NODES] + scores[VECTORS], *scores[1:VECTORS]]

@@ -16,13 +16,14 @@ import numpy as np
 from structsvm.arrays import Floats, Ints, gather
 from structsvm.compiled import compiled
 from structsvm.weights import products
+from structsvm.weights.blocks import Block, Rows
 from structsvm.weights.cells import CellVectors
-from structsvm.weights.kernels import Expansion, Kernel, KernelWeights, Points
+from structsvm.weights.kernels import Expansion, Kernel, Points
 from structsvm.weights.products import Pool
-from structsvm.weights.space import Block, Rows, Space
+from structsvm.weights.space import Space
 
 _FOCUS = 384  # rows
-_STRETCH = 1024  # scores
+_RUN = 1024  # scores
 _FADED = 1e-4  # to drop a larger share of the largest coefficient would spoil an average
 _ROUNDING = 1e-13  # a coefficient below this share of the largest is what is left of a cancellation
 
@@ -73,23 +74,32 @@ class KernelSpace(Space):
         dropped = np.flatnonzero(~self._support(like) & ~self._support(weights, _FADED))
         self.add_rows(weights, dropped, -self._split(weights)[1][:, dropped].T)
 
-    def to_coef(self, weights: Floats) -> KernelWeights:
-        (scores, coefs, _), support = self._split(weights), np.flatnonzero(self._support(weights))
+    def expansion(self, weights: Floats) -> tuple[Expansion, float]:
+        """Return the first block of the weights by its support vectors, and its squared norm."""
+        scores, coefs, _ = self._split(weights)
+        support = np.flatnonzero(self._support(weights))
         expansion = Expansion(self.kernel, self.points.take(support), coefs[:, support].T.copy())
-        rest = [self.table(weights, block).ravel() for block in range(1, len(self.blocks))]
-        return KernelWeights(expansion, np.concatenate([np.empty(0), *rest]), float((scores * coefs).sum()))
+        return expansion, float((scores * coefs).sum())
 
-    def from_coef(self, coef: Any) -> Floats:
-        """The result has the scores but no coefficients, so its norm lacks `coef.squared_norm`."""
-        weights = super().from_coef(np.concatenate([np.zeros(2 * self._n_rows * self._n_columns), coef.rest]))
-        self._split(weights)[0][:] = coef.expansion.scores(self.points).T
+    def rest(self, weights: Floats) -> Floats:
+        """Return the other blocks, in the public order."""
+        tables = [self.table(weights, block).ravel() for block in range(1, len(self.blocks))]
+        return np.concatenate([np.empty(0), *tables])
+
+    def scored_by(self, expansion: Expansion, rest: Floats) -> Floats:
+        """Return weights that score as a model of any rows does. They have no coefficients, and so no true norm."""
+        weights = self._from_rest(rest)
+        self._split(weights)[0][:] = expansion.scores(self.points).T
         return weights
 
-    def resumed(self, coef: KernelWeights) -> Floats:
+    def resumed(self, expansion: Expansion, rest: Floats) -> Floats:
         """Return the weights of an earlier fit on these very rows."""
-        weights = super().from_coef(np.concatenate([np.zeros(2 * self._n_rows * self._n_columns), coef.rest]))
-        self.add_rows(weights, coef.expansion.support.ids, coef.expansion.coefs)
+        weights = self._from_rest(rest)
+        self.add_rows(weights, expansion.support.ids, expansion.coefs)
         return weights
+
+    def _from_rest(self, rest: Floats) -> Floats:
+        return self.from_coef(np.concatenate([np.zeros(2 * self._n_rows * self._n_columns), rest]))
 
     def checksum(self) -> int:
         return self._checksum
@@ -172,8 +182,8 @@ class RowCache:
         if len(columns) == 1:  # most rows are then needed once, and storing one costs as much as computing it
             new = ~self._asked[rows]
             self._asked[rows] = True
-            for piece, stretch, tile in self._kernel.tiles(self._points.take(rows[new]), self._points):
-                columns[0, : len(self._asked)][stretch] += coefs[new, 0][piece] @ tile
+            for piece, others, tile in self._kernel.tiles(self._points.take(rows[new]), self._points):
+                columns[0, : len(self._asked)][others] += coefs[new, 0][piece] @ tile
             rows, coefs = rows[~new], coefs[~new]
         order = np.argsort(self._slot_of[rows] < 0, kind="stable")  # use what is here before it makes way
         step = min(len(self._rows), 2 * _FOCUS)
@@ -196,10 +206,10 @@ class RowCache:
 
 @compiled
 def _add_rows(cache: Floats, slots: Ints, coefs: Floats, columns: Floats, used: Ints) -> None:
-    """A stretch of one column at a time, and four rows at once: memory is the limit, and `coefs` is sparse."""
-    for first in range(0, cache.shape[1], _STRETCH):
+    """A run of one column at a time, and four rows at once: memory is the limit, and `coefs` is sparse."""
+    for first in range(0, cache.shape[1], _RUN):
         for column in range(len(columns)):
-            count, scores = 0, columns[column, first : min(first + _STRETCH, cache.shape[1])]
+            count, scores = 0, columns[column, first : min(first + _RUN, cache.shape[1])]
             for k in range(len(slots)):
                 used[count] = k
                 count += coefs[k, column] != 0.0

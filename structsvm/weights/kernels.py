@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from structsvm.arrays import Floats, Ints, Matrix
+from structsvm.arrays import Floats, Ints, Matrix, State
 from structsvm.compiled import compiled
 
 _TILE_ROWS, _TILE_ENTRIES = 400, 160_000  # large enough for BLAS, and small enough for the processor's cache
@@ -145,14 +145,14 @@ def _checked(values: Any, shape: tuple[int, int]) -> Floats:
 
 @compiled
 def _raise_to_power(products: Floats, gamma: float, coef0: float, degree: int, base: Floats) -> None:
-    """A stretch at a time, so that the loop over the entries is the inner one, and vectorises."""
+    """A run at a time, so that the loop over the entries is the inner one, and vectorises."""
     for first in range(0, len(products), len(base)):
-        stretch = products[first : first + len(base)]
-        for k in range(len(stretch)):
-            stretch[k] = base[k] = gamma * stretch[k] + coef0
+        run = products[first : first + len(base)]
+        for k in range(len(run)):
+            run[k] = base[k] = gamma * run[k] + coef0
         for _ in range(degree - 1):
-            for k in range(len(stretch)):
-                stretch[k] *= base[k]
+            for k in range(len(run)):
+                run[k] *= base[k]
 
 
 @compiled
@@ -185,17 +185,17 @@ class Expansion:
             raise ValueError("the kernel overflows on these inputs: their features are too large")
         return scores
 
-    def state(self) -> dict[str, Any]:
-        """Of a function, a file can say only that there was one."""
-        kernel = vars(self.kernel) | {"kind": None if callable(self.kernel.kind) else self.kernel.kind}
-        return {"kernel": kernel, "ids": self.support.ids, "vectors": self.support.matrix, "coefs": self.coefs}
+    def state(self) -> State:
+        settings = dict(vars(self.kernel))
+        kernel = {"kernel": settings.pop("kind"), **settings}  # a function is saved by the name of its parameter
+        return kernel | {"ids": self.support.ids, "vectors": self.support.matrix, "coefs": self.coefs}
 
     @classmethod
-    def from_state(cls, state: dict[str, Any], function: Any, shape: tuple[int, int]) -> "Expansion":
+    def from_state(cls, state: State, shape: tuple[int, int]) -> "Expansion":
         """`shape` is the (features, columns) of the table that this stands for."""
-        saved, ids, vectors, coefs = (state[name] for name in ("kernel", "ids", "vectors", "coefs"))
-        numbers = float(saved["gamma"]), int(saved["degree"]), float(saved["coef0"]), bool(saved["intercept"])
-        kernel = Kernel(saved["kind"] or function, *numbers)
+        ids, vectors, coefs = state["ids"], state["vectors"], state["coefs"]
+        numbers = float(state["gamma"]), int(state["degree"]), float(state["coef0"]), bool(state["intercept"])
+        kernel = Kernel(state["kernel"], *numbers)
         if not callable(kernel.kind) and kernel.kind not in ("poly", "rbf", "precomputed"):
             raise ValueError(f"unknown kernel {kernel.kind!r}")
         width, by_index = shape[0] - kernel.intercept, kernel.kind == "precomputed"
@@ -205,15 +205,6 @@ class Expansion:
             and vectors.shape == (len(ids), 0 if by_index else width)
             and (not by_index or ((ids >= 0) & (ids < width)).all())
         )
-        if not consistent or not np.isfinite(coefs).all():
+        if not consistent or not np.isfinite(coefs).all() or not np.isfinite(vectors.sum()):
             raise ValueError("the support vectors do not match their coefficients or the features")
         return cls(kernel, Points(vectors, squared_norms(vectors), ids), coefs)
-
-
-@dataclass(frozen=True)
-class KernelWeights:
-    """Weights whose first block is an expansion. The other blocks are linear, and flattened in `rest`."""
-
-    expansion: Expansion
-    rest: Floats
-    squared_norm: float  # of the expansion

@@ -14,12 +14,13 @@ import numpy as np
 from structsvm.arrays import Array, Floats, Ints
 from structsvm.compiled import compiled, inlined
 from structsvm.weights.cells import cell_of
-from structsvm.weights.products import CONSTANT, DENSE, Pool
+from structsvm.weights.products import CONSTANT, DENSE, LISTED, Pool
+from structsvm.weights.slots import position_of
 from structsvm.weights.space import Space
 
 
 class Penalty(NamedTuple):
-    """The arrays are in a space's order. An empty one is all zeros, or for `stiffness` all ones."""
+    """The arrays are in a space's order. Past its end, one is all zeros, or for `stiffness` all ones."""
 
     l1: float = 0.0
     signs: Array = np.empty(0, np.int8)
@@ -37,16 +38,19 @@ class Penalty(NamedTuple):
     def value(self, space: Space, weights: Floats) -> float:
         if self.is_plain:
             return penalty_from_norm(space.squared_norm(weights))
-        apart = space.padded(weights) - space.padded(self.centre)
-        squared_norm = apart @ (self.stiffness * apart if len(self.stiffness) else apart)
-        return penalty_from_norm(float(squared_norm)) + self.l1 * float(np.abs(apart).sum())
+        squared, absolute = self.distances(space, weights)
+        return penalty_from_norm(squared) + self.l1 * absolute
+
+    def distances(self, space: Space, weights: Floats) -> tuple[float, float]:
+        """Return the squared distance from the centre, with each weight's stiffness, and the l1 distance."""
+        return _distances(self, space.padded(weights))
 
     def dual(self, space: Space, expected_loss: float, weights: Floats, unshrunk: Floats) -> float:
         """Return the Lagrangian at its minimiser. With no centre, that comes to the same for any `l1` and signs."""
         if not len(self.centre):
             return dual_value(expected_loss, space.squared_norm(weights))
-        pull = space.padded(unshrunk) - space.padded(self.centre)
-        return expected_loss - float(pull @ space.padded(weights)) + self.value(space, weights)
+        pull = _pull(self, space.padded(unshrunk), space.padded(weights))
+        return expected_loss - pull + self.value(space, weights)
 
     def shrunk(self, unshrunk: Floats) -> Floats:
         """Return the weights of a dual point. With no `l1` and no signs, that is the same array."""
@@ -60,7 +64,14 @@ class Penalty(NamedTuple):
         if not self.shrinks:
             return weights
         apart = weights - np.pad(self.centre, (0, len(weights) - len(self.centre)))
-        return weights + self.l1 * np.sign(apart) + ((self.stiffness - 1) * apart if len(self.stiffness) else 0.0)
+        return weights + self.l1 * np.sign(apart) + (self._stiffened(apart) - apart)
+
+    def _stiffened(self, apart: Floats) -> Floats:
+        if not len(self.stiffness):
+            return apart
+        stiffened, size = apart.copy(), min(len(apart), len(self.stiffness))
+        stiffened[:size] *= self.stiffness[:size]
+        return stiffened
 
 
 def penalty_from_norm(squared_norm: float) -> float:
@@ -73,11 +84,36 @@ def dual_value(expected_loss: float | Floats, squared_norm: float | Floats) -> f
 
 
 @inlined
+def _centre(penalty: Penalty, place: int) -> float:
+    return penalty.centre[place] if place < len(penalty.centre) else 0.0
+
+
+@compiled
+def _distances(penalty: Penalty, weights: Floats) -> tuple[float, float]:
+    """One loop, as each temporary array would be the size of the model."""
+    squared = absolute = 0.0
+    for place in range(len(weights)):
+        apart = weights[place] - _centre(penalty, place)
+        squared += apart * apart * (penalty.stiffness[place] if place < len(penalty.stiffness) else 1.0)
+        absolute += abs(apart)
+    return squared, absolute
+
+
+@compiled
+def _pull(penalty: Penalty, unshrunk: Floats, weights: Floats) -> float:
+    """Return `(unshrunk - centre) . weights`."""
+    total = 0.0
+    for place in range(min(len(unshrunk), len(weights))):
+        total += (unshrunk[place] - _centre(penalty, place)) * weights[place]
+    return total
+
+
+@inlined
 def _shrink(penalty: Penalty, unshrunk: Floats, weights: Floats, place: int) -> None:
-    centre = penalty.centre[place] if place < len(penalty.centre) else 0.0
+    centre = _centre(penalty, place)
     pull = unshrunk[place] - centre
     pull = pull - penalty.l1 if pull > penalty.l1 else pull + penalty.l1 if pull < -penalty.l1 else 0.0
-    value = centre + (pull / penalty.stiffness[place] if len(penalty.stiffness) else pull)
+    value = centre + (pull / penalty.stiffness[place] if place < len(penalty.stiffness) else pull)
     weights[place] = 0.0 if len(penalty.signs) and value * penalty.signs[place] < 0 else value
 
 
@@ -102,4 +138,9 @@ def shrink_cells(
                     _shrink(penalty, unshrunk, weights, first + feature)
             else:
                 for entry in range(pool.indptr[at.indptr_at + row], pool.indptr[at.indptr_at + row + 1]):
-                    _shrink(penalty, unshrunk, weights, first + pool.indices[at.indices_at + entry] * at.feature_stride)
+                    index = pool.indices[at.indices_at + entry]
+                    if at.feature_stride == LISTED:
+                        place = position_of(pool.heads, pool.links, at.weight_at + index, column)
+                    else:
+                        place = first + index * at.feature_stride
+                    _shrink(penalty, unshrunk, weights, place)

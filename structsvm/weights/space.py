@@ -1,78 +1,21 @@
-"""Blocks of weights, and the features of a data set laid out against them."""
+"""The features of a data set, laid out against blocks of weights."""
 
 import functools
 import zlib
-from collections.abc import Iterator, Sequence, Sized
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence, Sized
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from structsvm.arrays import Array, Floats, Ints, Matrix, gather, offsets, owners
-from structsvm.pickling import public
 from structsvm.weights import products
+from structsvm.weights.blocks import MAX_WEIGHTS, Block, Rows, n_weights, split_weights
 from structsvm.weights.cells import MAX_BLOCKS, MAX_COLUMNS, MAX_ROWS, CellVectors
-from structsvm.weights.kernels import KernelWeights, squared_norms
+from structsvm.weights.kernels import squared_norms
 
-MAX_WEIGHTS = 1 << 29  # in one block; a fit holds a few copies, at 8 bytes each
-
-
-class _Table(NamedTuple):
-    name: str
-    n_features: Any
-    n_columns: int
-
-
-@public()
-class Block(_Table):
-    """A table of weights with one row per feature and one column per kind of part (a label, a pair, ...).
-
-    In a structure's `blocks()`, `n_features` may be None or `Features(...)`: the features are then learnt from
-    the training set, and may be named. `sign=1` keeps all its weights at 0 or above, and `sign=-1` at 0 or below.
-    """
-
-    sign = 0  # no item of the tuple, which programs unpack as three
-
-    def __new__(cls, name: str, n_features: Any, n_columns: int, sign: int = 0) -> "Block":
-        block = super().__new__(cls, name, n_features, n_columns)
-        if sign not in (-1, 0, 1):
-            raise ValueError(f"the sign of block {name!r} must be -1, 0 or 1, got {sign!r}")
-        if sign:
-            block.sign = int(sign)
-        return block
-
-    def _replace(self, **changes: Any) -> "Block":
-        fields: dict[str, Any] = self._asdict() | {"sign": self.sign} | changes
-        return Block(**fields)
-
-
-class Rows(NamedTuple):
-    """The features of one block: example i owns `matrix[starts[i]:starts[i + 1]]`.
-
-    Without a matrix, every row is the single feature 1.
-    """
-
-    matrix: Matrix
-    starts: Ints
-
-
-def n_weights(blocks: Sequence[Block]) -> int:
-    return sum(block.n_features * block.n_columns for block in blocks)
-
-
-def split_weights(blocks: Sequence[Block], coef: Any) -> list[Any]:
-    """View a flat vector as one (features, columns) table per block. Under a kernel, the first is an expansion."""
-    if isinstance(coef, KernelWeights):
-        return [coef.expansion, *split_weights(blocks[1:], coef.rest)]
-    if hasattr(coef, "tables"):  # `SparseWeights`
-        return coef.tables()
-    if np.shape(coef) != (n_weights(blocks),):
-        raise ValueError(f"expected a vector of {n_weights(blocks)} weights, got shape {np.shape(coef)}")
-    starts = offsets([block.n_features * block.n_columns for block in blocks])
-    return [
-        coef[first:last].reshape(block.n_features, block.n_columns)
-        for block, first, last in zip(blocks, starts, starts[1:])
-    ]
+#: A value for each weight, given a block and arrays of features and columns that broadcast together.
+PerWeight = Callable[[int, Ints, Ints], Floats]
 
 
 def scored(matrix: Matrix, table: Any) -> Floats:
@@ -142,13 +85,19 @@ class Space:
     def reserve(self, examples: Ints, vectors: CellVectors) -> None:
         """Make room for the weights that adding these vectors would change. This may lengthen the space."""
 
-    def nonzero(self, weights: Floats) -> tuple[Ints, Floats]:
-        """Return the places and the values of the weights that are not 0, for `from_nonzero` in another process."""
-        return (places := np.flatnonzero(weights)), weights[places]
+    def from_places(self, places: Ints, values: Floats) -> Floats:
+        """Return the weights that have these values at these places of the public order, and are otherwise 0."""
+        coef = self.zeros()
+        coef[places] = values
+        return self.from_coef(coef)
 
-    def from_nonzero(self, places: Ints, values: Floats) -> Floats:
-        (weights := self.zeros())[places] = values
-        return weights
+    def spread(self, value_of: PerWeight) -> Floats:
+        """Return a vector with a value for each weight."""
+        values = self.zeros()
+        for index, block in enumerate(self.blocks):
+            features, columns = np.ogrid[: block.n_features, : block.n_columns]
+            self.table(values, index)[:] = value_of(index, features, columns)
+        return values
 
     def table(self, weights: Floats, block: int) -> Floats:
         """View one block of `weights` as (features, columns)."""
@@ -159,7 +108,7 @@ class Space:
             return flat.reshape(n_columns, n_features).T
         return flat.reshape(n_features, n_columns)
 
-    def to_coef(self, weights: Floats) -> Any:
+    def to_coef(self, weights: Floats) -> Floats:
         weights = self.padded(weights)
         return np.concatenate([self.table(weights, block).ravel() for block in range(len(self.blocks))])
 
@@ -180,9 +129,8 @@ class Space:
             return None
         if at["storage"] == products.DENSE:
             return values[: shape[0] * shape[1]].reshape(shape)
-        indptr = self.pool.indptr[at["indptr_at"] :][: shape[0] + 1]
+        indptr, indices = self.sparse_rows(block)
         values = np.ones(indptr[-1]) if at["storage"] == products.INDICATOR else values[: indptr[-1]].copy()
-        indices = self.pool.indices[at["indices_at"] :][: indptr[-1]]
         return sparse.csr_array((values, indices.astype(np.int64), indptr.copy()), shape=shape)
 
     def squared_norms(self, block: int) -> Floats:
@@ -200,6 +148,18 @@ class Space:
         dense = at["storage"] == products.DENSE
         values = self.matrix(0) @ np.ones(at["n_features"]) if dense else self.pool.values[: ends[-1]]
         return np.bincount(owners(ends), values, self.n_examples).astype(np.float64)
+
+    def feature_counts(self, block: int) -> Ints:
+        """Return the number of rows that have each feature of a block."""
+        if self.is_constant(block):
+            return self.starts[block][-1:]
+        return np.ravel((self.matrix(block) != 0).sum(axis=0))
+
+    def sparse_rows(self, block: int) -> tuple[Ints, Array]:
+        """Return the offsets and the indices of a sparse block's rows."""
+        at = self.pool.layout[block]
+        indptr = self.pool.indptr[at["indptr_at"] :][: self.starts[block][-1] + 1]
+        return indptr, self.pool.indices[at["indices_at"] :][: indptr[-1]]
 
     def gram(self, rows: Ints) -> Floats:
         """Return the inner products of some rows of block 0."""

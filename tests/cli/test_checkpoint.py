@@ -85,7 +85,7 @@ def test_a_real_kill_loses_little(succeeds):
 
 def _passes():
     (entry,) = read_model("state")["fits"].values()
-    return entry["n_iter"]
+    return entry["model"]["certificate"]["n_iter"]
 
 
 def test_another_fit_is_refused(succeeds, refused):
@@ -110,11 +110,11 @@ def test_no_damaged_array_reaches_a_solver(succeeds, refused, fit):
     succeeds(command)
     content = read_model("state")
     (entry,) = content["fits"].values()
-    for holder in (entry, entry["state"]):
+    for holder in (entry["model"]["scorer"], entry["dual"]):
         for name, array in list(holder.items()):
             if isinstance(array, np.ndarray) and array.size:
-                wild = array.copy()
-                wild.flat[-1] += 10**12 if array.dtype == np.int64 else np.nan
+                wild = array.astype(np.int64 if array.dtype.kind == "u" else array.dtype)
+                wild.flat[-1] += 10**12 if wild.dtype == np.int64 else np.nan
                 for holder[name] in (wild, array[:-1]):
                     write_model("state", content)
                     assert "state is damaged" in refused(command), name

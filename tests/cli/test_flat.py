@@ -76,6 +76,19 @@ def test_models_from_python(succeeds, refused):
     assert "Outliers: 2 of 2" in succeeds("evaluate ball data")
 
 
+@pytest.mark.parametrize("command", ["evaluate model data", "train classifier data --from model -o next"])
+def test_text_for_a_model_of_numbers(refused, command):
+    MulticlassSVM().fit(np.eye(2), ["plum", "pear"]).save("model")
+    assert "data: the model was trained on numeric features" in refused(command, data=MIXED)
+
+
+def test_a_model_with_a_function_is_for_python(succeeds, refused):
+    MulticlassSVM(kernel=lambda a, b: a @ b.T).fit(np.eye(2), [1, 2]).save("model")
+    assert "load(path, kernel=...)" in refused("predict model data", data=NUMBERS)
+    summary = json.loads(succeeds("inspect model --json"))
+    assert summary["settings"]["kernel"] == "your own function" and "your own code" in summary["note"]
+
+
 def test_other_structures_can_only_be_inspected(succeeds, refused):
     graph = (np.eye(2), np.array([[0, 1]]), np.ones((1, 2)))
     StructuredSVM(Graph()).fit([graph], [[0, 1]]).save("graph")

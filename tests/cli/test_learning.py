@@ -6,7 +6,7 @@ import pytest
 
 from structsvm import Tagger, load
 from structsvm.datasets import load_toy_dependencies, load_toy_treebank
-from structsvm.io import read_conll, read_dependencies
+from structsvm.io import read_conll, read_dependencies, read_table
 from structsvm.io.trees import format_tree
 
 CONLL = "Ann B-PER\nLee I-PER\nsails O\n\nin O\nOslo B-LOC\n\nBo B-PER\nsails O\nin O\nRome B-LOC\n\n"
@@ -63,6 +63,36 @@ def test_a_classifier(succeeds, refused, options):
     succeeds("train classifier m.csv -o next --from model", **{"m.csv": "a,b,kind\n-5,-5,4\n"})
     assert load("next").classes_.tolist() == [1, 2, 3, 4] and succeeds("inspect next")
     assert "be a number" in refused("train classifier m.csv -o named --from model", **{"m.csv": TABLE + "5,5,new\n"})
+
+
+@pytest.mark.parametrize("options", ["--code all_pairs", "--code one_vs_all --joint --decoding margin"])
+def test_a_codes_confidence(run, succeeds, options):
+    status, _, err = run(f"train classifier t.csv -o model -C 1,9 --dev t.csv {options}", **{"t.csv": TABLE})
+    assert status == 0 and "Calibrated on t.csv" in err
+    model = load("model")
+    chances = model.predict_proba(read_table("t.csv")[0])
+    best = [f"{model.classes_[row.argmax()]}\t{row.max():.4f}" for row in chances]
+    assert succeeds("predict model t.csv --confidence").splitlines() == best
+    rows = [line.split("\t") for line in succeeds("predict model t.csv --k-best 3").splitlines()]
+    assert [row[1::2] for row in rows] == [[f"{each:.4f}" for each in sorted(row, reverse=True)] for row in chances]
+
+
+def test_segments_with_unknown_labels(succeeds):
+    succeeds("train tagger train -o model --segments --unknown ? -C 1 --dev train", train=CONLL + "Eve ?\nsails O\n\n")
+    expected = Tagger(segments=True, unknown="?", C=1).fit(*read_conll("train"))
+    assert load("model").primal_ == expected.primal_ and "?" not in load("model").labels_
+    scores = json.loads(succeeds("evaluate model train --json"))
+    assert (scores["n_tokens"], scores["token_accuracy"]) == (10, 100)
+
+
+def test_the_confidence_of_any_labelling(succeeds):
+    succeeds("train tagger train -o model --dev train", train=CONLL)
+    tagger, words = load("model"), ["Ann", "sails"]
+    nodes = tagger.predict_marginals(words, forbidden="BIO").nodes
+    for labels, probability in tagger.k_best(words, 3, probabilities=True, forbidden="BIO"):
+        found = tagger.confidence_of(words, labels, forbidden="BIO")
+        assert found.probability == pytest.approx(probability)
+        assert found.parts == pytest.approx({(t, y): nodes[t, tagger.labels_.index(y)] for t, y in enumerate(labels)})
 
 
 def test_refusals(succeeds, refused):

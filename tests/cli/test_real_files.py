@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from structsvm import MulticlassSVM, StructuredSVM, Tagger, load
+from structsvm import MulticlassSVM, Tagger, load
 from structsvm.io import read_conll, read_svmlight
 
 TRAIN = "1\tUlm\tB-LOC\n2\tsleeps\tO\n\n1\twe\tO\n2\tleft\tO\n3\tBonn\tB-LOC\n"
@@ -32,8 +32,7 @@ def test_a_model_moves_between_python_and_the_commands(succeeds):
     succeeds("train tagger train -o model --input-columns 2", train=TRAIN)
     X, Y = read_conll("train")
     assert Tagger.load("model").predict(X) == Tagger.load("model").predict([[w for (w,) in x] for x in X]) == Y
-    with pytest.warns(UserWarning, match="Tagger.load"):
-        assert isinstance(load("model"), StructuredSVM) and load("model").predict(X) != Y
+    assert isinstance(load("model"), Tagger) and load("model").predict(X) == Y
     Tagger.load("model").save("again")
     Tagger().fit([[word for (word,) in x] for x in X], Y).save("python")
     assert succeeds("predict model train") == succeeds("predict again train") == succeeds("predict python train")

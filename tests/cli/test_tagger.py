@@ -53,7 +53,7 @@ def test_it_is_the_estimator_that_python_fits(succeeds):
     gold = CONLL.replace("bay NN I-NP", "bay NN B-NP")
     scores = json.loads(succeeds("evaluate model gold --json", gold=gold))
     assert scores.pop("unknown_words")["n_tokens"] == 0
-    assert scores == tagging_scores(read_conll("gold")[1], load("model").predict(X)).as_dict()
+    assert scores == tagging_scores(read_conll("gold")[1], load("model").predict(sentences)).as_dict()
     assert f"F1 {scores['chunks']['f1']:.2f}" in succeeds("evaluate model gold")
 
 
@@ -131,11 +131,9 @@ def test_the_best_of_a_path_is_saved(run):
     status, out, err = run("train tagger train -o model --features f.py:words --dev train -C 10,1e-3,1")
     scores = {float(C): float(score) for C, score in re.findall(r"C = (\S+): held-out F1 (\S+)", out)}
     assert status == 0 and list(scores) == [1e-3, 1, 10] and re.search(r"pass +\d+ +held-out F1", err)
-    model = load("model")
+    model = load("model", features=lambda sentence: [{"w": token[0]} for token in sentence])
     assert (model.C, model.warm_start) == (max(scores, key=scores.get), False)
-    assert model.objective(*([[{"w": t[0]} for t in x] for x in read_conll("train")[0]], read_conll("train")[1])) == (
-        pytest.approx(model.primal_)
-    )
+    assert model.objective(*read_conll("train")) == pytest.approx(model.primal_)
 
 
 def test_models_from_python(succeeds, refused, run):
@@ -191,12 +189,31 @@ def test_mistakes(refused, options, message):
 
 
 @pytest.mark.parametrize(
-    "change", [{"feature_version": 2}, {"kind": "parser"}, {"layout": {"path": "x"}}, {"probe": 1}, {"more": 1}]
+    "change", [{"format": "xml"}, {"kind": "parser"}, {"layout": {"path": "x"}}, {"held_out": [1]}, {"more": 1}]
 )
+def test_damaged_settings_for_the_commands(succeeds, refused, change):
+    succeeds("train tagger train -o model")
+    tagger = load("model")
+    tagger.command_line_ |= change
+    tagger.save("model")
+    assert "damaged or too new" in refused("predict model train")
+    assert "damaged or too new" in refused("inspect model")
+
+
+def test_a_damaged_record_of_own_features(succeeds, refused):
+    succeeds("train tagger train -o model --features f.py:words")
+    content = read_model("model")
+    content["state"]["reading_"]["probe"] = 1
+    write_model("model", content)
+    assert "damaged" in refused("train tagger train -o next --from model --features f.py:words")
+
+
+@pytest.mark.parametrize("change", [{"feature_version": 2}, {"kind": "parser"}, {"layout": {"path": "x"}}])
 def test_a_newer_or_damaged_recipe(refused, change):
     content = read_model(RELEASED / "tagger.ssvm")
     write_model("model", content | {"command_line": content["command_line"] | change})
-    assert re.search("newer|too new", refused("predict model train"))
+    for command in ("predict model train", "inspect model"):
+        assert re.search("newer|too new", refused(command))
 
 
 def test_a_released_model_predicts_as_it_did(succeeds):

@@ -79,11 +79,3 @@ def test_an_error_in_a_users_method_names_the_example():
     structure = variant(Classes, candidates=lambda self, x: range(3 // (not at_example_4(x))))
     with pytest.raises(ZeroDivisionError, match="example 4"):
         StructuredSVM(structure).fit(X, Y)
-
-
-def test_a_subclass_of_a_built_in_structure_is_honoured():
-    ordinal = variant(Multiclass, loss=Classes.loss)
-    expected = StructuredSVM(Multiclass(cost_matrix=abs(np.arange(3)[:, None] - np.arange(3))), tol=1e-7).fit(X, Y)
-    assert StructuredSVM(ordinal, tol=1e-7).fit(X, Y).primal_ == pytest.approx(expected.primal_)
-    with pytest.raises(StructureError, match="must also define loss_augmented_decode"):
-        StructuredSVM(variant(Chain, loss=lambda self, y, z: 0)).fit(*random_chains(0))

@@ -14,6 +14,7 @@ from taxonomy import Taxonomy
 
 from structsvm import Block, Features, StructuredSVM, StructureError, check_structure, choose, load
 from structsvm.core import dynamic_program
+from structsvm.inference import hypergraph
 from structsvm.structures import Chain
 
 X, Y = random_chains(0)
@@ -59,7 +60,9 @@ def test_the_optimum_is_that_of_a_qp(case, solver):
 
 def test_counts_are_closed_forms():
     def count(structure, x):
-        return StructuredSVM(structure).fit(*examples_of(type(structure).outputs, [x[:3]])).structure_.n_derivations(x)
+        model = StructuredSVM(structure).fit(*examples_of(type(structure).outputs, [x[:3]]))
+        derivations = model.model_.posterior([x]).scored(0)
+        return hypergraph.count(derivations.graph, derivations.scores)
 
     assert count(Brackets(), np.ones(13)) == math.comb(24, 12) // 13  # Catalan
     assert count(Apart(), np.ones((10, 2))) == 144  # Fibonacci

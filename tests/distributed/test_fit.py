@@ -8,26 +8,26 @@ import numpy as np
 import pytest
 import toys
 from alignment import Alignment
-from distributed import Client, LocalCluster
 from oracles import assert_agrees, assert_overlaps, chain_phi, hamming, labellings, random_chains, solve_qp
 from programs import alignments, examples_of
 from sklearn.base import clone
 
-from structsvm import MaxMarginParser, MulticlassSVM, OneClassSVM, StructuredSVM, StructureError, Tagger, load
+from structsvm import (
+    DependencyParser,
+    MaxMarginParser,
+    MulticlassSVM,
+    OneClassSVM,
+    StructuredSVM,
+    StructureError,
+    Tagger,
+    load,
+)
 from structsvm.cli import main
-from structsvm.datasets import load_toy_treebank
+from structsvm.datasets import load_toy_dependencies, load_toy_treebank
 from structsvm.distributed import fit, predict
 from structsvm.structures import Chain, Graph, Multiclass, MultiLabel, OutputCode, Subset
 
 pytestmark = pytest.mark.xdist_group("cluster")
-
-
-@pytest.fixture(scope="module")
-def client():
-    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    patience = dask.config.set({"distributed.comm.timeouts.connect": "6s"})  # spent on the killed worker
-    with patience, LocalCluster(**options, silence_logs=50) as cluster, Client(cluster, set_as_default=False) as client:
-        yield client
 
 
 def bag(*columns, n=4):
@@ -143,6 +143,27 @@ def test_the_parser(client):
     assert client.compute(predict(tagged, sentences, client)).result() == tagged.predict(
         [t.leaves() for t in trees[30:34]]
     )
+
+
+def test_the_dependency_parser(client):
+    trees = load_toy_dependencies()
+    alone = DependencyParser().fit(trees[:150])
+    shared = fit(DependencyParser(), dask.bag.from_sequence(trees[:150], npartitions=2), client=client)
+    assert shared.converged_
+    assert shared.score(trees[150:]) > alone.score(trees[150:]) - 0.03
+
+
+def test_hidden_states(client):
+    """Each class has two opposite clusters, which no linear model separates."""
+    rng, corners = np.random.default_rng(0), np.array([[1, 1], [1, -1], [-1, -1], [-1, 1]])
+    X, y = corners[np.arange(80) % 4] + 0.1 * rng.normal(size=(80, 2)), np.arange(80) % 2
+    assert fit(MulticlassSVM(hidden_states=2), bag(X, y, n=2), client=client).score(X, y) == 1
+
+
+def test_an_associative_network(client):
+    X, Y = random_chains(0, n_labels=2)
+    graphs = [(x, [(t - 1, t) for t in range(1, len(x))]) for x in X]
+    assert_as_on_one_machine(StructuredSVM(Graph(associative=True)), graphs, Y, client)
 
 
 def test_a_run_repeats_exactly(client):

@@ -18,7 +18,7 @@ X, Y = random_chains(0)
 @pytest.fixture
 def client(monkeypatch):
     monkeypatch.setattr(cluster_module, "_PATIENCE", 0.2)
-    options = {"n_workers": 1, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    options = {"n_workers": 1, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(**options, silence_logs=50) as cluster, Client(cluster, set_as_default=False) as client:
         yield client
 

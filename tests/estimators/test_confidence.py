@@ -9,7 +9,16 @@ from oracles import chain_phi, labellings, random_chains
 from scipy.special import softmax
 from second_order import SecondOrder
 
-from structsvm import DependencyParser, MaxMarginParser, MulticlassSVM, StructuredSVM, Tagger, load, spans
+from structsvm import (
+    DependencyParser,
+    MaxMarginParser,
+    MulticlassSVM,
+    OutputCodeSVM,
+    StructuredSVM,
+    Tagger,
+    load,
+    spans,
+)
 from structsvm.datasets import load_toy_dependencies, load_toy_treebank
 from structsvm.grammar import Grammar
 from structsvm.metrics import reliability
@@ -51,8 +60,9 @@ def test_probabilities_equal_enumeration(name, tmp_path):
     chances, (best,) = softmax(np.array(scores) / model.temperature_), model.predict_confidence([x])
     assert [p for _, p in model.k_best(x, 5, probabilities=True)] == pytest.approx(chances[:5], abs=1e-9)
     assert best.probability == pytest.approx(chances[0]) and best.parts
+    parts_of = model.model_.posterior([x]).scored(0).parts
     for part, chance in best.parts.items():
-        assert chance == pytest.approx(chances @ [part in model.structure_.output_parts(x, y) for y in listed])
+        assert chance == pytest.approx(chances @ [part in parts_of(y) for y in listed])
 
 
 def test_restrictions_apply():
@@ -120,3 +130,33 @@ def test_reliability():
 def test_labels_of_another_kind_calibrate_nothing():
     with pytest.raises(ValueError, match="no prediction is right"):
         StructuredSVM(Chain()).fit(X, Y).calibrate(X, [list(map(str, y)) for y in Y])
+
+
+@pytest.mark.parametrize("model", [MulticlassSVM(), OutputCodeSVM("all_pairs")], ids=["multiclass", "code"])
+def test_classifiers_rank_and_calibrate(model):
+    model.fit(ROWS, CLASSES).calibrate(ROWS, CLASSES)
+    chances = softmax(model.decision_function(ROWS) / model.temperature_, axis=1)
+    assert model.predict_proba(ROWS) == pytest.approx(chances)
+    labels, found = zip(*model.k_best(ROWS[0], 2, probabilities=True))
+    assert list(labels) == np.argsort(-chances[0])[:2].tolist()
+    assert found == pytest.approx(chances[0, list(labels)])
+
+
+def test_a_parsers_marginals_and_known_brackets_equal_enumeration():
+    structure, sentences, brackets = CASES["parse"]
+    parser, words = MaxMarginParser("basic", grammar=structure.grammar).fit(sentences, brackets), list("aaaa")
+    trees = parser.k_best(words, 10_000, probabilities=True)
+    marginals = parser.predict_marginals(words)
+    for bracket in {bracket for tree, _ in trees for bracket in brackets_of(tree)}:
+        having = [(tree, p) for tree, p in trees if bracket in brackets_of(tree)]
+        assert marginals[bracket] == pytest.approx(sum(p for _, p in having))
+        (best,) = parser.predict([words], known=[[bracket]])
+        assert best in [tree for tree, p in having if p == pytest.approx(having[0][1])]
+
+
+def test_a_dependency_parsers_marginals_equal_enumeration():
+    parser, words = DependencyParser().fit(load_toy_dependencies()[:40]), ["The", "cat", "sleeps", "."]
+    expected = np.zeros((4, 5))
+    for tree, chance in parser.k_best(words, 1000, probabilities=True):
+        expected[range(4), tree.heads] += chance
+    assert parser.predict_marginals(words) == pytest.approx(expected)

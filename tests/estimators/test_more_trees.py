@@ -118,7 +118,7 @@ def test_more_trees_help_and_a_copy_is_left_alone(kind, trees):
 
 def test_known_brackets_and_heads_are_enough(parser, dependency_parser):
     (best, _), *others = parser.k_best(words := max(words_of(TREES[200:]), key=len), 20)
-    bracket = min(set(spans_of(others[-1][0])) - set(spans_of(best)))
+    bracket = min({span for tree, _ in others for span in spans_of(tree)} - set(spans_of(best)))
     model = copy.copy(parser).set_params(C=5).partial_fit([words], [[bracket]])
     assert bracket in spans_of(model.predict([words])[0])
     tree = HEADS[200]

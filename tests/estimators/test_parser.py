@@ -155,36 +155,36 @@ def test_own_functions_are_handed_to_load(tmp_path):
     own = {"span_features": lambda words, tags, s, e: [words[s]], "rule_features": lambda words, tags, i: {"i": i / 9}}
     parser = MaxMarginParser("basic", span_loss=lambda *_: 2, **own).fit(FEW)
     parser.save(tmp_path / "model")
-    with pytest.raises(ValueError, match=r"load\(path, span_features=\.\.\., rule_features=\.\.\.\)$"):
+    with pytest.raises(ValueError, match=r"load\(path, rule_features=\.\.\.\)$"):
         load(tmp_path / "model", span_features=own["span_features"])
     assert load(tmp_path / "model", **own).k_best(SENTENCE, 3) == parser.k_best(SENTENCE, 3) != []
 
 
-LEARNED = "structure learned "
+LEARNED = "model_ structure attributes "
 
 
 @pytest.mark.parametrize(
     ("place", "change"),
     [
-        (LEARNED + "cnf binary", lambda rules: rules + 1000),
-        (LEARNED + "cnf binary", lambda rules: rules - 1000),
-        (LEARNED + "cnf binary", lambda rules: rules[1:]),
-        (LEARNED + "cnf symbols", lambda symbols: symbols[1:]),
-        (LEARNED + "cnf root_counts", lambda counts: counts[:, None]),
-        (LEARNED + "cnf leaf_counts", lambda counts: -counts),
-        (LEARNED + "cnf lexicon", lambda lexicon: lexicon | {"the": {"?": 50}}),
-        (LEARNED + "seen", lambda seen: seen[:, :, 1:]),
-        (LEARNED + "seen", lambda seen: seen * 7),
-        (LEARNED + "features tables", lambda tables: tables[1:]),
-        (LEARNED + "features tables", lambda tables: [each | {"templates": ["hue[s]"]} for each in tables]),
-        (LEARNED + "features tables", lambda tables: [each | {"keys": each["keys"][1:]} for each in tables]),
-        (LEARNED + "features own", lambda _: [["a", "a"], []]),
-        ("structure params features", lambda _: "rich"),
-        ("tagger", lambda _: None),
-        ("tagger tags", lambda tags: tags[1:]),
-        ("tagger coef", lambda nodes: nodes * np.nan),
-        ("tagger coef", lambda table: table[1:]),
-        ("coef", lambda coef: coef[1:]),
+        (LEARNED + "cnf_ binary", lambda rules: rules + 1000),
+        (LEARNED + "cnf_ binary", lambda rules: rules - 1000),
+        (LEARNED + "cnf_ binary", lambda rules: rules[1:]),
+        (LEARNED + "cnf_ symbols", lambda symbols: symbols[1:]),
+        (LEARNED + "cnf_ root_counts", lambda counts: counts[:, None]),
+        (LEARNED + "cnf_ leaf_counts", lambda counts: -counts),
+        (LEARNED + "cnf_ lexicon", lambda lexicon: lexicon | {"the": {"?": 50}}),
+        (LEARNED + "filter_ seen", lambda seen: seen[:, :, 1:]),
+        (LEARNED + "filter_ seen", lambda seen: seen * 7),
+        (LEARNED + "featuriser_ tables", lambda tables: tables[1:]),
+        (LEARNED + "featuriser_ tables", lambda tables: [each | {"templates": ["hue[s]"]} for each in tables]),
+        (LEARNED + "featuriser_ tables", lambda tables: [each | {"keys": each["keys"][1:]} for each in tables]),
+        (LEARNED + "featuriser_ own", lambda _: [["a", "a"], []]),
+        (LEARNED + "features", lambda _: "rich"),
+        ("_tagger", lambda _: None),
+        ("_tagger model_ scorer size", lambda size: size - 1),
+        ("_tagger model_ scorer values", lambda values: values * np.nan),
+        ("_tagger model_ scorer steps", lambda steps: steps[1:]),
+        ("model_ scorer values", lambda values: values[1:]),
     ],
 )
 def test_a_damaged_file_is_refused_at_loading(small, tmp_path, place, change):

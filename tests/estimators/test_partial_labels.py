@@ -10,7 +10,15 @@ from scipy.special import softmax
 from second_order import SecondOrder
 from sklearn.datasets import load_digits
 
-from structsvm import DependencyParser, MaxMarginParser, MulticlassSVM, StructuredSVM, check_structure, load
+from structsvm import (
+    DependencyParser,
+    MaxMarginParser,
+    MulticlassSVM,
+    PartStructure,
+    StructuredSVM,
+    check_structure,
+    load,
+)
 from structsvm.datasets import load_toy_dependencies, load_toy_treebank
 from structsvm.parsing.brackets import brackets_of
 from structsvm.structures import Chain, DependencyTree, Graph, Multiclass, Parse
@@ -126,9 +134,17 @@ class PartlyKnown(SecondOrder):
         return [np.array([[letter not in ("?", other) for other in self.alphabet] for letter in y]), None, None]
 
 
-class PartlyKnownOneByOne(PartlyKnown):
+class PartlyKnownOneByOne(PartStructure):
+    """The same, with a decoder for one example."""
+
+    __init__, blocks, part_features = PartlyKnown.__init__, PartlyKnown.blocks, PartlyKnown.part_features
+    cells, ruled_out_cells = PartlyKnown.cells, PartlyKnown.ruled_out_cells
+
+    def cell_losses(self, x, y):
+        return self.ruled_out_cells(x, y)
+
     def decode(self, x, scores):
-        return super().decode(x, scores)
+        return PartlyKnown(self.alphabet).decode(x, scores)
 
 
 @pytest.mark.parametrize("kind", [PartlyKnown, PartlyKnownOneByOne])
@@ -217,3 +233,13 @@ def test_brackets_alone_train_a_written_grammar():
 def test_refusals(structure, labels, message):
     with pytest.raises(ValueError, match=message):
         StructuredSVM(structure).fit(X, labels)
+
+
+def test_a_classifier_takes_unknown_labels():
+    rows, classes = np.concatenate(X), np.concatenate(WHOLE)
+    marked = np.where(np.arange(len(classes)) % 4 == 3, -1, classes)
+    model = MulticlassSVM(unknown=-1).fit(rows, marked)
+    assert model.classes_.tolist() == [0, 1, 2]
+    known = marked >= 0
+    assert model.score(rows, marked) == np.mean(model.predict(rows[known]) == marked[known])
+    assert model.objective(rows, marked) == pytest.approx(model.objective(rows[known], marked[known]))

@@ -6,7 +6,7 @@ import math
 import numpy as np
 import pytest
 
-from structsvm.inference.cky import Chart, Rules, best_derivation
+from structsvm.inference.cky import Rules, ScoredSpans, best_derivation
 from structsvm.inference.forest import inside_outside, k_best, log_partition, span_marginals
 
 SEEDS = range(150)
@@ -39,7 +39,7 @@ class Case:
         self.anchored, self.rules = scores(n + 1, 3, 3), Rules.build(self.triples, n_symbols, self.columns)
         starts = np.cumsum([0, *map(len, cells)])
         parts = scores(len(self.items)), scores(n_symbols), scores(len(self.triples)), self.anchored
-        chart = Chart.build(self.rules, starts, np.concatenate(cells), *parts)
+        chart = ScoredSpans.build(self.rules, starts, np.concatenate(cells), *parts)
         self.allowed = rng.random((2, len(self.triples))) < [[1], [0.7]]
         masks = np.array([self.rules.mask(row) for row in self.allowed])
         self.chart = chart._replace(masks=masks, mask_of=(rng.random(len(self.spans)) < 0.2).astype(np.int64))
@@ -121,7 +121,7 @@ def test_a_sentence_long_enough_to_take_several_calls():
     n, rules = 90, Rules.build(np.zeros((1, 3), np.int64), 1)
     spans = n * (n + 1) // 2
     items = np.arange(spans + 1), np.zeros(spans, np.int64), np.zeros(spans)
-    chart = Chart.build(rules, *items, np.zeros(1), np.ones(1), np.zeros((n + 1, 3, 1)))
+    chart = ScoredSpans.build(rules, *items, np.zeros(1), np.ones(1), np.zeros((n + 1, 3, 1)))
     marginals = inside_outside(rules, chart)
     assert marginals.log_partition == pytest.approx(n - 1 + math.log(math.comb(2 * n - 2, n - 1) // n))
     assert marginals.rules[0] == pytest.approx(n - 1)

@@ -140,7 +140,7 @@ def test_against_enumeration(seed):
 def test_cycles_and_derivations(seed):
     pcfg = random_pcfg(seed, cycles=True)
     grammar = Grammar.from_nltk(pcfg)
-    cnf = grammar._cnf
+    cnf = grammar.cnf
     for words in SENTENCES[:6]:
         parses = enumerate_trees(pcfg, words)
         if len(parses) > 300:
@@ -176,7 +176,7 @@ def test_only_a_sentence_that_can_use_a_cycle_has_endless_parses(cycle):
 )
 def test_a_tree_that_has_no_derivation(tree, message):
     with pytest.raises(ValueError, match=message):
-        Grammar.from_string("S -> S | 'a' |")._cnf.derivation(Tree.fromstring(tree))
+        Grammar.from_string("S -> S | 'a' |").cnf.derivation(Tree.fromstring(tree))
 
 
 @pytest.mark.parametrize(
@@ -273,7 +273,7 @@ def test_copies_are_equal():
 
 def test_rules_keep_their_numbers():
     """Model files hold weights by rule index."""
-    cnf = Grammar.from_string("S -> A 'x' S | A\nA -> 'a' | B |\nB -> 'a' | A A 'b'")._cnf
+    cnf = Grammar.from_string("S -> A 'x' S | A\nA -> 'a' | B |\nB -> 'a' | A A 'b'").cnf
     for each in (cnf, ConvertedCNF(**json.loads(json.dumps(cnf.state())))):
         assert each.symbols == ["S", "A", "_x-S", "_x", "_A-b", "_b"]
         assert each.binary.ravel().tolist() == [0, 1, 2, 0, 3, 0, 0, 1, 4, 0, 1, 5, 1, 1, 4, 1, 1, 5, 2, 3, 0, 4, 1, 5]

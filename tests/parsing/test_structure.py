@@ -185,7 +185,7 @@ def test_k_best_ranks_every_tree_by_its_score():
     model = StructuredSVM(Parse(grammar=Grammar.from_nltk(RULES)), C=0.1).fit(WORDS, TREEBANK)
     fitted, words = model.structure_, ["cats", "fish", "rice", "with", "beans", "with", "spoons"]
     scores = {str(tree): model.coef_ @ fitted.joint_feature(words, tree) for tree in parses(RULES)(words)}
-    found = fitted.k_best(words, model.coef_, 100)
+    found = model.k_best(words, 100)
     assert len(found) == len(scores) > 1
     assert {str(tree): score for tree, score in found} == pytest.approx(scores)
     assert [score for _, score in found] == pytest.approx(sorted(scores.values(), reverse=True))

@@ -17,6 +17,7 @@ from toys import Classes, Named, TwoBlocks, random_classes
 from structsvm import Checkpoint, MulticlassSVM, StructuredSVM, load
 from structsvm.cli import main
 from structsvm.persistence.model_file import read_model
+from structsvm.persistence.upgrades.version_2 import upgraded_checkpoint
 from structsvm.structures import Chain
 
 RELEASED = sorted((Path(__file__).parent.parent / "fixtures" / "checkpoints").glob("v*/*.state"))
@@ -28,7 +29,9 @@ def in_a_folder(tmp_path, monkeypatch):
 
 
 def passes(path):
-    return sorted(entry["n_iter"] for entry in read_model(path)["fits"].values())
+    return sorted(
+        entry["model"]["certificate"]["n_iter"] for entry in upgraded_checkpoint(read_model(path))["fits"].values()
+    )
 
 
 @pytest.mark.parametrize("path", RELEASED, ids=lambda path: f"{path.parent.name}/{path.stem}")

@@ -114,7 +114,7 @@ def test_a_file_cut_in_half(path):
         ("manifest.json", lambda text: text.replace(b'"Chain"', b'"os.system"'), "unknown structure"),
         ("manifest.json", lambda text: text.replace(b'"n_inputs": 3', b'"n_inputs": 9'), "weights"),
         ("arrays/0.npy", lambda data: npy(np.zeros(5)), "weights"),
-        ("arrays/0.npy", lambda data: npy(np.full(21, np.nan)), "NaN"),
+        ("arrays/1.npy", lambda data: npy(np.full(21, np.nan)), "NaN"),
         ("arrays/0.npy", lambda data: npy(np.array([print])), "only numbers and text"),
         ("arrays/0.npy", lambda data: data.replace(b"(21,), }" + b" " * 9, b"(21000000000,), }"), "not its size"),
     ],

@@ -38,7 +38,7 @@ def test_long_chains_reach_the_same_optimum(structure, monkeypatch):
     by_mixtures = StructuredSVM(structure, tol=1e-6).fit(X, Y)
     monkeypatch.setattr(chain, "_LONG", 1)
     model = StructuredSVM(structure, tol=1e-4).fit(X, Y)
-    assert model._solver_state[0]["kind"] == "tied" and model.certificate_ == "exact"
+    assert model.memory_.dual["kind"] == "tied" and model.certificate_ == "exact"
     assert model.dual_ <= by_mixtures.primal_ and by_mixtures.dual_ <= model.primal_
     assert [each.nodes.shape for each in model.marginals_] == [(len(y), 3) for y in Y]
     if structure.transition_features is None:

@@ -104,9 +104,11 @@ def test_parses_agree_with_the_default_solver(task):
 @pytest.mark.parametrize("task", ["unary chains", "own functions"])
 def test_the_expected_cells_of_a_parse_agree_with_enumeration(task):
     structure, X, Y = parse_tasks()[task]
-    problem, rng = Problem(structure, X, Y, learn=True), np.random.default_rng(0)
+    model, rng = StructuredSVM(structure).fit(X, Y), np.random.default_rng(0)
+    structure, decoder = model.structure_, model.model_.decoder
+    problem = Problem(decoder, decoder.batch(X), Y)
     scores = [0.3 * rng.normal(size=shape) for shape in problem.space.shapes(1)]
-    trees = [tree for tree, _ in structure.k_best(X[1], np.zeros(len(problem.space.zeros())), 1000)]
+    trees = [tree for tree, _ in model.k_best(X[1], 1000)]
     assert len(trees) == 2 * 2**2 * 2**3  # shapes, kinds of sum, kinds of word
     cells, losses = [structure.cells(X[1], tree) for tree in trees], [structure.loss(Y[1], tree) for tree in trees]
     shares = softmax([sum(scores[b][row, k] for b, row, k in each) + 0.7 * loss for each, loss in zip(cells, losses)])

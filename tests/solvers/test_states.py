@@ -33,7 +33,7 @@ FITS = [
 def test_a_warm_start_resumes_and_leaves_the_saved_state_alone(case, solver, kernel):
     structure, *data = CASES[case]
     first = StructuredSVM(structure, 1.0, solver=solver, kernel=kernel, warm_start=True, random_state=0).fit(*data)
-    saved = first._solver_state[0]
+    saved = first.memory_.dual
     before = pickle.dumps(saved)
     assert is_saveable(saved) and hasattr(first, "marginals_") == (solver != "cutting_plane")
     second = copy.copy(first).set_params(tol=1e-3).fit(*data)

@@ -8,7 +8,7 @@ import pytest
 from oracles import assert_agrees, chain_phi, hamming, labellings, random_chains, solve_qp
 
 from structsvm import Block, PartStructure, StructuredSVM, StructureError
-from structsvm.solvers.paths import Network, ascend_paths
+from structsvm.solvers.paths import Flows, ascend_paths
 from structsvm.structures import Chain
 from structsvm.weights.cells import CellVectors, pack
 
@@ -19,7 +19,7 @@ def test_paths_solve_the_packing_problem(seed):
     vectors, losses, firsts = rng.normal(size=(m, 6)), 3 * rng.random(m), rng.integers(2, 12, m)
     vectors[0], losses[0], lasts = 0, 0, firsts + rng.integers(1, 5, m)
     gram, mass, gradient = vectors @ vectors.T, np.eye(m)[0] * 0.4, losses.copy()
-    ascend_paths(gram.ravel(), mass, gradient, firsts, lasts, 10**5, 1e-9, Network.empty(64))
+    ascend_paths(gram.ravel(), mass, gradient, firsts, lasts, 10**5, 1e-9, Flows.empty(64))
 
     covers, best = (firsts <= np.arange(17)[:, None]) & (np.arange(17)[:, None] < lasts), cp.Variable(m - 1)
     objective = cp.Maximize(losses[1:] @ best - cp.sum_squares(vectors[1:].T @ best) / 2)
@@ -51,7 +51,10 @@ class Triples(PartStructure):
         return [column for block, _, column in sorted(cells) if block == 0]
 
     def decode_batch(self, batch, scores):
-        found = [max(labellings(2)(each[0]), key=lambda y: self._total(None, y, each)) for each in batch.each(scores)]
+        def best(tables):
+            return max(labellings(2)(tables[0]), key=lambda y: sum(tables[b][t, k] for b, t, k in self.cells(None, y)))
+
+        found = map(best, batch.each(scores))
         keys = [pack(*np.array(self.cells(None, y)).T) for y in found]
         return CellVectors.stack([(each, np.ones(len(each))) for each in keys])
 
@@ -71,7 +74,7 @@ def test_a_users_second_order_chain_reaches_the_optimum():
 def test_stretches_hold_more_mass_than_a_mixture_could_and_any_solver_resumes(then):
     X, Y = random_chains(2, (9, 8, 9), n_labels=2)
     model = StructuredSVM(Chain(), 0.05, tol=1e-6, warm_start=True).fit(X, Y)
-    state, optimum = model._solver_state[0], solve_qp(X, Y, chain_phi(2), hamming, labellings(2), 0.05)
+    state, optimum = model.memory_.dual, solve_qp(X, Y, chain_phi(2), hamming, labellings(2), 0.05)
     assert np.bincount(state["examples"], state["masses"]).max() > 0.06
     for nodes, edges in model.marginals_:
         assert edges.min() > -1e-9 and np.allclose(edges.sum(axis=2), nodes[:-1]) and np.allclose(nodes.sum(axis=1), 1)

@@ -127,10 +127,10 @@ SCHEMES = [
 
 @pytest.mark.parametrize(("scheme", "labels", "pattern"), SCHEMES)
 def test_a_scheme_allows_exactly_the_well_formed_sequences(scheme, labels, pattern):
-    structure, labels = Chain(labels.split(), forbidden=scheme), labels.split()
-    structure.initialize([np.ones((1, 1))], [labels[:1]])
+    labels = labels.split()
+    model = StructuredSVM(Chain(labels, forbidden=scheme)).fit([np.ones((1, 1))], [labels[:1]])
     for length in (1, 2, 3):
-        found = structure.k_best(np.ones((length, 1)), np.zeros(len(labels) * (2 + len(labels))), 1000)
+        found = model.k_best(np.ones((length, 1)), 1000)
         expected = [y for y in itertools.product(labels, repeat=length) if re.fullmatch(pattern, " ".join(y) + " ")]
         assert sorted(tuple(y) for y, _ in found) == sorted(expected)
 

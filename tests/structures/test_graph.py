@@ -13,7 +13,6 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
 from structsvm import StructuredSVM, check_structure, load
-from structsvm.core.structure import StructureError
 from structsvm.structures import Graph, grid
 
 SOLVERS = ["marginal_dual", "cutting_plane", "n_slack"]
@@ -263,33 +262,14 @@ def test_the_checker_passes(directed):
     check_structure(Graph(directed, cost_matrix=COSTS), X, Y, n_trials=1)
 
 
-def test_a_subclass_trains_through_its_methods():
-    class Same(Graph):
-        def decode(self, x, scores):
-            return super().decode(x, scores)
-
-    X, Y = random_graphs(0, FORESTS)
-    assert_agrees(fit(X, Y, Same()), *solve_dual([written_graph(x, y) for x, y in zip(X, Y)], 1.0))
-
-
-class Doubled(Graph):
-    def loss(self, y, y_hat):
-        return 2 * super().loss(y, y_hat)
-
-
-def test_a_subclass_with_its_own_loss_needs_its_own_decoder():
-    with pytest.raises(StructureError, match="must also define loss_augmented_decode"):
-        fit(X[3:4], Y[3:4], Doubled())
-
-
 def test_a_subclass_trains_under_its_own_loss():
-    class Decoded(Doubled):
-        def loss_augmented_decode(self, x, y, scores):
-            return super().loss_augmented_decode(x, y, [table / 2 for table in scores])
+    class Doubled(Graph):
+        def cell_losses(self, x, y):
+            return [2 - 2 * np.eye(3)[y], None]
 
     X, Y = random_graphs(0, ["star", "no edges"])
     written = [written_graph(x, y, costs=2 - 2 * np.eye(3)) for x, y in zip(X, Y)]
-    assert_agrees(fit(X, Y, Decoded()), *solve_dual(written, 1.0))
+    assert_agrees(fit(X, Y, Doubled()), *solve_dual(written, 1.0))
 
 
 def test_clone_pickle_save_and_search(model, tmp_path):

@@ -98,7 +98,7 @@ def test_gibbs_marginals_agree_with_enumeration():
     paths = np.array(list(labellings(3)(X[0])))
     probabilities = softmax([model.coef_ @ chain_phi(3)(X[0], y) for y in paths])
     expected = np.einsum("p,ptk->tk", probabilities, np.eye(3)[paths])
-    assert model.structure_.marginals(X[0], model.coef_).nodes == pytest.approx(expected)
+    assert model.model_.posterior(X[:1]).marginals()[0].nodes == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("solver", ["marginal_dual", "n_slack"])
@@ -198,8 +198,8 @@ def test_pandas_tables_keep_their_columns(tmp_path):
 
 def test_a_subclass_scores_as_its_base():
     class Same(Chain):
-        def decode(self, x, scores):
-            return super().decode(x, scores)
+        def initialize(self, X, Y):
+            super().initialize(X, Y)
 
     X, Y = random_chains(0)
     assert fit(X, Y, Same(), tol=1e-8).score(X, Y) == fit(X, Y, tol=1e-8).score(X, Y)

@@ -1,18 +1,10 @@
 import numpy as np
 import pytest
+from oracles import segmentations
 
 from structsvm import StructuredSVM, Tagger, load
 from structsvm.structures import Segments
 from structsvm.testing import StructureContract
-
-
-def segmentations(start, n, longest):
-    if start == n:
-        yield []
-        return
-    yield from segmentations(start + 1, n, longest)
-    for end in range(start + 1, min(start + longest, n) + 1):
-        yield from ([(start, end, label), *rest] for label in "ab" for rest in segmentations(end, n, longest))
 
 
 def sign_of_sum(x, start, end):
@@ -33,7 +25,7 @@ class TestSpanFeatures(TestSegments):
 
     def test_loading_asks_for_the_function(self, tmp_path):
         self.fitted().save(tmp_path / "model")
-        with pytest.raises(ValueError, match=r"structure=Segments\(span_features"):
+        with pytest.raises(ValueError, match=r"load\(path, span_features="):
             load(tmp_path / "model")
 
 

@@ -187,7 +187,7 @@ def test_a_file_holds_only_the_support_vectors(tmp_path):
     model = MulticlassSVM(kernel="rbf", tol=1e-6).fit(X, y)
     model.save(tmp_path / "model")
     assert len(model.support_) < 40
-    assert np.array_equal(read_model(tmp_path / "model")["state"]["coef"]["expansion"]["vectors"], X[model.support_])
+    assert np.array_equal(read_model(tmp_path / "model")["state"]["model_"]["scorer"]["vectors"], X[model.support_])
 
 
 def test_a_chain_pickles_and_loads_with_its_function(tmp_path):

@@ -1,6 +1,9 @@
 """Fits that hold only the touched weights, against the same fits on whole tables."""
 
+import copy
+import dataclasses
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -11,8 +14,9 @@ from structsvm import Checkpoint, MaxMarginParser, StructuredSVM, load
 from structsvm.datasets import load_toy_treebank
 from structsvm.structures import Chain
 from structsvm.weights import sparse_space
+from structsvm.weights.blocks import Block
+from structsvm.weights.scorers import DenseWeights, SparseWeights
 from structsvm.weights.slots import Slots
-from structsvm.weights.sparse_space import SparseWeights
 
 
 @pytest.fixture
@@ -31,6 +35,12 @@ def words(seed, n_labels=20):
     return [[{f"w{(y * 7 + rng.zipf(1.5)) % 200}": 1.0, "n": rng.random()} for y in labels] for labels in Y], Y
 
 
+def as_dense(estimator):
+    dense = copy.copy(estimator)
+    dense.model_ = dataclasses.replace(estimator.model_, scorer=DenseWeights(estimator.model_.blocks, estimator.coef_))
+    return dense
+
+
 def test_slots_agree_with_a_dict():
     rng, slots, known = np.random.default_rng(0), Slots(5, [np.arange(50) % 7 == 0], [40]), {}
     for _ in range(30):
@@ -44,7 +54,7 @@ def test_the_optimum_is_that_of_a_qp(listing):
     listing()
     X, Y = random_chains(0)
     model = StructuredSVM(Chain(), tol=1e-5).fit(list(map(sparse.csr_array, X)), Y)
-    assert isinstance(model._coef, SparseWeights)
+    assert isinstance(model.model_.scorer, SparseWeights)
     assert_agrees(model, *solve_qp(X, Y, chain_phi(3), hamming, labellings(3), 1.0))
     assert model.score(X, Y) == model.score(list(map(sparse.csr_array, X)), Y)
 
@@ -55,15 +65,15 @@ def test_it_is_the_model_of_whole_tables(options, listing, tmp_path):
     whole = StructuredSVM(Chain(), tol=1e-6, **options).fit(X, Y)
     listing()
     model = StructuredSVM(Chain(), tol=1e-6, **options).fit(X, Y)
-    assert isinstance(model._coef, SparseWeights)
+    assert isinstance(model.model_.scorer, SparseWeights)
     assert max(model.dual_, whole.dual_) <= min(model.primal_, whole.primal_) + 1e-9
     assert model.objective(X, Y) == pytest.approx(model.primal_)
     model.save(tmp_path / "model")
     x = max(new, key=len)
-    for copy in (model, load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
-        assert copy.coef_ == pytest.approx(whole.coef_, abs=0.03)
-        assert copy.max_marginals(x) == pytest.approx(model.structure_.max_marginals(x, model.coef_))
-        assert copy.predict(new) == [model.structure_.argmax(each, model.coef_) for each in new]
+    for again in (model, load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
+        assert again.coef_ == pytest.approx(whole.coef_, abs=0.03)
+        assert again.max_marginals(x) == pytest.approx(as_dense(model).max_marginals(x))
+        assert again.predict(new) == [model.structure_.argmax(each, model.coef_) for each in new]
 
 
 def test_warm_starts_and_checkpoints_cross_between_the_two_forms(listing, tmp_path):
@@ -84,12 +94,39 @@ def test_a_parser(listing, tmp_path):
     listing()
     MaxMarginParser().fit(trees).save(tmp_path / "model")
     parser, sentences = load(tmp_path / "model"), [tree.leaves() for tree in trees]
-    assert isinstance(parser._coef, SparseWeights) and isinstance(parser.tagger_._coef, SparseWeights)
-    found, parser._coef = parser.predict(sentences), parser.coef_
-    assert found == parser.predict(sentences) and parser.score(trees) > 0.9
+    assert isinstance(parser.model_.scorer, SparseWeights) and isinstance(parser.tagger_.model_.scorer, SparseWeights)
+    assert parser.predict(sentences) == as_dense(parser).predict(sentences) and parser.score(trees) > 0.9
 
 
 def test_weights_out_of_range_are_refused():
-    blocks = [sparse_space.Block("a", 2, 3)]
+    blocks = [Block("a", 2, 3)]
     with pytest.raises(ValueError, match="do not match"):
-        SparseWeights.from_state({"listed": [0], "steps": np.array([3, 4]), "values": np.ones(2)}, blocks)
+        SparseWeights.from_state({"listed": [0], "size": 6, "steps": np.array([3, 4]), "values": np.ones(2)}, blocks)
+
+
+def test_l1_and_partial_fit_take_no_more_memory_than_a_plain_fit(monkeypatch):
+    def peak_of(fit, *data):
+        tracemalloc.start()
+        model = fit(*data)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert isinstance(model.model_.scorer, SparseWeights)
+        return peak
+
+    monkeypatch.setattr(sparse_space, "LEAST_SIZE", 1)
+    rng = np.random.default_rng(0)
+    Y = rng.integers(200, size=(200, 5)).tolist()
+    X = [[[f"{y}-{n}" for n in rng.integers(60, size=10)] for y in labels] for labels in Y]
+    StructuredSVM(Chain(), l1=0.05).fit(X[:20], Y[:20]).partial_fit(X[:2], Y[:2])  # compiles
+    model, lasso = (StructuredSVM(Chain(), l1=l1, tol=0.2) for l1 in (0.0, 0.05))
+    plain = peak_of(model.fit, X, Y)
+    assert peak_of(lasso.fit, X, Y) < 1.3 * plain
+    assert peak_of(model.partial_fit, X[:2], Y[:2]) < 1.3 * plain
+
+
+def test_partial_fit_on_examples_that_are_already_met():
+    """The optimum is then 0, but for the rounding in the old weights."""
+    rng = np.random.default_rng(0)
+    Y = rng.integers(300, size=(300, 5)).tolist()
+    X = [[[f"{y}-{n}" for n in rng.integers(60, size=10)] for y in labels] for labels in Y[:2]]
+    assert StructuredSVM(Chain()).fit(X, Y[:2]).partial_fit(X, Y[:2]).primal_ < 1e-9

@@ -10,8 +10,8 @@ from sklearn.model_selection import train_test_split
 from structsvm import MulticlassSVM, OutputCodeSVM
 from structsvm.cli import report
 from structsvm.cli.demos import picture
-from structsvm.estimators.progress import note
 from structsvm.structures.codes import NAMES
+from structsvm.training.progress import note
 
 _DECODINGS = ("vote", "margin", "hinge")
 

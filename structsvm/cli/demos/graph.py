@@ -8,8 +8,8 @@ import numpy as np
 from structsvm import StructuredSVM
 from structsvm.cli import report
 from structsvm.cli.demos import picture
-from structsvm.estimators.progress import note
 from structsvm.structures import Graph
+from structsvm.training.progress import note
 
 _TOPICS = ("arts", "science", "sport")
 _N_SITES, _N_PAGES, _LINKS_PER_PAGE = 10, 120, 2

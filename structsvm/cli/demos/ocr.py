@@ -11,8 +11,8 @@ from structsvm.arrays import Array, Floats, offsets
 from structsvm.cli import report
 from structsvm.cli.demos import picture
 from structsvm.datasets import Words, load_ocr
-from structsvm.estimators.progress import note
 from structsvm.structures import Chain
+from structsvm.training.progress import note
 
 _WORDS_SHOWN, _WORDS_DRAWN = 3, 9
 _MOST_LETTERS = 7  # so that a word fits 80 columns

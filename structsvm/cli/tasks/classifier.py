@@ -1,6 +1,5 @@
 """The commands for a classifier, which gives each example one label or a set of them."""
 
-import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -9,17 +8,17 @@ from scipy import sparse
 
 from structsvm import MulticlassSVM, OutputCodeSVM, StructuredSVM
 from structsvm.arrays import Array
-from structsvm.cli import internals
 from structsvm.cli.flags import Flags
+from structsvm.cli.models import CLASSIFIER, InputSpec
 from structsvm.cli.tasks import flat, scores, training
-from structsvm.cli.tasks.examples import Examples, read_training_set
+from structsvm.cli.tasks.examples import FileExamples, read_training_set
 from structsvm.cli.tasks.inputs import Inputs
 from structsvm.cli.tasks.labels import spelled, true_labels
 from structsvm.core.encoding import inputs_of
+from structsvm.errors import warn
 from structsvm.io.svmlight import SvmlightReader
 from structsvm.metrics import tagging_scores
 from structsvm.metrics.classes import class_report, multi_label_report
-from structsvm.persistence.input_spec import CLASSIFIER, InputSpec
 from structsvm.structures import Multiclass, MultiLabel
 
 Classifier = MulticlassSVM | OutputCodeSVM | StructuredSVM
@@ -34,7 +33,7 @@ class _Start(NamedTuple):
 
     model: Classifier
     inputs: Inputs
-    examples: Examples
+    examples: FileExamples
     X: Any
     Y: Array
 
@@ -43,7 +42,7 @@ def train(args: Flags) -> None:
     settings = training.solver_settings(args)
     model, inputs, examples, X, Y = _afresh(args) if args.earlier is None else _from_earlier(args.earlier, args)
 
-    def for_calibration(model: Classifier, dev: Examples) -> tuple[object, Array]:
+    def for_calibration(model: Classifier, dev: FileExamples) -> tuple[object, Array]:
         dev = _labelled(model, dev)
         return inputs.X(dev), _targets(model, dev, args)
 
@@ -81,7 +80,7 @@ def _afresh(args: Flags) -> _Start:
         raise ValueError(f"every label is {min(classes)!r}: give another --label-column, or use train one-class")
     if len(classes) > max(20, len(y) / 2):
         cause = f"there are {len(classes):,} labels in {len(y):,} examples"
-        warnings.warn(f"{cause}; is --label-column right?", stacklevel=1)
+        warn(f"{cause}; is --label-column right?")
     training.announce(args, f"Training on {len(y):,} examples of {len(classes):,} classes")
     model = _multiclass_model(args, has_named_features=isinstance(X, list))
     return _Start(model.set_params(**weights), inputs, examples, X, y)
@@ -96,7 +95,7 @@ def _multiclass_model(args: Flags, has_named_features: bool) -> Classifier:
     return MulticlassSVM(fit_intercept=intercept, **args.given("hidden_states"))
 
 
-def _multi_label(examples: Examples, reader: SvmlightReader, args: Flags) -> _Start:
+def _multi_label(examples: FileExamples, reader: SvmlightReader, args: Flags) -> _Start:
     args.refuse("code", *_OF_LABELS, because="is not for a multi-label file")
     Y = reader.targets([item.labels[0] for item in examples.items])
     inputs, X = flat.training_inputs(CLASSIFIER, examples, args, needs_matrix=False)
@@ -118,12 +117,12 @@ def _from_earlier(path: str, args: Flags) -> _Start:
     return _Start(model, inputs, examples, inputs.X(examples), Y)
 
 
-def _classes(examples: Examples, args: Flags, like: list[object] | None = None) -> Array:
+def _classes(examples: FileExamples, args: Flags, like: list[object] | None = None) -> Array:
     labels = [label for (label,) in examples.labels(args.unknown, like)]
     return np.array(labels, object if args.unknown in labels else None)
 
 
-def _targets(model: Classifier, examples: Examples, args: Flags) -> Array:
+def _targets(model: Classifier, examples: FileExamples, args: Flags) -> Array:
     """Return a file's labels as a fitted model takes them."""
     if isinstance(examples.reader, SvmlightReader) and _is_multi_label(model):
         return examples.reader.targets([item.labels[0] for item in examples.items])
@@ -134,7 +133,7 @@ def _rows(X: Any) -> Any:
     return [X[row : row + 1] for row in range(X.shape[0])] if sparse.issparse(X) else X
 
 
-def _held_out_score(model: Classifier, inputs: Inputs, dev: Examples) -> training.Score:
+def _held_out_score(model: Classifier, inputs: Inputs, dev: FileExamples) -> training.Score:
     dev = _labelled(model, dev)
     predicted = flat.predicted_labels(model, inputs, dev)
     gold = _gold(model, dev)
@@ -155,7 +154,7 @@ def predict(model: Classifier, spec: InputSpec, args: Flags) -> None:
 def _ranked_lines(model: Classifier, X: Any, k: int) -> Iterator[str]:
     """Yield a line for each example, with its likeliest labels, each followed by its probability."""
     for x in inputs_of(X):
-        ranked = internals.likeliest_classes(model, x, k)
+        ranked = model.k_best(x, k, probabilities=True)
         yield "\t".join(f"{spelled(label)}\t{probability:.4f}" for label, probability in ranked) + "\n"
 
 
@@ -178,15 +177,15 @@ def _is_multi_label(model: Classifier) -> bool:
     return isinstance(model.structure_, MultiLabel)
 
 
-def _labelled(model: Classifier, examples: Examples) -> Examples:
+def _labelled(model: Classifier, examples: FileExamples) -> FileExamples:
     """Leave out the lines that SVM-light marks as unlabelled, unless the model has 0 as a class."""
     reader = examples.reader
     if isinstance(reader, SvmlightReader) and model.structure_.labels_ == [-1, 1]:
-        return Examples(reader, reader.without_unlabelled(examples.items))
+        return FileExamples(reader, reader.without_unlabelled(examples.items))
     return examples
 
 
-def _gold(model: Classifier, examples: Examples) -> list[str]:
+def _gold(model: Classifier, examples: FileExamples) -> list[str]:
     if _is_multi_label(model):
         return [item.labels[0] for item in examples.items]
     return [label for (label,) in true_labels(examples, model.structure_.labels_)]

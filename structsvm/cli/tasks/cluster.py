@@ -5,9 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from sklearn.base import BaseEstimator
-
 from structsvm.cli.flags import Flags
+from structsvm.estimators.base import Estimator
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -24,7 +23,7 @@ def check(args: Flags) -> None:
 
 
 @contextlib.contextmanager
-def fitter(address: str, items: Sequence[object]) -> Iterator[Callable[[BaseEstimator], object]]:
+def fitter(address: str, items: Sequence[object]) -> Iterator[Callable[[Estimator], object]]:
     """Yield a function that fits a model to the items."""
     import dask.bag
 

@@ -1,19 +1,18 @@
 """What `predict --confidence` and `--k-best` do for every kind of model."""
 
-import warnings
+from structsvm.errors import warn
+from structsvm.estimators.base import Estimator
 
-from sklearn.base import BaseEstimator
 
-
-def can_calibrate(model: BaseEstimator) -> bool:
+def can_calibrate(model: Estimator) -> bool:
     return hasattr(model, "calibrate")
 
 
-def check(model: BaseEstimator, path: str) -> None:
+def check(model: Estimator, path: str) -> None:
     if not can_calibrate(model):
         raise ValueError(f"{path} holds a {type(model).__name__}, which gives no probabilities")
     if model.temperature_ is None:
-        warnings.warn(f"{path} is not calibrated, so its probabilities only rank: train with --dev", stacklevel=1)
+        warn(f"{path} is not calibrated, so its probabilities only rank: train with --dev")
 
 
 def comments(rank: int | None, probability: float) -> str:

@@ -8,8 +8,9 @@ from collections.abc import Iterator, Sequence
 from itertools import count
 
 from structsvm import Dependencies, DependencyParser
-from structsvm.cli import internals, report
+from structsvm.cli import report
 from structsvm.cli.flags import Flags
+from structsvm.cli.models import DEPENDENCY_PARSER, InputSpec
 from structsvm.cli.report import Json
 from structsvm.cli.tasks import confidence, encoder, mistakes, records, training
 from structsvm.errors import ExampleError
@@ -21,7 +22,6 @@ from structsvm.io.text import read_lines
 from structsvm.metrics import dependency_mistakes, dependency_scores
 from structsvm.metrics.mistakes import DependencyMistake
 from structsvm.parsing.sentence_files import sentences_in
-from structsvm.persistence.input_spec import DEPENDENCY_PARSER, InputSpec
 from structsvm.structures.heads import check_lengths
 
 #: A sentence's best trees, each with its probability if that was asked for.
@@ -35,20 +35,19 @@ _OF_PARSING = {"upos": "UPOS", "uas": "UAS", "las": "LAS"}
 
 
 def train(args: Flags) -> None:
-    args.refuse("scheduler", because="is not for a dependency parser, which trains on one machine")
     parser = _model(args)
     trees = _read(args.files, args, args.partial)
     dev = None if args.dev is None else _read([args.dev], args, args.partial)
     first = trees[0]
-    training.announce_treebank(
-        args, "CoNLL-U", zip(first.words, first.tags or (), first.heads or (), first.relations or ())
-    )
+    tokens = zip(first.words, first.tags or (), first.heads or (), first.relations or ())
+    training.announce_treebank(args, "CoNLL-U", tokens)
     training.announce(args, f"Training on {len(trees):,} trees, with {sum(map(len, trees)):,} words")
     job = training.Job(
         model=parser,
         spec=InputSpec(DEPENDENCY_PARSER),
         X=trees,
         content=trees,
+        shipment=lambda: trees,
         dev=dev,
         score=lambda model, dev: training.Score("LAS", model.evaluate(dev).las.f1),
         uses_C=args.encoder is None,
@@ -73,7 +72,7 @@ def predict(parser: DependencyParser, spec: InputSpec, args: Flags) -> None:
     """Parse raw text, CoNLL-U, or a tokenised sentence on each line."""
     if args.text:
         args.refuse("keep_tags", "tagged", because="does not go with --text, as raw text has no tags")
-        _write_parsed(parser, iter(internals.split_for_dependency_parser(parser, records.read_text(args))), args)
+        _write_parsed(parser, iter(parser.split_text(records.read_text(args))), args)
         return
     sample, lines = peek(read_lines(args.file, args.encoding))
     if not is_conllu(sample):

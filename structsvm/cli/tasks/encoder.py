@@ -1,10 +1,9 @@
 """The options of a pretrained encoder."""
 
-from sklearn.base import BaseEstimator
-
-from structsvm.cli import internals
 from structsvm.cli.flags import Flags
+from structsvm.cli.models import vectors_of
 from structsvm.encoders import Encoder
+from structsvm.estimators.base import Estimator
 
 _OPTIONS = ("encoder_layers", "encoder_cache", "device")
 
@@ -20,13 +19,13 @@ def for_training(args: Flags, convex: bool) -> dict[str, Encoder]:
     return {"encoder": _encoder(args.encoder, args).fit()}
 
 
-def locate(model: BaseEstimator, args: Flags) -> None:
-    """Have a loaded model find its encoder."""
-    vectors = internals.vectors_of(model)
+def for_model(model: Estimator, args: Flags) -> Encoder | None:
+    """Return the argument of a loaded model's `reconnect`."""
+    vectors = vectors_of(model)
     if vectors is None:
         args.refuse("encoder", *_OPTIONS, because="is for a model that was trained with an encoder")
-    else:
-        internals.locate_encoder(model, _encoder(args.encoder or vectors.name, args))
+        return None
+    return _encoder(args.encoder or vectors.name, args)
 
 
 def _encoder(name: str, args: Flags) -> Encoder:

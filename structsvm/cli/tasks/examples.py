@@ -10,7 +10,6 @@ from structsvm.cli.escaping import visible
 from structsvm.cli.flags import Flags
 from structsvm.cli.options import READING
 from structsvm.errors import ExampleError
-from structsvm.estimators.progress import note
 from structsvm.io.collector import collector_paused
 from structsvm.io.conllu import ConlluReader
 from structsvm.io.data import open_data
@@ -19,6 +18,7 @@ from structsvm.io.messages import ENCODINGS, FormatError
 from structsvm.io.reader import Example, Reader
 from structsvm.io.svmlight import SparseRow, SvmlightReader
 from structsvm.io.table import as_integers
+from structsvm.training.progress import note
 
 Layouts = Mapping[str, Mapping[str, Any]]
 
@@ -38,12 +38,12 @@ class Item(NamedTuple):
 
 
 @dataclass
-class Examples:
+class FileExamples:
     reader: Reader
     items: list[Item]
 
     @classmethod
-    def of(cls, reader: Reader, examples: Iterable[Example]) -> "Examples":
+    def of(cls, reader: Reader, examples: Iterable[Example]) -> "FileExamples":
         path = str(reader.path)
         with collector_paused():
             return cls(reader, [Item(path, each.line, each.inputs, each.labels, each.weight) for each in examples])
@@ -122,17 +122,17 @@ def open_file(path: str, args: Flags, flat: bool, labelled: bool | None, layouts
 
 def read_training_set(
     args: Flags, flat: bool, labelled: bool = True, written: list[Dependencies] | None = None
-) -> Examples:
+) -> FileExamples:
     """Later files are laid out as the first is. Only an SVM-light file can add features.
 
     `written` collects the sentences of CoNLL-U that have their text.
     """
     first = open_file(args.files[0], args, flat, labelled, {})
-    examples = Examples.of(first, _noted(first, written))
+    examples = FileExamples.of(first, _noted(first, written))
     for path in args.files[1:]:
         layout = {} if isinstance(first, SvmlightReader) else first.layout
         reader = open_file(path, args, flat, labelled, {first.format: layout})
-        examples.items += Examples.of(reader, _noted(reader, written)).items
+        examples.items += FileExamples.of(reader, _noted(reader, written)).items
         if isinstance(first, SvmlightReader) and isinstance(reader, SvmlightReader):
             first.n_features = max(first.n_features, reader.n_features)
             first.multi_label |= reader.multi_label

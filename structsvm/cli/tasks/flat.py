@@ -2,20 +2,19 @@
 
 from typing import Any
 
-from sklearn.base import BaseEstimator
-
 from structsvm.cli.flags import Flags
-from structsvm.cli.tasks.examples import Examples
+from structsvm.cli.models import InputSpec
+from structsvm.cli.tasks.examples import FileExamples
 from structsvm.cli.tasks.inputs import Inputs
 from structsvm.cli.tasks.labels import spelled
+from structsvm.estimators.base import Estimator
 from structsvm.features.encoder import FeatureEncoder, Features
-from structsvm.persistence.input_spec import InputSpec
 
 #: The options for named features.
 NAMED = ("min_count", "n_buckets")
 
 
-def training_inputs(kind: str, examples: Examples, args: Flags, needs_matrix: bool) -> tuple[Inputs, Any]:
+def training_inputs(kind: str, examples: FileExamples, args: Flags, needs_matrix: bool) -> tuple[Inputs, Any]:
     """Return the way to read later files, and X. That is a list if the features are named and no matrix is needed."""
     inputs = Inputs.for_training(InputSpec(kind, examples.reader.format, examples.reader.layout))
     X = inputs.X(examples)
@@ -27,12 +26,12 @@ def training_inputs(kind: str, examples: Examples, args: Flags, needs_matrix: bo
     return inputs, X
 
 
-def predicted_labels(model: BaseEstimator, inputs: Inputs, examples: Examples) -> list[str]:
+def predicted_labels(model: Estimator, inputs: Inputs, examples: FileExamples) -> list[str]:
     with examples.located():
         found = model.predict(inputs.X(examples))
     has_label_rows = isinstance(found, list) or found.ndim == 2
     return list(map(spelled, found if has_label_rows else found.tolist()))
 
 
-def write_labelled(model: BaseEstimator, inputs: Inputs, args: Flags) -> None:
+def write_labelled(model: Estimator, inputs: Inputs, args: Flags) -> None:
     inputs.write_labelled(args, lambda examples: [[label] for label in predicted_labels(model, inputs, examples)])

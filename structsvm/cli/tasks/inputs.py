@@ -6,18 +6,19 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
 
-from structsvm.cli import internals
 from structsvm.cli.flags import Flags
-from structsvm.cli.tasks.examples import COLUMN_FORMATS, Examples, Layouts, batches, open_file
+from structsvm.cli.models import TAGGER, InputSpec, input_encoder
+from structsvm.cli.tasks.examples import COLUMN_FORMATS, FileExamples, Layouts, batches, open_file
+from structsvm.estimators.base import Estimator
+from structsvm.features.encoder import FeatureEncoder
 from structsvm.io.messages import FormatError
 from structsvm.io.reader import Example, Reader
 from structsvm.io.svmlight import SvmlightReader
-from structsvm.persistence.input_spec import TAGGER, InputSpec
 from structsvm.structures.multi_label import MultiLabel
 
 _BATCH = 4096  # tokens or rows
+_WHICH_COLUMNS = "give --label-column or --input-columns"
 
 
 @dataclass
@@ -26,56 +27,59 @@ class Inputs:
     layouts: Layouts
     #: Whether the model is a tagger that makes its features from columns.
     of_words: bool = False
-    #: How many numeric features a fitted model of single examples takes.
-    width: int | None = None
+    #: The features of a fitted model of single examples.
+    features: FeatureEncoder | None = None
 
     @classmethod
     def for_training(cls, spec: InputSpec, of_words: bool = False) -> Self:
         return cls(spec, _training_layouts(spec), of_words)
 
     @classmethod
-    def for_model(cls, model: BaseEstimator, spec: InputSpec, of_words: bool = False) -> Self:
+    def for_model(cls, model: Estimator, spec: InputSpec, of_words: bool = False) -> Self:
         layouts = _layouts_from_python(model) if spec.format is None else _training_layouts(spec)
-        encoder = internals.input_encoder(model)
-        width = None if encoder is None or spec.kind == TAGGER else encoder.n_inputs
-        return cls(spec, layouts, of_words, width)
+        return cls(spec, layouts, of_words, None if spec.kind == TAGGER else input_encoder(model))
 
-    def X(self, examples: Examples) -> Any:
+    def X(self, examples: FileExamples) -> Any:
         """Return the examples as an estimator takes them."""
         stack = examples.reader.stack
         if self.spec.kind == TAGGER:
             return [stack(item.inputs) for item in examples.items]
         rows = stack([item.inputs[0] for item in examples.items])
-        return rows if self.spec.encoder is None else self.spec.encoder.encode([rows]).matrix
+        if self.spec.encoder is not None:
+            return self.spec.encoder.encode([rows]).matrix
+        if isinstance(rows, list) and self.features is not None and self.features.vocabulary is None:
+            cause = "the model was trained on numeric features, but these examples have text or named ones"
+            raise FormatError(examples.reader.path, None, f"{cause}; {_WHICH_COLUMNS}")
+        return rows
 
-    def read(self, path: str, args: Flags, labelled: bool | None = True) -> Examples:
+    def read(self, path: str, args: Flags, labelled: bool | None = True) -> FileExamples:
         reader = self._open(path, args, labelled)
-        examples = Examples.of(reader, reader)
+        examples = FileExamples.of(reader, reader)
         if not examples.items:
             raise FormatError(path, None, "it has no examples")
         return examples
 
-    def read_dev(self, args: Flags, labelled: bool = True) -> Examples | None:
+    def read_dev(self, args: Flags, labelled: bool = True) -> FileExamples | None:
         return None if args.dev is None else self.read(args.dev, args, labelled)
 
-    def read_more(self, args: Flags) -> Examples:
+    def read_more(self, args: Flags) -> FileExamples:
         """Read more examples for a fitted model to train on."""
         files = [self.read(path, args) for path in args.files]
         for each in files:
             _check_no_new_index(each.reader)
-        return Examples(files[0].reader, [item for each in files for item in each.items])
+        return FileExamples(files[0].reader, [item for each in files for item in each.items])
 
-    def check_width(self, examples: Examples) -> None:
+    def check_width(self, examples: FileExamples) -> None:
         """Refuse a table of another width, in the words of the command line."""
-        if self.width is None:
+        if self.features is None:
             return
         with examples.located():
-            X = self.X(Examples(examples.reader, examples.items[:100]))
-        if isinstance(X, np.ndarray) and X.shape[1] != self.width:
-            cause = f"it has {X.shape[1]} columns of inputs, but the model takes {self.width}"
-            raise FormatError(examples.reader.path, None, f"{cause}; give --label-column or --input-columns")
+            X = self.X(FileExamples(examples.reader, examples.items[:100]))
+        if isinstance(X, np.ndarray) and X.shape[1] != self.features.n_inputs:
+            cause = f"it has {X.shape[1]} columns of inputs, but the model takes {self.features.n_inputs}"
+            raise FormatError(examples.reader.path, None, f"{cause}; {_WHICH_COLUMNS}")
 
-    def write_labelled(self, args: Flags, label: Callable[[Examples], list[list[str]]]) -> None:
+    def write_labelled(self, args: Flags, label: Callable[[FileExamples], list[list[str]]]) -> None:
         """Print the file of `predict` in its own format, with a label for each position of each example."""
         reader = self._open_to_predict(args)
         for batch, examples in self._batches(reader):
@@ -83,16 +87,16 @@ class Inputs:
             sys.stdout.flush()
         sys.stdout.write(reader.tail)
 
-    def write_each(self, args: Flags, texts: Callable[[Examples], Iterator[str]]) -> None:
+    def write_each(self, args: Flags, texts: Callable[[FileExamples], Iterator[str]]) -> None:
         """Print a text in place of each example of the file of `predict`."""
         for _, examples in self._batches(self._open_to_predict(args)):
             with examples.located():
                 sys.stdout.writelines(texts(examples))
             sys.stdout.flush()
 
-    def _batches(self, reader: Reader) -> Iterator[tuple[Sequence[Example], Examples]]:
+    def _batches(self, reader: Reader) -> Iterator[tuple[Sequence[Example], FileExamples]]:
         for index, batch in enumerate(batches(reader, _BATCH)):
-            examples = Examples.of(reader, batch)
+            examples = FileExamples.of(reader, batch)
             if index == 0:
                 self.check_width(examples)
             yield batch, examples
@@ -134,14 +138,15 @@ def _training_layouts(spec: InputSpec) -> Layouts:
     return layouts
 
 
-def _layouts_from_python(model: BaseEstimator) -> Layouts:
+def _layouts_from_python(model: Estimator) -> Layouts:
     """Of a model that was saved from Python, only the width and perhaps the names of its inputs are known."""
     layouts: dict[str, dict[str, object]] = {"crfsuite": {}, "svmlight": {}, "table": {}, "conll": {}, "conllu": {}}
-    encoder = internals.input_encoder(model)
+    encoder = input_encoder(model)
     if encoder is not None and encoder.vocabulary is None:
         n_labels = model.structure_.n_labels_ if isinstance(model.structure_, MultiLabel) else None
         layouts["svmlight"] = {"n_features": encoder.n_inputs, "n_labels": n_labels}
-    names = internals.take_column_names(model)
-    if names is not None:
-        layouts["table"] = {"input_columns": list(names), "number_columns": list(names)}
+    if hasattr(model, "feature_names_in_"):
+        names = list(model.feature_names_in_)
+        layouts["table"] = {"input_columns": names, "number_columns": names}
+        del model.feature_names_in_  # the reader finds the columns by name, and gives the model plain arrays
     return layouts

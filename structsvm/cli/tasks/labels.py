@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from structsvm.cli.tasks.examples import Examples
+from structsvm.cli.tasks.examples import FileExamples
 from structsvm.io.svmlight import NO_LABELS
 from structsvm.io.table import as_integers
 
@@ -28,7 +28,7 @@ def as_number(label: str) -> str:
         return label
 
 
-def true_labels(examples: Examples, model_labels: Iterable[object]) -> list[list[str]]:
+def true_labels(examples: FileExamples, model_labels: Iterable[object]) -> list[list[str]]:
     """Return the labels of a file, spelled as the model's would be."""
     if all(isinstance(label, str) for label in model_labels):
         return [item.labels for item in examples.items]

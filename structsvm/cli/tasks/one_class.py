@@ -2,14 +2,14 @@
 
 from structsvm import EnclosingBall, OneClassSVM
 from structsvm.cli.flags import Flags
+from structsvm.cli.models import ONE_CLASS, InputSpec
 from structsvm.cli.tasks import flat, scores, training
-from structsvm.cli.tasks.examples import Examples, Item, read_training_set
+from structsvm.cli.tasks.examples import FileExamples, Item, read_training_set
 from structsvm.cli.tasks.inputs import Inputs
 from structsvm.cli.tasks.labels import as_number
 from structsvm.io.messages import FormatError
 from structsvm.metrics.classes import class_report
 from structsvm.metrics.rates import percent
-from structsvm.persistence.input_spec import ONE_CLASS, InputSpec
 
 Detector = OneClassSVM | EnclosingBall
 
@@ -26,7 +26,7 @@ def train(args: Flags) -> None:
     inputs, X = flat.training_inputs(ONE_CLASS, examples, args, needs_matrix=True)
     training.announce(args, f"Training on {X.shape[0]:,} examples with {X.shape[1]:,} features")
 
-    def share_of_inliers(model: Detector, dev: Examples) -> training.Score:
+    def share_of_inliers(model: Detector, dev: FileExamples) -> training.Score:
         predicted = flat.predicted_labels(model, inputs, dev)
         return training.Score("inliers", percent(predicted.count(_INLIER), len(predicted)))
 

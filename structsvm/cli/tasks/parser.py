@@ -10,26 +10,26 @@ from typing import NamedTuple
 from nltk import Tree
 
 from structsvm import Dependencies, MaxMarginParser
-from structsvm.cli import internals
 from structsvm.cli.evalb import show_scores
 from structsvm.cli.flags import Flags
+from structsvm.cli.models import PARSER, InputSpec
 from structsvm.cli.report import Json
 from structsvm.cli.tasks import encoder, mistakes, records, training
-from structsvm.encoders import remembered
-from structsvm.estimators.splitting import split_text
+from structsvm.encoders import keeping_vectors
+from structsvm.errors import warn
 from structsvm.io.cleaning import clean_tree
 from structsvm.io.messages import FormatError
 from structsvm.io.raw_text import penn_words
 from structsvm.io.text import read_lines
 from structsvm.io.trees import format_tree, read_trees
 from structsvm.metrics import bracket_mistakes
-from structsvm.parsing.cnf import MAX_WORDS, check_length
+from structsvm.parsing.cnf import check_length
+from structsvm.parsing.converted import ConvertedCNF
 from structsvm.parsing.evaluation import bracket_scores
 from structsvm.parsing.grammar import Grammar
 from structsvm.parsing.search import FallbackWarning
 from structsvm.parsing.sentence_files import sentences_in
 from structsvm.parsing.sentences import Sentence, sentences_of
-from structsvm.persistence.input_spec import PARSER, InputSpec
 
 Tokens = list[str] | list[tuple[str, str]]
 
@@ -58,7 +58,7 @@ def train(args: Flags) -> None:
         model=parser,
         spec=InputSpec(PARSER),
         X=trees,
-        content=[parser.features, grammar and internals.grammar_state(grammar), *trees],
+        content=[parser.features, grammar and grammar.cnf.state(), *trees],
         shipment=lambda: list(trees),
         dev=dev,
         score=_held_out_score,
@@ -88,7 +88,7 @@ def _held_out_score(parser: MaxMarginParser, gold: list[Tree]) -> training.Score
 
 def predict(parser: MaxMarginParser, spec: InputSpec, args: Flags) -> None:
     """A blank line stays blank, so that the output lines up with the input."""
-    lines = _split_lines(args) if args.text else _tokenised_lines(args)
+    lines = _split_lines(parser, args) if args.text else _tokenised_lines(args)
     fallbacks = []
     for batch in records.in_batches(lines, _BATCH, args):
         trees = iter(_parse(parser, [line.tokens for line in batch if line.tokens]))
@@ -105,15 +105,15 @@ def predict(parser: MaxMarginParser, spec: InputSpec, args: Flags) -> None:
         shown = ", ".join(map(str, fallbacks[:_N_FALLBACKS_SHOWN]))
         if len(fallbacks) > _N_FALLBACKS_SHOWN:
             shown += ", ..."
-        warnings.warn(f"{len(fallbacks)} sentences have no parse and got a flat tree; lines {shown}", stacklevel=1)
+        warn(f"{len(fallbacks)} sentences have no parse and got a flat tree; lines {shown}")
 
 
-def _split_lines(args: Flags) -> Iterator[_Line]:
+def _split_lines(parser: MaxMarginParser, args: Flags) -> Iterator[_Line]:
     args.refuse("tagged", because="does not go with --text, as raw text has no tags")
     text = records.read_text(args)
     number = 1
     counted_to = 0
-    for sentence in split_text(text, None, MAX_WORDS):
+    for sentence in parser.split_text(text):
         start = sentence.surface()[0].start
         number += text.count("\n", counted_to, start)
         counted_to = start
@@ -142,7 +142,7 @@ def _text(parser: MaxMarginParser, line: _Line, tree: Tree, args: Flags) -> str:
     return text + "\n" if args.k_best else text
 
 
-@remembered()
+@keeping_vectors()
 def _probabilities(parser: MaxMarginParser, tokens: Tokens, args: Flags) -> Json:
     with warnings.catch_warnings(action="ignore", category=FallbackWarning):
         (best,) = parser.predict_confidence([tokens])
@@ -167,7 +167,7 @@ def evaluate(parser: MaxMarginParser, spec: InputSpec, args: Flags) -> None:
 
     more: Json = {"n_fallbacks": sum(tree.fallback for tree in parsed)}
     true_tags = [each.tags or () for each in sentences]
-    vocabulary = None if args.tagged else internals.parser_vocabulary(parser)
+    vocabulary = None if args.tagged else parser.vocabulary_
     more |= mistakes.on_unknown_words(words, true_tags, list(map(_tags, parsed)), vocabulary)
     if args.errors:
         wrong = [
@@ -196,7 +196,7 @@ def _tags(tree: Tree) -> list[str]:
 
 def _read(paths: list[str], args: Flags, grammar: Grammar | None, clean: bool) -> list[Tree]:
     """In the trees of a written grammar, two words under one node are two words, not a word and its lemma."""
-    written = None if grammar is None else internals.written_words(grammar)
+    written = set(grammar.cnf.words()) if grammar is not None and isinstance(grammar.cnf, ConvertedCNF) else None
     dropping = partial(clean_tree, drop_labels=args.drop_label or (), drop_words=args.drop_word or ())
     trees = read_trees(
         paths,

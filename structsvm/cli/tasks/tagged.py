@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from structsvm import Dependencies, Tagger
-from structsvm.cli import internals
 from structsvm.cli.flags import Flags
 from structsvm.cli.report import Json
 from structsvm.cli.tasks import confidence, records
 from structsvm.cli.tasks.labels import spelled
 from structsvm.core.confidence import Confidence
-from structsvm.encoders import remembered
+from structsvm.encoders import keeping_vectors
 from structsvm.estimators.tagging import TaggedText
 
 Forbidden = str | list[tuple[object, object]] | None
@@ -31,7 +30,7 @@ class Printer:
                 yield self._plain(sentence, labels, text)
             return
         write = self._record if self.args.json else self._tables
-        with remembered():
+        with keeping_vectors():
             for sentence, x, best in zip(sentences, X, self.tagger.predict_confidence(X, forbidden=self.forbidden)):
                 yield write(sentence, x, best, text)
 
@@ -50,8 +49,8 @@ class Printer:
         if self.args.confidence:
             columns["confidence"] = [round(chance, 4) for chance in best.parts.values()]
         if self.args.confidence and entities:
-            chances = internals.entity_probabilities(self.tagger, x, best.output, self.forbidden)
-            entities = [entity | {"confidence": round(chance, 4)} for entity, chance in zip(entities, chances)]
+            (found,) = self.tagger.entities([x], confidence=True, forbidden=self.forbidden)
+            entities = [entity | {"confidence": round(chance, 4)} for entity, (_, chance) in zip(entities, found)]
         more: Json = {"entities": entities, "confidence": best.probability}
         if self.args.k_best:
             ranked = self._ranked(x, best)
@@ -66,7 +65,7 @@ class Printer:
             if text is not None:
                 columns += zip(*sentence.offsets)
             if self.args.confidence:
-                chances = internals.label_probabilities(self.tagger, x, labels, self.forbidden)
+                chances = self.tagger.confidence_of(x, labels, forbidden=self.forbidden).parts.values()
                 columns.append([f"{chance:.4f}" for chance in chances])
             tables.append(confidence.comments(rank if self.args.k_best else None, probability) + _table(columns))
         return "".join(tables)

@@ -3,20 +3,17 @@
 import sys
 from collections.abc import Iterable, Iterator
 
-from sklearn.base import BaseEstimator
-
 from structsvm import Dependencies, Tagger
-from structsvm.cli import internals
 from structsvm.cli.flags import Flags
+from structsvm.cli.models import TAGGER, InputSpec
 from structsvm.cli.report import Json
 from structsvm.cli.tasks import encoder, mistakes, records, scores, tagged, training
-from structsvm.cli.tasks.examples import COLUMN_FORMATS, Examples, Item, read_training_set
+from structsvm.cli.tasks.examples import COLUMN_FORMATS, FileExamples, Item, read_training_set
 from structsvm.cli.tasks.inputs import Inputs
 from structsvm.cli.tasks.labels import spelled, true_labels
 from structsvm.cli.tasks.own_features import own_functions
 from structsvm.cli.tasks.tagged import Forbidden
 from structsvm.metrics import tagging_mistakes, tagging_scores
-from structsvm.persistence.input_spec import BUILT_IN, OWN, TAGGER, TREEBANK, InputSpec
 
 _SETTLED_BY_FIRST_FIT = ("forbid", "forbid_pair", "segments", "transition_features", "encoder_layers")
 
@@ -28,8 +25,8 @@ def train(args: Flags) -> None:
         tagger, inputs, examples = _afresh(args, None if args.no_splitter else written)
         earlier_labels = None
     else:
-        model, spec = training.earlier_model(args.earlier, TAGGER, args, fixed=_SETTLED_BY_FIRST_FIT)
-        tagger, inputs = _opened(args.earlier, model, spec, args)
+        tagger, spec = training.earlier_model(args.earlier, TAGGER, args, fixed=_SETTLED_BY_FIRST_FIT)
+        inputs = _reconnect(tagger, spec, args.earlier, args)
         examples = inputs.read_more(args)
         earlier_labels = tagger.labels_
     dev = inputs.read_dev(args)
@@ -43,7 +40,7 @@ def train(args: Flags) -> None:
         tagger.set_params(forbidden=_forbidden(args, labels))
     tagger.set_params(**settings, **training.class_weight(args, labels), **args.given("unknown"))
 
-    def for_calibration(model: Tagger, dev: Examples) -> tuple[object, object]:
+    def for_calibration(model: Tagger, dev: FileExamples) -> tuple[object, object]:
         return inputs.X(dev), dev.labels(args.unknown, like=model.labels_)
 
     job = training.Job(
@@ -62,10 +59,10 @@ def train(args: Flags) -> None:
         tagger = training.train(job, args)
     if written and inputs.spec.layout["input_columns"] == ["form"]:
         tagger.fit_splitter(written)
-    training.save(tagger, internals.spec_to_save(tagger, inputs.spec), args)
+    training.save(tagger, inputs.spec, args)
 
 
-def _afresh(args: Flags, written: list[Dependencies] | None) -> tuple[Tagger, Inputs, Examples]:
+def _afresh(args: Flags, written: list[Dependencies] | None) -> tuple[Tagger, Inputs, FileExamples]:
     with_encoder = encoder.for_training(args, convex=True)
     features, extra = own_functions(args)
     examples = read_training_set(args, flat=False, written=written)
@@ -92,24 +89,24 @@ def _transition_features(prefixes: list[str] | None, numbered: bool) -> list[str
     return [int(each) if numbered and each.isdecimal() else each for each in prefixes]
 
 
-def _held_out_score(tagger: Tagger, inputs: Inputs, dev: Examples) -> training.Score:
+def _held_out_score(tagger: Tagger, inputs: Inputs, dev: FileExamples) -> training.Score:
     predicted = _predicted_labels(tagger, inputs, dev)
     found = tagging_scores(true_labels(dev, tagger.labels_), predicted, unknown=tagger.unknown)
     return training.Score("F1", found.chunks.f1) if found.chunks else training.Score("accuracy", found.token_accuracy)
 
 
-def predict(model: BaseEstimator, spec: InputSpec, args: Flags) -> None:
-    tagger, inputs = _opened(args.model, model, spec, args)
+def predict(tagger: Tagger, spec: InputSpec, args: Flags) -> None:
+    inputs = _reconnect(tagger, spec, args.model, args)
     forbidden = _forbidden(args, tagger.labels_)
     printer = tagged.Printer(tagger, forbidden, args)
 
-    def texts(examples: Examples) -> Iterator[str]:
+    def texts(examples: FileExamples) -> Iterator[str]:
         sentences = [Dependencies(_words(item, inputs)) for item in examples.items]
         return printer.texts(sentences, inputs.X(examples))
 
     if args.text:
         text = records.read_text(args)
-        sentences = internals.split_for_tagger(tagger, text)
+        sentences = tagger.split_text(text)
         sys.stdout.writelines(printer.texts(sentences, [each.words for each in sentences], text))
     elif args.json or args.wants_probabilities:
         inputs.write_each(args, texts)
@@ -117,8 +114,8 @@ def predict(model: BaseEstimator, spec: InputSpec, args: Flags) -> None:
         inputs.write_labelled(args, lambda examples: _predicted_labels(tagger, inputs, examples, forbidden))
 
 
-def evaluate(model: BaseEstimator, spec: InputSpec, args: Flags) -> None:
-    tagger, inputs = _opened(args.model, model, spec, args)
+def evaluate(tagger: Tagger, spec: InputSpec, args: Flags) -> None:
+    inputs = _reconnect(tagger, spec, args.model, args)
     forbidden = _forbidden(args, tagger.labels_)
     items: list[Item] = []
     gold: list[list[str]] = []
@@ -142,23 +139,23 @@ def evaluate(model: BaseEstimator, spec: InputSpec, args: Flags) -> None:
     scores.write(result, args)
 
 
-def _opened(path: str, model: BaseEstimator, spec: InputSpec, args: Flags) -> tuple[Tagger, Inputs]:
-    """Give a loaded model the user's functions and its encoder."""
-    if spec.features in (BUILT_IN, TREEBANK):
+def _reconnect(tagger: Tagger, spec: InputSpec, path: str, args: Flags) -> Inputs:
+    """Give a loaded tagger the user's functions and its encoder, and return the way to read its files."""
+    trained = tagger.reading_.featuriser
+    if trained.features in ("default", "treebank"):
         args.refuse("features", because=f"does not apply: {path} has the built-in features")
     features, extra = own_functions(args)
-    if extra and not spec.n_extra:
+    if extra and not trained.extra:
         raise ValueError(f"--extra-features does not apply: {path} was trained with none")
-    if (spec.features == OWN and features is None) or len(extra) != spec.n_extra:
-        needed = ["--features FILE.py:FUNCTION"] if spec.features == OWN else []
-        needed += ["--extra-features FILE.py:FUNCTION"] * spec.n_extra
+    if (callable(trained.features) and features is None) or len(extra) != len(trained.extra):
+        needed = ["--features FILE.py:FUNCTION"] if callable(trained.features) else []
+        needed += ["--extra-features FILE.py:FUNCTION"] * len(trained.extra)
         raise ValueError(
             f"{path} was trained with your own features, and a model file holds no code: "
             f"give the same {' '.join(needed)} again"
         )
-    tagger = internals.as_tagger(model, spec, features, extra)
-    encoder.locate(tagger, args)
-    return tagger, Inputs.for_model(model, spec, of_words=tagger.features != "given")
+    tagger.reconnect(encoder.for_model(tagger, args), features=features, extra_features=extra)
+    return Inputs.for_model(tagger, spec, of_words=tagger.features != "given")
 
 
 def _forbidden(args: Flags, labels: Iterable[object]) -> Forbidden:
@@ -169,7 +166,7 @@ def _forbidden(args: Flags, labels: Iterable[object]) -> Forbidden:
 
 
 def _predicted_labels(
-    tagger: Tagger, inputs: Inputs, examples: Examples, forbidden: Forbidden = None
+    tagger: Tagger, inputs: Inputs, examples: FileExamples, forbidden: Forbidden = None
 ) -> list[list[str]]:
     with examples.located():
         return [list(map(spelled, labels)) for labels in tagger.predict(inputs.X(examples), forbidden=forbidden)]

@@ -17,15 +17,15 @@ from structsvm import Checkpoint, choose_C
 from structsvm.cli import report
 from structsvm.cli.escaping import visible
 from structsvm.cli.flags import Flags, flag
+from structsvm.cli.models import InputSpec, open_model
 from structsvm.cli.options import READING
 from structsvm.cli.tasks import cluster, confidence
 from structsvm.core.confidence import NothingToCalibrateError
-from structsvm.encoders import remembered
+from structsvm.encoders import keeping_vectors
 from structsvm.estimators import parameters
-from structsvm.estimators.progress import note
 from structsvm.io.atomic import check_writable
 from structsvm.io.messages import ENCODINGS
-from structsvm.persistence.input_spec import InputSpec, open_model, save_model
+from structsvm.training.progress import note
 
 SETTLED = "is settled by --from, whose model keeps its own: leave it out"
 _KERNEL = ("kernel", "gamma", "degree", "coef0", "cache_size")
@@ -107,7 +107,7 @@ def class_weight(args: Flags, labels: Iterable[object]) -> Params:
         raise ValueError(f"{usage}; got {args.class_weight}") from None
 
 
-def earlier_model(path: str, kind: str, args: Flags, fixed: Sequence[str]) -> tuple[BaseEstimator, InputSpec]:
+def earlier_model(path: str, kind: str, args: Flags, fixed: Sequence[str]) -> tuple[Any, InputSpec]:
     """Open the model of `--from`. The options that are `fixed` settled what its weights mean."""
     args.refuse(*fixed, *_KERNEL, "min_count", "n_buckets", "no_intercept", "hidden_states", because=SETTLED)
     model, spec = open_model(path)
@@ -120,7 +120,7 @@ def earlier_model(path: str, kind: str, args: Flags, fixed: Sequence[str]) -> tu
     return model, spec
 
 
-@remembered()
+@keeping_vectors()
 def train(job: Job[Estimator, Dev], args: Flags) -> Estimator:
     """Return the fitted model. With `--dev` it has the best C, and is calibrated."""
     path = _path(args)
@@ -140,7 +140,8 @@ def train(job: Job[Estimator, Dev], args: Flags) -> Estimator:
 
 
 def save(model: BaseEstimator, spec: InputSpec, args: Flags) -> None:
-    save_model(args.output, model, spec)
+    model.command_line_ = spec.state()
+    model.save(args.output)
     _result(report.certificate(model))
     _result(f"Saved {args.output}")
 

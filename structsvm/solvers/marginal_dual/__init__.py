@@ -14,8 +14,8 @@ from structsvm.solvers.run import Run, Start
 def solve(run: Run, start: Start | None) -> Any:
     if run.settings.rescaling != "margin":
         raise ValueError("rescaling='slack' needs solver='cutting_plane' or solver='n_slack'")
-    if isinstance(run.problem.marginal_shape, Simplices):
+    if isinstance(run.problem.polytope, Simplices):
         return local_polytope.solve(run, start)
-    if isinstance(run.problem.marginal_shape, CappedSimplex):
+    if isinstance(run.problem.polytope, CappedSimplex):
         return smo.solve(run, start)
     return mixtures.solve(run, start)

@@ -55,7 +55,7 @@ class PolytopePoint(NamedTuple):
 
     @classmethod
     def restored(cls, saved: dict[str, Any], problem: Problem) -> "PolytopePoint":
-        if not isinstance(shape := problem.marginal_shape, Simplices):
+        if not isinstance(shape := problem.polytope, Simplices):
             raise ValueError("its state is another solver's")
         n_nodes, n_edges, n_states = len(shape.loss_weights), len(shape.ends), len(shape.losses)
         nodes = distributions(saved["nodes"], (n_nodes, n_states))
@@ -106,7 +106,7 @@ def _by_newton(run: Run, ascent: "Ascent", dual: float) -> PolytopePoint:
 
 class Ascent:
     def __init__(self, run: Run, start: PolytopePoint | None) -> None:
-        shape = run.problem.marginal_shape
+        shape = run.problem.polytope
         assert isinstance(shape, Simplices)
         self.run, self.shape, self.space = run, shape, run.space
         n_nodes, n_edges, n_states = len(shape.loss_weights), len(shape.ends), len(shape.losses)

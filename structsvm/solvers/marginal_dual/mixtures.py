@@ -60,7 +60,7 @@ def solve(run: Run, start: Start | None) -> DualPoint:
     return point
 
 
-def stretched(weights: Floats, gap: float) -> Floats:
+def inflated(weights: Floats, gap: float) -> Floats:
     """Return the weights, a little enlarged: most margins are tight, and a shortfall costs more than an excess."""
     return weights * (1 + _STRETCH * gap if _WIDE_GAP < gap < 1 else 1.0)
 
@@ -78,7 +78,7 @@ class _AveragedAscent:
     def candidate(self) -> Floats:
         self.run.space.trim(self.average.value, self.sets.weights)
         penalty = self.sets.penalty
-        return stretched(penalty.shrunk(self.average.value), 0.0 if len(penalty.centre) else self.run.found_gap)
+        return inflated(penalty.shrunk(self.average.value), 0.0 if len(penalty.centre) else self.run.found_gap)
 
     def visit(self, constraints: Constraints) -> None:
         self.sets.insert(self.run.problem.in_stretches(constraints))

@@ -34,7 +34,7 @@ class CappedPoint(NamedTuple):
 
     @classmethod
     def restored(cls, saved: dict[str, Any], problem: Problem) -> "CappedPoint":
-        if not isinstance(simplex := problem.marginal_shape, CappedSimplex):
+        if not isinstance(simplex := problem.polytope, CappedSimplex):
             raise ValueError("its state is another solver's")
         mass = distributions(saved["mass"], simplex.caps.shape)
         require((mass <= simplex.caps * (1 + SLIP)).all(), "a value out of range")
@@ -46,7 +46,7 @@ class CappedPoint(NamedTuple):
 
 
 def solve(run: Run, start: Start | None) -> CappedPoint:
-    simplex, space = run.problem.marginal_shape, run.space
+    simplex, space = run.problem.polytope, run.space
     assert isinstance(simplex, CappedSimplex)
     every_row, only = np.arange(len(simplex.caps)), np.zeros(1, np.int64)
 

@@ -5,10 +5,12 @@ import math
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, TextIO
+from typing import TextIO
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
+
+from structsvm.core.model import Certificate
 
 
 def note(text: str, stream: TextIO | None = None) -> None:
@@ -44,6 +46,6 @@ def progress(tol: float) -> Iterator[Callable[[Mapping[str, float]], None]]:
         yield show
 
 
-def note_fit(name: str, model: Any) -> None:
+def note_fit(name: str, certificate: Certificate) -> None:
     """Report a fit that is one step of a longer training."""
-    note(f"{name}: {model.history_[-1]['seconds']:.1f} s, gap {model.gap_:.2%}")
+    note(f"{name}: {certificate.history[-1]['seconds']:.1f} s, gap {certificate.gap:.2%}")

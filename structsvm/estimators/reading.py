@@ -1,0 +1,91 @@
+"""What a fitted tagger knows of its tokens: how they become features, and how raw text becomes them."""
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from structsvm.arrays import Input, State
+from structsvm.core.structure import CodeNeededError
+from structsvm.estimators.splitting import Splitter
+from structsvm.features.encoder import FeatureEncoder, OnDemand
+from structsvm.features.tokens import PRESETS, TokenFeatures
+from structsvm.features.words import VERSION
+from structsvm.neural.vectors import Vectors
+
+_VECTOR_NORM = 4.0  # about the length of a word's vector, beside indicator features; saved models rely on it
+
+
+@dataclass(frozen=True)
+class Reading:
+    featuriser: TokenFeatures
+    #: The words of the training set, sorted.
+    vocabulary: list[str] | None = None
+    #: With functions of the user's: one sentence and a checksum of its features, by which to notice other functions.
+    probe: State | None = None
+    vectors: Vectors | None = None
+    splitter: Splitter | None = None
+
+    @property
+    def has_functions(self) -> bool:
+        return callable(self.featuriser.features) or bool(self.featuriser.extra)
+
+    def inputs(self, X: Sequence[Input]) -> Sequence[Input]:
+        """Return sentences as the tagger's structure takes them."""
+        features = self.featuriser.lazily(X)
+        if self.vectors is None:
+            return features
+        rows, scale = self.vectors.of(X), np.float32(_VECTOR_NORM / np.sqrt(len(self.vectors.mean)))
+        return OnDemand(lambda example: (features[example], rows[example] * scale), range(len(rows)))
+
+    def probed(self, sentence: list[Any], encoder: FeatureEncoder) -> State:
+        """Only the known features count, and not their values, which may differ in rounding between machines."""
+        matrix = encoder.encode(self.featuriser.lazily([sentence])).matrix
+        columns = np.sort(matrix.indices).astype("<i8") if sparse.issparse(matrix) else np.empty(0)
+        return {"sentence": sentence, "checksum": zlib.crc32(columns.tobytes())}
+
+    def passes_probe(self, encoder: FeatureEncoder) -> bool:
+        if self.probe is None:
+            return True
+        try:
+            return self.probed(self.probe["sentence"], encoder)["checksum"] == self.probe["checksum"]
+        except Exception:  # another function may fail in any way
+            return False
+
+    def state(self) -> State:
+        features, extra, n_columns, plain_words = self.featuriser
+        return {
+            "features": features,
+            "extra_features": extra,
+            "version": VERSION,
+            "n_columns": n_columns,
+            "plain_words": plain_words,
+            "vocabulary": self.vocabulary,
+            "probe": self.probe,
+            "vectors": None if self.vectors is None else self.vectors.state(),
+            "splitter": None if self.splitter is None else self.splitter.state(),
+        }
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        features, vocabulary = state["features"], state["vocabulary"]
+        if not callable(features) and features not in PRESETS:
+            raise ValueError(f"unknown features {features!r}")
+        if features in ("default", "treebank") and state["version"] != VERSION:
+            cause = f"it has version {state['version']} of the built-in features, and this structsvm has {VERSION}"
+            raise CodeNeededError(f"{cause}; a newer file needs a newer structsvm")
+        if not all(isinstance(word, str) for word in vocabulary or ()):
+            raise ValueError("its vocabulary is not words")
+        probe = state["probe"]
+        if probe is not None and not (isinstance(probe["sentence"], list) and "checksum" in probe):
+            raise ValueError("its record of a sentence's features is not whole")
+        return cls(
+            TokenFeatures(features, list(state["extra_features"]), int(state["n_columns"]), bool(state["plain_words"])),
+            vocabulary,
+            probe,
+            state["vectors"] and Vectors.from_state(state["vectors"]),
+            state["splitter"] and Splitter.from_state(state["splitter"]),
+        )

@@ -1,0 +1,135 @@
+"""`train`, through which every fit goes."""
+
+import contextlib
+import copy
+import dataclasses
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from itertools import compress
+from typing import NamedTuple, Self
+
+from sklearn.exceptions import ConvergenceWarning
+
+from structsvm.arrays import Label, State
+from structsvm.core.decoders import Decoder, decoder_of
+from structsvm.core.learning import take_features
+from structsvm.core.model import Certificate, Model
+from structsvm.core.problem import Fingerprint
+from structsvm.errors import warn
+from structsvm.features.encoder import FeatureEncoder
+from structsvm.solvers.run import Settings
+from structsvm.training.progress import progress
+from structsvm.weights.axes import Names
+from structsvm.weights.renumbering import Renumbering
+from structsvm.weights.scorers import LinearWeights, Scorer
+from structsvm.weights.sparse_space import weights_per_feature
+
+Entry = Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class Memory:
+    """What a fit leaves beside its model, for `marginals_`, a warm start and `objective`. It holds no inputs."""
+
+    #: The solver's last state, and the problem and the rescaling that it belongs to.
+    dual: State | None
+    fingerprint: Fingerprint
+    rescaling: str
+    #: What `DualMarginals` needs of the problem; None if the state has no marginals.
+    layout: State | None = None
+    #: After `partial_fit`: the squared distance and the l1 distance from the weights that it started from.
+    distances: tuple[float, float] | None = None
+
+    def state(self) -> State:
+        return vars(self) | {"fingerprint": tuple(self.fingerprint)}
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        return dataclasses.replace(cls(**state), fingerprint=Fingerprint(*state["fingerprint"]))
+
+
+class Fit(NamedTuple):
+    model: Model
+    memory: Memory | None = None
+
+
+class Solution(NamedTuple):
+    scorer: Scorer
+    certificate: Certificate
+    memory: Memory | None = None
+    #: Why the gap is still above `tol`, if that is worth a warning.
+    shortfall: str | None = None
+
+
+class Watch(NamedTuple):
+    """The progress display and the user's callback. Each may be None."""
+
+    show: Callable[[Entry], None] | None
+    #: Gets the solution so far, and returns a true value to stop.
+    callback: Callable[[Solution], object] | None
+
+    def after_pass(self, entry: Entry, solution: Callable[[], Solution]) -> bool:
+        """Report a pass, and say whether to stop."""
+        if self.show is not None:
+            self.show(entry)
+        return self.callback is not None and bool(self.callback(solution()))
+
+
+class Trainable(ABC):
+    """A structure that is bound to a training set and an objective, wherever those are and however it is solved."""
+
+    decoder: Decoder
+    #: What `class_weight="balanced"` came to.
+    class_weights: Mapping[Label, float] | None = None
+    #: The model that `partial_fit` goes on from.
+    earlier: Model | None = None
+    #: Whether to drop the features whose weights are all 0, as after a fit with `l1`.
+    is_sparse = False
+    #: Whether each pass has a gap to show.
+    has_passes = True
+
+    @abstractmethod
+    def solve(self, settings: Settings, start: Fit | None, watch: Watch) -> Solution:
+        """Find the weights. `start` is an earlier fit, which may only save time."""
+
+
+def train(
+    trainable: Trainable,
+    settings: Settings,
+    start: Fit | None = None,
+    callback: Callable[[Model], object] | None = None,
+    warns: bool = True,
+) -> Fit:
+    """Solve a problem. `callback` gets the model after each certified pass, and returns a true value to stop."""
+
+    def model_of(solution: Solution, decoder: Decoder = trainable.decoder) -> Model:
+        temperature = None if trainable.earlier is None else trainable.earlier.temperature
+        joint_features = copy.deepcopy(decoder.joint_features)  # the solver may go on to meet more names
+        scorer, certificate = solution.scorer, solution.certificate
+        return Model(decoder.structure, scorer, certificate, joint_features, trainable.class_weights, temperature)
+
+    report = None if callback is None else lambda solution: callback(model_of(solution))
+    with progress(settings.tol) if settings.verbose and trainable.has_passes else contextlib.nullcontext() as show:
+        solution = trainable.solve(settings, start, Watch(show, report))
+    if warns and solution.shortfall is not None:
+        warn(solution.shortfall, ConvergenceWarning)
+    if trainable.is_sparse:
+        return Fit(model_of(*_without_unused_features(solution, trainable.decoder)), solution.memory)
+    return Fit(model_of(solution), solution.memory)
+
+
+def _without_unused_features(solution: Solution, decoder: Decoder) -> tuple[Solution, Decoder]:
+    """Forget the named features of block 0 whose weights are all 0, so that the model is small."""
+    blocks, scorer = decoder.blocks(), solution.scorer
+    features = blocks[0].features
+    if not isinstance(features, FeatureEncoder) or not features.names or not isinstance(scorer, LinearWeights):
+        return solution, decoder
+    if any(isinstance(block.features, Names) for block in blocks):  # its features are some of those of block 0
+        return solution, decoder
+    used = weights_per_feature(blocks, 0, scorer.nonzero()[0]) > 0
+    smaller = decoder_of(copy.copy(decoder.structure))
+    take_features(smaller.structure, {0: features.with_names(list(compress(features.names, used)))})
+    renumbering = Renumbering.between(blocks, smaller.blocks())
+    assert renumbering is not None
+    return solution._replace(scorer=renumbering.weights(scorer)), smaller
