@@ -1,7 +1,8 @@
-"""The working tree beside the first release, which is taken from git. Each case runs in turn under both.
+"""The working tree beside a release, which is taken from git. Each case runs in turn under both.
 
 A case yields its steps. It uses only public names, as it runs in a new process under either version.
-STRUCTSVM_CASES may name some of the cases, separated by commas.
+STRUCTSVM_CASES may name some of the cases, separated by commas. STRUCTSVM_RELEASE may name a later commit than
+the first release; the cases `own`, `words` and `dependencies` need one.
 """
 
 import json
@@ -28,7 +29,8 @@ from structsvm.datasets import load_ocr
 from structsvm.io import read_conllu
 from structsvm.structures import Chain, Graph, MultiLabel
 
-RELEASE, ROOT = "f7f0a98", Path(__file__).parent.parent
+RELEASE = os.environ.get("STRUCTSVM_RELEASE", "f7f0a98")
+ROOT = Path(__file__).parent.parent
 
 
 def fit(name, model, *data, few=20):
@@ -100,7 +102,46 @@ def parsing():
     parser, trees = MaxMarginParser(), wsj("dev") + wsj("test")
     yield fit("WSJ parser", parser, wsj("train"))
     yield "WSJ parsing", silent(parser.predict, [tree.leaves() for tree in trees])
+    yield "WSJ parsing, a sentence at a time", silent(list, (parser.predict([tree.leaves()]) for tree in trees))
     yield "WSJ evaluation", lambda: f"F1 {parser.evaluate(trees).f1:.2f}"
+
+
+def own():
+    from benchmarks.ocr import numbered
+    from benchmarks.own import Letters, OneAtATime, Topic, documents
+
+    X, Y = numbered(load_ocr().split("large")[0])
+    for structure in (Letters(), OneAtATime()):
+        model, name = StructuredSVM(structure, 0.1), type(structure).__name__
+        yield fit(f"OCR large, {name}", model, X, Y)
+        yield f"OCR prediction, {name}", silent(model.predict, X)
+    yield fit("Sparse text, a `DynamicProgram`", StructuredSVM(Topic()), *documents(), few=500)
+
+
+def words():
+    from structsvm import Tagger
+    from structsvm.io import read_conll
+
+    train, test = (read_conll(data_path(f"nltk_data/corpora/conll2000/{part}.txt")) for part in ("train", "test"))
+    tagger = Tagger()
+    yield fit("Chunking from words", tagger, *train)
+    yield "Its prediction", silent(tagger.predict, test[0])
+    yield "Its prediction, a sentence at a time", silent(list, (tagger.predict([x]) for x in test[0]))
+    yield "Its confidence", silent(tagger.predict_confidence, test[0])
+    yield "Its evaluation", lambda: f"{tagger.score(*test):.2%}"
+
+
+def dependencies():
+    from structsvm import DependencyParser
+    from structsvm.io import read_dependencies
+
+    train, test = (read_dependencies(data_path(f"ud/en_ewt-ud-{part}.conllu.gz")) for part in ("train", "test"))
+    parser, sentences = DependencyParser(), [tree.words for tree in test]
+    parser.fit(train[:50]).predict(sentences[:5])  # compile
+    yield "EWT parser", lambda: bracket(parser.fit(train))
+    yield "EWT parsing", silent(parser.predict, sentences)
+    yield "EWT parsing, a sentence at a time", silent(list, (parser.predict([x]) for x in sentences[:500]))
+    yield "EWT evaluation", lambda: f"LAS {parser.evaluate(test).las.f1:.2f}"
 
 
 def many_tags():
@@ -172,13 +213,15 @@ def one_sentence():
 
 CASES = {case.__name__: case for case in (ocr, slow_ocr, tagging, kernels, graphs, parsing, startup)}
 CASES |= {case.__name__: case for case in (many_tags, many_tags_parser, conditioning, large_examples, one_sentence)}
+OF_ANY_RELEASE = ",".join(CASES)
+CASES |= {case.__name__: case for case in (own, words, dependencies)}
 
 
 def run(bench):
     with tempfile.TemporaryDirectory() as released:
         archive = subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
         subprocess.run(["tar", "-x", "-C", released, "--exclude=benchmarks"], input=archive, check=True)
-        for case in os.environ.get("STRUCTSVM_CASES", ",".join(CASES)).split(","):
+        for case in os.environ.get("STRUCTSVM_CASES", OF_ANY_RELEASE).split(","):
             rounds = [[measure(case, tree) for tree in (ROOT, released)] for _ in range(bench.repeats)]
             (our_peaks, ours), (their_peaks, theirs) = (zip(*each) for each in zip(*rounds))
             for step in ours[0]:
