@@ -18,7 +18,7 @@ from sklearn.base import clone
 from structsvm.arrays import Input, Output
 from structsvm.core.checker import check_structure
 from structsvm.core.parts import PartStructure
-from structsvm.core.structure import Structure, dot, overrides
+from structsvm.core.structure import Structure, dot, implements
 from structsvm.estimators.structured import StructuredSVM
 from structsvm.persistence.checkpoint import Checkpoint
 from structsvm.persistence.loading import load
@@ -40,7 +40,7 @@ class StructureContract:
 
     def outputs(self, x: Input) -> Iterable[Any]:
         """Return every feasible output for an input, each once."""
-        if not overrides(self.structure, "candidates"):
+        if not implements(self.structure, "candidates"):
             raise SkipTest("enumeration needs outputs(x)")
         return self.fitted().structure_.candidates(x)
 
@@ -133,7 +133,7 @@ class StructureContract:
             assert_allclose(copy.objective(self.X, self.Y), model.objective(self.X, self.Y))
 
     def _needs(self, *methods: str, parts: bool = False) -> None:
-        if (parts and not isinstance(self.structure, PartStructure)) or not overrides(self.structure, *methods):
+        if (parts and not isinstance(self.structure, PartStructure)) or not implements(self.structure, *methods):
             raise SkipTest(f"this needs a {'PartStructure' if parts else 'structure'} with {' or '.join(methods)}")
 
     def _enumerated(self, model: StructuredSVM) -> Iterator[tuple[Any, Any, list[Any], Any]]:

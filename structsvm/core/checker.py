@@ -24,7 +24,7 @@ from structsvm.core.structure import (
     check_truth_costs_nothing,
     checked_loss,
     hinge,
-    overrides,
+    implements,
 )
 from structsvm.core.whole_vectors import JointFeatures
 from structsvm.inference import hypergraph
@@ -52,7 +52,7 @@ def check_structure(
     decoder = decoder_of(structure)
     batch = decoder.learn(X, Y)
     features, rng, numbers = JointFeatures(), np.random.default_rng(random_state), range(len(Y))
-    if isinstance(structure, PartStructure) and overrides(structure, "ruled_out_cells"):
+    if isinstance(structure, PartStructure) and implements(structure, "ruled_out_cells"):
         Y = for_each(partial(_completed, structure), numbers, inputs_of(X), Y)
     if isinstance(structure, DynamicProgram):
         for_each(partial(_check_recurrence, structure, rng), numbers, inputs_of(X), Y)
@@ -125,7 +125,7 @@ class _Trial:
         first, again = self.meet(self.y), self.meet(self.y)
         if not self.same_output(first, again):
             raise StructureError("joint_feature gives different results for the same x and y")
-        if overrides(self.structure, "candidates"):
+        if implements(self.structure, "candidates"):
             listed = [self.meet(y) for y in islice(self.structure.candidates(self.x), _MAX_CANDIDATES)]
             if len(listed) < _MAX_CANDIDATES and not any(self.same_output(first, k) for k in listed):
                 raise StructureError(f"the true output {self.y!r} is not among candidates(x)")
@@ -165,7 +165,7 @@ class _Trial:
         structure, x, y, w = self.structure, self.x, self.y, self.features.as_given(vector)
         found = {"plain": structure.argmax(x, w), "margin": structure.loss_augmented_argmax(x, y, w)}
         slack_decoder = "slack_rescaled_decode" if self.base is PartStructure else "slack_rescaled_argmax"
-        if overrides(structure, slack_decoder):
+        if implements(structure, slack_decoder):
             found["slack"] = structure.slack_rescaled_argmax(x, y, w)
         return {decoder: self.meet(y_hat) for decoder, y_hat in found.items()}
 

@@ -29,7 +29,7 @@ from structsvm.core.structure import (
     about_example,
     check_truth_costs_nothing,
     checked_loss,
-    overrides,
+    implements,
     refuse_override,
 )
 from structsvm.core.whole_vectors import JointFeatures, WholeDistribution
@@ -64,13 +64,13 @@ def decoder_of(structure: Structure, joint_features: JointFeatures | None = None
 
 
 def has_cells(structure: Structure) -> bool:
-    return isinstance(structure, PartStructure) and not overrides(structure, *_WHOLE_METHODS)
+    return isinstance(structure, PartStructure) and not implements(structure, *_WHOLE_METHODS)
 
 
 def refuse_passed_over(structure: Structure, method: str, by: Sequence[str], advice: str = "") -> None:
     """Refuse a subclass that overrides a method of which the methods that it inherits know nothing."""
-    inherited = [name for name in by if overrides(structure, name)]
-    if not inherited or not overrides(structure, method):
+    inherited = [name for name in by if implements(structure, name)]
+    if not inherited or not implements(structure, method):
         return
     subclass = _class_of(structure, method)
     bases = [_class_of(structure, name) for name in inherited]
@@ -106,7 +106,7 @@ class Decoder:
 
     def learn(self, X: Sequence[Input], Y: Sequence[Output]) -> Batch:
         """Initialise the structure from a training set, and return that as a batch."""
-        if overrides(self.structure, "initialize"):
+        if implements(self.structure, "initialize"):
             self.structure.initialize(X, Y)
         else:
             count_alone(self.structure, X, Y)
@@ -134,9 +134,9 @@ class Decoder:
         if traits.polytope is not None or traits.markov_order is not None:
             advice = "that describes the old decoder, so override it too"
             refuse_passed_over(self.structure, "decode_batch", ["batch_traits"], advice)
-        if overrides(self.structure, "search_batch"):
+        if implements(self.structure, "search_batch"):
             traits = traits._replace(markov_order=None)
-        if overrides(self.structure, "cell_losses", "forbidden_cells") and not isinstance(
+        if implements(self.structure, "cell_losses", "forbidden_cells") and not isinstance(
             traits.polytope, CappedSimplex
         ):
             traits = traits._replace(polytope=None, least_loss=None)  # these know nothing of those tables
@@ -144,12 +144,12 @@ class Decoder:
 
     def searches_tables(self, batch: TrainingBatch) -> bool:
         """Say whether the search sees only the tables of the loss."""
-        return has_any(batch.losses) or not overrides(self.structure, "search_batch")
+        return has_any(batch.losses) or not implements(self.structure, "search_batch")
 
     def search(self, batch: TrainingBatch, weights: Floats, rescaling: str) -> Outputs:
         """Return each example's most violated output."""
         cells, losses, bounds = self.structure.search_batch(batch, weights, rescaling)
-        if overrides(self.structure, "search_batch"):
+        if implements(self.structure, "search_batch"):
             batch.checked_cells(cells, "search_batch")
         if bounds is None and not self.structure.exact:
             bounds = np.full(len(batch), np.nan)
@@ -171,7 +171,7 @@ class Decoder:
         """Return one example's marginals and expected loss under `p ~ exp(score + loss_scale * loss)`."""
         (example,) = batch.examples.tolist()
         with about_example(example):
-            if not overrides(self.structure, "loss_augmented_marginals"):
+            if not implements(self.structure, "loss_augmented_marginals"):
                 return self.distribution(batch, scores).under_loss(loss_scale)
             shapes = shapes_of(scores)
             x, y = batch.X[example], batch.Y[example]
@@ -206,10 +206,12 @@ class OneByOne(Decoder):
         self._last_wrong: dict[int, tuple[Sequence[Output], Outputs, int]] = {}
 
     def truth(self, batch: Batch, Y: Sequence[Output]) -> Truth:
-        if not overrides(self.structure, *self._needs):
+        if not implements(self.structure, *self._needs):
             self.structure.candidates(batch.X[0])  # says what is missing now, and not at the first prediction
         truth = self._truth(batch, Y)
-        if truth.ruled_out is None and not (has_any(truth.losses) and not overrides(self.structure, "loss", "loss_on")):
+        if truth.ruled_out is None and not (
+            has_any(truth.losses) and not implements(self.structure, "loss", "loss_on")
+        ):
             for_each(partial(check_truth_costs_nothing, self.structure), range(len(Y)), batch.inputs(), Y)
         return truth
 
@@ -218,7 +220,7 @@ class OneByOne(Decoder):
         return traits._replace(batch_size=min(traits.batch_size, 128), sweeps_per_pass=4)
 
     def searches_tables(self, batch: TrainingBatch) -> bool:
-        has_own = overrides(self.structure, "loss_augmented_decode") or lists_losses(self.structure)
+        has_own = implements(self.structure, "loss_augmented_decode") or lists_losses(self.structure)
         return has_any(batch.losses) and not has_own
 
     def search(self, batch: TrainingBatch, weights: Floats, rescaling: str) -> Outputs:
@@ -353,7 +355,7 @@ class WholeVectors(OneByOne):
             batch_size=16,
             sweeps_per_pass=20,
             concurrent=self.joint_features.columns is None,  # a new name's column would depend on the threads' order
-            rescales_slack=overrides(self.structure, "candidates", "slack_rescaled_argmax"),
+            rescales_slack=implements(self.structure, "candidates", "slack_rescaled_argmax"),
         )
 
     def predict(self, batch: Batch, scorer: Scorer) -> Sequence[Output]:

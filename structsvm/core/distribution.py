@@ -11,7 +11,7 @@ from structsvm.arrays import Floats, Input, Output
 from structsvm.core.batches import Batch, TrainingBatch, has_any
 from structsvm.core.encoding import Cell, Parts, cells_of, listed_cells, shapes_of, sum_over, tables_of
 from structsvm.core.restrictions import Restrictions
-from structsvm.core.structure import Structure, listed_candidates, overrides
+from structsvm.core.structure import Structure, implements, listed_candidates
 
 
 class Enumerable(Parts, Protocol):
@@ -101,7 +101,7 @@ class Distribution(Generic[Owner]):
     def verdicts(self, y: Output, y_hat: Output) -> dict[Any, bool]:
         """Say of each part of a prediction whether the truth has it. A part is left out if that is not known."""
         parts = self.parts(y_hat)
-        if not overrides(self.structure, "ruled_out_cells"):
+        if not implements(self.structure, "ruled_out_cells"):
             true = set(self.parts(y))
             return {part: part in true for part in parts}
         mask = tables_of(self.structure, "ruled_out_cells", shapes_of(self.scores), self.x, y)[0]
@@ -129,7 +129,7 @@ class Distribution(Generic[Owner]):
         return self._expected(feasible, probabilities), float(probabilities @ losses)
 
     def _cells(self, y: Output) -> list[Cell]:
-        if not overrides(self.structure, "cells"):  # the derived method would encode the input again
+        if not implements(self.structure, "cells"):  # the derived method would encode the input again
             truth = self.structure.batch_truth(self.batch, [y])
             if truth.ruled_out is None:
                 return listed_cells(truth.cells)

@@ -15,7 +15,7 @@ from structsvm.arrays import Floats, Input, Ints, Matrix, Output, len_of, offset
 from structsvm.core.batches import Batch, CellTable, Encoded, Tables, Truth
 from structsvm.core.examples import for_each, inputs_of
 from structsvm.core.restrictions import Restrictions
-from structsvm.core.structure import StructureError, overrides
+from structsvm.core.structure import StructureError, implements
 from structsvm.features.encoder import Features
 from structsvm.features.inputs import row_starts
 from structsvm.features.numeric import stack_matrices
@@ -101,7 +101,7 @@ def _checked_features(blocks: Sequence[Block], given: Sequence[Any]) -> list[Any
 
 def stated_features(structure: Parts, X: Sequence[Input], first: int = 0) -> Encoded:
     """Return the features of some inputs. `part_features` is never passed over."""
-    if overrides(structure, "part_features"):
+    if implements(structure, "part_features"):
         return features_by_example(structure, X, first)
     return structure.batch_features(X, first)
 
@@ -117,7 +117,7 @@ def batch_of(
 
     `encode` takes the place of the blocks' learnt encoders, and `stated` that of the structure's features.
     """
-    blocks, by_example = structure.blocks(), stated is None and overrides(structure, "part_features")
+    blocks, by_example = structure.blocks(), stated is None and implements(structure, "part_features")
     features, notes = stated or stated_features(structure, X, first)
     if len(features) != len(blocks):
         raise StructureError(f"batch_features gave features for {len(features)} of {len(blocks)} blocks")
@@ -171,7 +171,7 @@ def batch_around(structure: Parts, x: Input, scores: Sequence[Floats]) -> Batch:
 def masked(structure: Parts, batch: Batch, restrictions: Restrictions) -> Batch:
     """Give a batch of a whole data set its masks."""
     batch.masks = [batch.checked_tables(each, "batch_masks") for each in structure.batch_masks(batch, restrictions)]
-    if overrides(structure, "forbidden_cells"):
+    if implements(structure, "forbidden_cells"):
         batch.masks.append(stacked_tables(structure, "forbidden_cells", batch))
     return batch
 
@@ -180,7 +180,7 @@ def truth_of(structure: Parts, batch: Batch, Y: Sequence[Output]) -> Truth:
     """Return the checked truth of a data set. `cell_losses` is never passed over."""
     truth = structure.batch_truth(batch, Y)
     batch.checked_cells(truth.cells, "batch_truth")
-    if overrides(structure, "cell_losses"):
+    if implements(structure, "cell_losses"):
         truth = truth._replace(losses=stacked_tables(structure, "cell_losses", batch, Y))
     if truth.ruled_out is not None:
         truth = truth._replace(ruled_out=batch.checked_tables(truth.ruled_out, "batch_truth"))

@@ -11,7 +11,7 @@ from structsvm.core.encoding import batch_cells, masked, outline_of
 from structsvm.core.learning import count_alone
 from structsvm.core.parts import PartStructure, decodes_batches, search_each
 from structsvm.core.restrictions import Restrictions
-from structsvm.core.structure import overrides
+from structsvm.core.structure import implements
 from structsvm.core.truths import check_truth_is_allowed, training_batch
 from structsvm.weights.cells import CellVectors
 from structsvm.weights.scorers import GivenScores
@@ -67,7 +67,7 @@ def _initialise_if_new(structure: PartStructure, X: Sequence[Input], Y: Sequence
         structure.blocks()
         return
     try:
-        if not overrides(structure, "initialize"):
+        if not implements(structure, "initialize"):
             count_alone(structure, X, () if Y is None else Y)
         elif Y is not None:
             structure.initialize(X, Y)

@@ -11,7 +11,7 @@ from structsvm.arrays import Input, Output
 from structsvm.core.batches import Batch, Encoded
 from structsvm.core.encoding import Parts, about_block, batch_of, learnt_features, stated_features
 from structsvm.core.parameters import attributes_of, forget_cached
-from structsvm.core.structure import overrides
+from structsvm.core.structure import implements
 from structsvm.features.inputs import count_features, learn_features
 from structsvm.weights.axes import Axis, Tally
 from structsvm.weights.blocks import Rows
@@ -61,7 +61,7 @@ def tally_features(structure: Parts, X: Sequence[Input]) -> dict[int, Tally]:
         return {}
     features, tallies = stated_features(structure, X).features, {}
     for block, options in learnt.items():
-        with about_block(block, blocks[block], overrides(structure, "part_features")):
+        with about_block(block, blocks[block], implements(structure, "part_features")):
             tallies[block] = count_features(cast(Sequence[Any], features[block]), options)
     return tallies
 

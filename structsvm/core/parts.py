@@ -44,7 +44,7 @@ from structsvm.core.examples import for_each
 from structsvm.core.learning import count_alone, learn_and_encode
 from structsvm.core.parameters import attributes_of
 from structsvm.core.restrictions import Restrictions, columns_of
-from structsvm.core.structure import Coef, Structure, best_candidate, checked_loss, derived, most_violated, overrides
+from structsvm.core.structure import Coef, Structure, best_candidate, checked_loss, derived, implements, most_violated
 from structsvm.features.inputs import row_starts
 from structsvm.pickling import public, upgraded, versioned
 from structsvm.weights.axes import Axis, Tally
@@ -92,7 +92,7 @@ class PartStructure(Structure):
     def initialize(self, X: Sequence[Input], Y: Sequence[Output]) -> None:
         """Set attributes from the training set. A fit calls this on its own copy."""
         count_alone(self, X, Y)
-        if overrides(self, "batch_features"):
+        if implements(self, "batch_features"):
             learn_and_encode(self, X, self.batch_features(X, 0))
 
     def blocks(self) -> Sequence[Block]:
@@ -104,7 +104,7 @@ class PartStructure(Structure):
     @derived
     def part_features(self, x: Input) -> Sequence[Any]:
         """Return the rows of each block: a dense or sparse (rows, features) matrix, or named features."""
-        if not overrides(self, "batch_features"):
+        if not implements(self, "batch_features"):
             raise self._missing("part_features(x)")
         stated = self.batch_features([x], 0)
         rows = batch_of(self, [x], encode=self._encode_if_known, stated=stated).rows
@@ -116,7 +116,7 @@ class PartStructure(Structure):
 
         `block` is a position in `blocks()`. The coefficient is any real number, and 1 if left out.
         """
-        if not overrides(self, "batch_truth"):
+        if not implements(self, "batch_truth"):
             raise self._missing("cells(x, y)")
         truth = self.batch_truth(outline_of(self, [x]), [y])
         if truth.ruled_out is not None:
@@ -157,7 +157,7 @@ class PartStructure(Structure):
 
     @derived
     def loss_on(self, x: Input, y: Output, y_hat: Output) -> float:
-        if overrides(self, "loss") or self.cell_losses(x, y) is None:
+        if implements(self, "loss") or self.cell_losses(x, y) is None:
             return self.loss(y, y_hat)
         return loss_in_tables(self, x, y, y_hat)
 
@@ -201,7 +201,7 @@ class PartStructure(Structure):
     @derived
     def batch_truth(self, batch: Batch, Y: Sequence[Output]) -> Truth:
         """Return `cells`, `cell_losses` and `ruled_out_cells` for the true outputs of a data set."""
-        if not overrides(self, "ruled_out_cells"):
+        if not implements(self, "ruled_out_cells"):
             return Truth(batch_cells(self, batch, Y))
         nothing = CellVectors(np.zeros(len(batch) + 1, np.int64), np.empty(0, np.int64), np.empty(0))
         return Truth(nothing, ruled_out=stacked_tables(self, "ruled_out_cells", batch, Y))
@@ -227,8 +227,8 @@ class PartStructure(Structure):
         n_rows = min(_ROWS_PER_BATCH, _CELLS_PER_BATCH // batch.blocks[0].n_columns)
         return Traits(
             batch_size=max(1, n_rows * len(batch) // max(int(batch.rows[0].starts[-1]), 1)),
-            rescales_slack=overrides(self, "candidates", "slack_rescaled_decode"),
-            has_marginals=overrides(self, "candidates", "output_distribution", "loss_augmented_marginals"),
+            rescales_slack=implements(self, "candidates", "slack_rescaled_decode"),
+            has_marginals=implements(self, "candidates", "output_distribution", "loss_augmented_marginals"),
         )
 
     @derived
@@ -298,7 +298,7 @@ class PartStructure(Structure):
     def __getstate__(self) -> State:
         """Return the attributes, with each `Axis` as plain data. A model file and a pickle both hold this."""
         state = attributes_of(self)
-        if overrides(self, "__setstate__") and not overrides(self, "__getstate__"):
+        if implements(self, "__setstate__") and not implements(self, "__getstate__"):
             return state  # the class reads its attributes back for itself
         return with_plain_axes(state)
 
@@ -341,13 +341,13 @@ def with_plain_axes(attributes: State) -> State:
 
 
 def decodes_batches(structure: PartStructure) -> bool:
-    return overrides(structure, "decode_batch", "search_batch")
+    return implements(structure, "decode_batch", "search_batch")
 
 
 def lists_losses(structure: PartStructure) -> bool:
     """Say whether the most violated output is found by asking for the loss of each candidate."""
-    has_decoder = overrides(structure, "decode") or decodes_batches(structure)
-    return overrides(structure, "loss", "loss_on") and not has_decoder
+    has_decoder = implements(structure, "decode") or decodes_batches(structure)
+    return implements(structure, "loss", "loss_on") and not has_decoder
 
 
 def scores_of(structure: PartStructure, x: Input, w: Floats) -> list[Floats]:

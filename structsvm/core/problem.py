@@ -18,7 +18,7 @@ from structsvm.core.parameters import attributes_of, digest, quick_digest
 from structsvm.core.parts import PartStructure, loss_in_tables, plus_tables, scores_of
 from structsvm.core.polytopes import CappedSimplex, Simplices
 from structsvm.core.stretches import stretches
-from structsvm.core.structure import StructureError, checked_loss, overrides
+from structsvm.core.structure import StructureError, checked_loss, implements
 from structsvm.core.truths import check_truth_is_allowed, training_batch, true_columns, weighted_losses
 from structsvm.weights.blocks import n_weights
 from structsvm.weights.cells import CellVectors
@@ -121,8 +121,8 @@ class Problem:
         else:
             self.polytope = None
         self.least_loss = None
-        self.rescales_slack &= overrides(self.decoder.structure, "search_batch")  # the others ask for the plain loss
-        self.has_marginals &= not overrides(self.decoder.structure, "loss_augmented_marginals")
+        self.rescales_slack &= implements(self.decoder.structure, "search_batch")  # the others ask for the plain loss
+        self.has_marginals &= not implements(self.decoder.structure, "loss_augmented_marginals")
 
     def penalise(self, penalty: Penalty) -> None:
         """Only working sets can take another penalty, so there is then no polytope to step on."""
@@ -281,7 +281,7 @@ class Problem:
 
     def _check_losses(self) -> None:
         structure, some = self.decoder.structure, range(min(_CHECKED_LOSSES, len(self._whole)))
-        if overrides(structure, "cell_losses", "loss", "loss_on"):
+        if implements(structure, "cell_losses", "loss", "loss_on"):
             for_each(partial(_check_loss, structure), some, inputs_of(self._whole.X, some), self._whole.Y)
 
 

@@ -111,7 +111,7 @@ class Structure(Parameters):
         return StructureError(f"{type(self).__name__} must define {methods}")
 
 
-def overrides(structure: object, *methods: str) -> bool:
+def implements(structure: object, *methods: str) -> bool:
     """Say whether a structure has written any of these methods, as against leaving it to be derived."""
     found = (getattr(type(structure), method, None) for method in methods)
     return any(callable(method) and method not in _DERIVED for method in found)
@@ -119,7 +119,7 @@ def overrides(structure: object, *methods: str) -> bool:
 
 def refuse_override(structure: Structure, method: str, advice: str) -> None:
     """For a structure that cannot honour a method of the contract: refuse a subclass that writes it."""
-    if overrides(structure, method):
+    if implements(structure, method):
         raise StructureError(f"{type(structure).__name__}.{method} would be passed over: {advice}")
 
 
@@ -174,7 +174,7 @@ def hinge(loss: float, advantage: float, rescaling: str) -> float:
 
 
 def listed_candidates(structure: Structure, x: Input, purpose: str) -> list[Output]:
-    if not overrides(structure, "candidates"):
+    if not implements(structure, "candidates"):
         name = type(structure).__name__
         raise StructureError(f"{name} has no {purpose}: define candidates(x), or write it as a DynamicProgram")
     if not (outputs := list(structure.candidates(x))):

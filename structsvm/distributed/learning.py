@@ -8,7 +8,7 @@ from structsvm.core.decoders import decoder_of, has_cells
 from structsvm.core.learning import Tallies, forget_features, settle_axes, settle_features, tally_features
 from structsvm.core.parameters import attributes_of, digest
 from structsvm.core.parts import PartStructure
-from structsvm.core.structure import Structure, StructureError, overrides
+from structsvm.core.structure import Structure, StructureError, implements
 from structsvm.training.data import Data
 from structsvm.training.examples import Examples
 from structsvm.training.local import own_copy
@@ -17,7 +17,9 @@ from structsvm.training.local import own_copy
 def initialised(structure: Structure, data: Data[Examples]) -> Structure:
     """Return a copy of the structure that has learnt from all the partitions."""
     decoder_of(structure)  # this refuses what is no structure
-    own, *others = data.gather(_initialised, structure) if overrides(structure, "initialize") else [own_copy(structure)]
+    own, *others = (
+        data.gather(_initialised, structure) if implements(structure, "initialize") else [own_copy(structure)]
+    )
     counted = set[str]()
     if isinstance(own, PartStructure):
         for step in itertools.count():
@@ -26,7 +28,7 @@ def initialised(structure: Structure, data: Data[Examples]) -> Structure:
                 break
             settle_axes(own, tallies)
             counted.update(tallies[0])
-    if overrides(structure, "merge") and overrides(structure, "initialize"):
+    if implements(structure, "merge") and implements(structure, "initialize"):
         own.merge(others)
     else:
         _check_alike(own, others, {*counted, "feature_encoders_"})

@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from structsvm.arrays import Floats, Input, Ints, State, offsets
+from structsvm.arrays import Floats, Input, State
 from structsvm.core.batches import map_batches
 from structsvm.core.confidence import Confidence
-from structsvm.core.examples import as_examples, paired_examples
+from structsvm.core.examples import as_examples
 from structsvm.core.model import Model
 from structsvm.core.parameters import text_digest
 from structsvm.core.posterior import Posterior
@@ -25,6 +25,13 @@ from structsvm.encoders import keeping_vectors
 from structsvm.errors import ExampleError
 from structsvm.estimators import parameters
 from structsvm.estimators.base import OF_A_FIT, OF_INPUTS
+from structsvm.estimators.dependency_inputs import (
+    as_sentences,
+    as_treebank,
+    checked_columns,
+    count_crossing,
+    with_columns,
+)
 from structsvm.estimators.dependency_stages import (
     COLUMNS,
     Described,
@@ -40,7 +47,6 @@ from structsvm.estimators.splitting import Splitter, split_text
 from structsvm.estimators.tagging import Tagger
 from structsvm.features.arcs import DERIVED, ROLE_TEMPLATES, TEMPLATES
 from structsvm.features.pairs import parse_template
-from structsvm.features.tokens import as_tuples
 from structsvm.io.collector import collector_paused
 from structsvm.io.dependencies import Dependencies
 from structsvm.io.raw_text import warn_if_untokenised
@@ -50,7 +56,7 @@ from structsvm.neural.vectors import EncoderLike, Vectors
 from structsvm.pickling import public
 from structsvm.solvers.run import Settings
 from structsvm.structures.dependency_tree import DependencyTree, HeadDistribution
-from structsvm.structures.heads import check_lengths, checked_heads, nearest_projective
+from structsvm.structures.heads import checked_heads
 from structsvm.training.data import Data, Whole
 from structsvm.training.examples import Examples
 from structsvm.training.progress import note
@@ -100,7 +106,7 @@ class DependencyParser(Pipeline):
 
     def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Train on a list of `Dependencies`: `fit(trees)`, or `fit(sentences, trees)`. Weights apply to the heads."""
-        return self.fit_data(Whole(_treebank(X, y, sample_weight)))
+        return self.fit_data(Whole(as_treebank(X, y, sample_weight)))
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Learn from more trees, which may have new words, tags and relations, without the old ones.
@@ -110,7 +116,7 @@ class DependencyParser(Pipeline):
         if not self.__sklearn_is_fitted__():
             return self.fit(X, y, sample_weight)
         self._check_can_learn_more()
-        trees, settings, structure = _treebank(X, y, sample_weight), self.solver_settings(), self.structure_
+        trees, settings, structure = as_treebank(X, y, sample_weight), self.solver_settings(), self.structure_
         now: State = {"n_candidates": self.n_candidates, "extra_templates": self._extra_templates()}
         if self.projective != "auto":
             now["projective"] = self.projective
@@ -138,7 +144,7 @@ class DependencyParser(Pipeline):
 
         The tags of `(word, tag)` pairs are always kept. `known` and `allowed` restrict heads, as for `StructuredSVM`.
         """
-        model, (sentences, keep_tags) = self._model, _sentences(as_examples(X, "X"), keep_tags)
+        model, (sentences, keep_tags) = self._model, as_sentences(as_examples(X, "X"), keep_tags)
         restrictions = Restrictions.of(len(sentences), known, allowed)
         typed = [each.words for each in sentences if each.tokens is None]
         warn_if_untokenised(typed, lambda: self.tagger_.vocabulary_)
@@ -146,7 +152,7 @@ class DependencyParser(Pipeline):
         def parse(first: int, last: int) -> list[Dependencies]:
             some = sentences[first:last]
             described = self._stages.before(some, keep_tags)
-            inputs = _with_columns(described.tokens, some, model.structure.columns, first)
+            inputs = with_columns(described.tokens, some, model.structure.columns, first)
             return self._parsed(some, described, model.posterior(inputs, restrictions, first=first).best())
 
         size = _BATCH if self._network is None else 16 * _BATCH  # an encoder does better with many sentences at once
@@ -189,7 +195,7 @@ class DependencyParser(Pipeline):
     @keeping_vectors()
     def calibrate(self, X: Any, y: Any = None) -> Self:
         """Fit the temperature of all probabilities on held-out trees. Predictions stay as they are."""
-        trees = _treebank(X, y).Y
+        trees = as_treebank(X, y).Y
         posterior = self._posterior(trees, False, Restrictions())[2]
         self.model_ = self.model_.at_temperature(posterior.honest_temperature([tree.heads for tree in trees]))
         return self
@@ -207,7 +213,7 @@ class DependencyParser(Pipeline):
 
     def evaluate(self, X: Any, y: Any = None, *, keep_tags: bool = False, from_text: bool = False) -> DependencyScores:
         """Return the scores of the CoNLL 2018 shared task. `from_text` starts from the trees' raw text."""
-        trees = _treebank(X, y).Y
+        trees = as_treebank(X, y).Y
         if not from_text:
             return dependency_scores(trees, self.predict(trees, keep_tags=keep_tags))
         for example, tree in enumerate(trees):
@@ -219,14 +225,14 @@ class DependencyParser(Pipeline):
 
     def score(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
         """Return the labelled attachment score, from 0 to 1."""
-        trees = _treebank(X, y, sample_weight)
+        trees = as_treebank(X, y, sample_weight)
         pairs = zip(trees.Y, self.predict(trees.Y))
         right, total = trees.weights @ np.array([astuple(dependency_scores([a], [b]).las)[:2] for a, b in pairs])
         return float(right / total)
 
     def objective(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
         """Return the primal objective on some trees. The training set keeps its jackknifed tags, until saved."""
-        structure, trees = self.structure_, _treebank(X, y, sample_weight)
+        structure, trees = self.structure_, as_treebank(X, y, sample_weight)
         labels = self._kept_labels(_words_digest(trees))
         tokens = self._stages.before(trees.Y, False).tokens if labels is None else _with_words(trees, labels)
         return self._objective_on(_of_heads(trees, tokens, structure.columns))
@@ -272,9 +278,9 @@ class DependencyParser(Pipeline):
     def _posterior(
         self, X: Sequence[Input], keep_tags: bool, restrictions: Restrictions
     ) -> tuple[list[Dependencies], Described, Posterior]:
-        model, (sentences, keep_tags) = self._model, _sentences(X, keep_tags)
+        model, (sentences, keep_tags) = self._model, as_sentences(X, keep_tags)
         described = self._stages.before(sentences, keep_tags)
-        inputs = _with_columns(described.tokens, sentences, model.structure.columns)
+        inputs = with_columns(described.tokens, sentences, model.structure.columns)
         return sentences, described, model.posterior(inputs, restrictions, self._threads_for_trees())
 
     def _parsed(
@@ -298,7 +304,7 @@ class DependencyParser(Pipeline):
     def _structure(self, data: Data[Examples]) -> DependencyTree:
         parameters.check_choice(type(self).__name__, "projective", self.projective, ["auto"], "boolean")
         parameters.check(self, "splitter", "n_candidates")
-        extra, columns = self._extra_templates(), data.gather(_checked_columns)[0]
+        extra, columns = self._extra_templates(), data.gather(checked_columns)[0]
         for template in extra:
             parse_template(template, [*COLUMNS, *DERIVED, *columns])
         read = set(re.findall(r"(\w+)\[", " ".join(extra))) - {*COLUMNS, *DERIVED}
@@ -312,7 +318,7 @@ class DependencyParser(Pipeline):
         )
 
     def _is_projective(self, data: Data[Examples]) -> bool:
-        n_crossing, n_words = np.sum(data.gather(_count_crossing), axis=0)
+        n_crossing, n_words = np.sum(data.gather(count_crossing), axis=0)
         projective = bool(n_crossing / n_words <= _MOST_CROSSING)
         if self.verbose:
             verdict = "projective" if projective else "not projective"
@@ -323,45 +329,8 @@ class DependencyParser(Pipeline):
         self._stages = dataclasses.replace(self._stages, tagger=copy.copy(self._stages.tagger).reconnect(encoder))
 
 
-def _treebank(X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Examples:
-    """The trees are both the inputs and the outputs."""
-    if isinstance(X, Dependencies | str):
-        raise TypeError("expected a list of Dependencies: use [tree] for one, or read_dependencies(path) for a file")
-    trees = list(as_examples(X, "X") if y is None else paired_examples(X, y)[1])
-    if not trees:
-        raise ValueError("the treebank is empty")
-    _check_trees(trees)
-    return Examples.of(trees, trees, sample_weight)
-
-
-def _check_trees(trees: Sequence[Any]) -> None:
-    for example, tree in enumerate(trees):
-        if not isinstance(tree, Dependencies) or not (tree.tags and tree.heads and tree.relations):
-            raise ExampleError(example, None, f"expected Dependencies with tags, heads and relations, got {tree!r:.80}")
-    check_lengths(trees, 0)
-
-
-def _true_heads(trees: Examples) -> tuple[Ints, Ints]:
-    """Return the checked heads end to end, and the sentences' offsets."""
-    lengths = np.array(list(map(len, trees.Y)))
-    return checked_heads([tree.heads for tree in trees.Y], lengths), offsets(lengths)
-
-
-def _checked_columns(trees: Examples) -> list[str]:
-    """Check some training trees, and return the names of the first one's other columns."""
-    _check_trees(trees.Y)
-    _true_heads(trees)
-    return list(trees.Y[0].columns)
-
-
-def _count_crossing(trees: Examples) -> tuple[int, int]:
-    """Return how many heads would change if no arcs could cross, and the number of words."""
-    heads, starts = _true_heads(trees)
-    return int(((nearest_projective(heads, starts) != heads) & (heads >= 0)).sum()), len(heads)
-
-
 def _of_heads(trees: Examples, tokens: list[TokenRow], columns: list[str] | None) -> Examples:
-    return dataclasses.replace(trees, X=_with_columns(tokens, trees.Y, columns), Y=[tree.heads for tree in trees.Y])
+    return dataclasses.replace(trees, X=with_columns(tokens, trees.Y, columns), Y=[tree.heads for tree in trees.Y])
 
 
 def _heaviest(examples: Examples, model: Model) -> list[tuple[str, float]]:
@@ -384,43 +353,3 @@ def _without_words(tokens: list[TokenRow]) -> list[TokenRow]:
 
 def _with_words(trees: Examples, labels: list[TokenRow]) -> list[TokenRow]:
     return [[(word, *rest) for word, rest in zip(tree.words, own)] for tree, own in zip(trees.Y, labels)]
-
-
-def _sentences(X: Sequence[Input], keep_tags: bool) -> tuple[list[Dependencies], bool]:
-    """Return the sentences, and whether to keep their tags, as those of (word, tag) pairs always are."""
-    sentences, width = [], 0
-    for example, x in enumerate(X):
-        if not isinstance(x, Dependencies):
-            columns = list(map(list, zip(*as_tuples(x, width, example))))
-            width = len(columns) or width
-            if width > 2:
-                cause = "a token is a word or a (word, tag) pair; give other columns in Dependencies"
-                raise ExampleError(example, None, cause)
-            x = Dependencies(columns[0] if columns else [], columns[1] if columns[1:] else None)
-        sentences.append(x)
-    keep_tags = keep_tags or width == 2
-    for example, each in enumerate(sentences):
-        if keep_tags and each.words and each.tags is None:
-            raise ExampleError(example, None, "its tags are to be kept, but not every word has one")
-    check_lengths(sentences, 0)
-    return sentences, keep_tags
-
-
-def _with_columns(
-    tokens: list[TokenRow], sentences: Sequence[Dependencies], columns: list[str] | None, first: int = 0
-) -> list[TokenRow]:
-    """Add the columns that the user's templates read."""
-    names = (columns or [])[len(COLUMNS) :]
-    if not names:
-        return tokens
-    for example, sentence in enumerate(sentences, first):
-        missing = [name for name in names if name not in sentence.columns]
-        if missing and sentence.words:
-            cause = f"the model's templates read the column {missing[0]}, which this sentence lacks"
-            raise ExampleError(example, None, cause)
-
-    def widened(own: TokenRow, sentence: Dependencies) -> TokenRow:
-        more = zip(*(sentence.columns.get(name, ()) for name in names))
-        return [(*token, *others) for token, others in zip(own, more)]
-
-    return list(map(widened, tokens, sentences))

@@ -11,7 +11,7 @@ from structsvm import structures
 from structsvm.arrays import State
 from structsvm.core.parameters import attributes_of, digest
 from structsvm.core.parts import AXES_KEY, FEATURES_KEY, PartStructure, with_plain_axes
-from structsvm.core.structure import CodeNeededError, Structure, overrides
+from structsvm.core.structure import CodeNeededError, Structure, implements
 from structsvm.persistence.model_file import is_saveable
 from structsvm.pickling import VERSION_KEY
 
@@ -87,7 +87,7 @@ def _with_attributes(structure: Structure, attributes: State) -> Structure:
     for name in attributes.keys() - known.keys():
         if (
             name.startswith("__")
-            or overrides(structure, name)
+            or implements(structure, name)
             or isinstance(getattr(type(structure), name, None), property)
         ):
             raise ValueError(f"attribute {name!r} would replace a method")
