@@ -20,7 +20,8 @@ from structsvm.structures.codes import min_distance
 from structsvm.structures.output_code import OutputCode
 from structsvm.training.examples import Examples
 from structsvm.training.local import OnOneMachine
-from structsvm.training.tasks import SeparateTasks
+from structsvm.training.loss_weights import ClassWeights
+from structsvm.training.tasks import SeparateTasks, by_class
 
 
 @public()
@@ -59,6 +60,8 @@ class OutputCodeSVM(FlatClassifier):
     joint: bool = False
     _: KW_ONLY
     C: float = 1.0
+    l1: float = 0.0
+    class_weight: str | ClassWeights | None = None
     n_tasks: int | None = None
     cost: str = "zero_one"
     fit_intercept: bool = True
@@ -125,8 +128,9 @@ class OutputCodeSVM(FlatClassifier):
         if self.joint:
             return self._objective_on(examples)
         slacks = Decoding("hinge").loss(self._margins(examples.X, examples.Y)) * (self._signs_of(examples.Y) != 0)
-        total_slack = objective.costs(examples.weights) @ slacks.sum(axis=1)
-        return objective.value(self.model_.scorer.squared_norm, 0.0, total_slack)
+        weights = by_class(examples, objective, self.model_)[0].weights
+        l1_norm = float(np.abs(self.model_.coef).sum()) if objective.l1 else 0.0
+        return objective.value(self.model_.scorer.squared_norm, l1_norm, objective.costs(weights) @ slacks.sum(axis=1))
 
     def _class_scores(self, X: Any) -> Floats:
         return -Decoding(self.decoding).class_losses(self.task_scores(X), self.code_)

@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple, Self, cast
 
@@ -70,6 +70,8 @@ class MaxMarginParser(Pipeline):
         more accurate, but the fit is not convex and has no certificate.
     grammar, markov_order, parent_annotation, prune, span_features, rule_features, span_loss
         As for `Parse`.
+    class_weight : dict or "balanced", optional
+        Multiplies the loss of missing a true phrase by the weight of its label.
 
     The other parameters, and the attributes of the certificate, are those of `StructuredSVM`.
     """
@@ -80,6 +82,7 @@ class MaxMarginParser(Pipeline):
     C: float = 0.02
     tol: float = 0.05
     l1: float = 0.0
+    class_weight: str | Mapping[str, float] | None = None
     grammar: Grammar | None = None
     markov_order: int = 0
     parent_annotation: bool = False
@@ -263,7 +266,7 @@ class MaxMarginParser(Pipeline):
         return true.map(_with_labels, labels)
 
     def _fit_network(self, treebank: Examples, settings: Settings) -> None:
-        self._check_goes_with_encoder(*_OF_PARSE)
+        self._check_goes_with_encoder(*_OF_PARSE, "class_weight")
         assert self.encoder is not None
         sentences, structure = _with_true_tags(treebank, Parse()), SpanTree()
         structure.initialize(sentences, treebank.Y)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import time
+from collections import Counter
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from structsvm.structures.multiclass import Multiclass
 from structsvm.structures.output_code import OutputCode
 from structsvm.training.examples import Examples
 from structsvm.training.local import OnOneMachine, own_copy
+from structsvm.training.loss_weights import ClassWeights, class_weights
 from structsvm.training.objective import Objective
 from structsvm.training.progress import note
 from structsvm.training.stages import seed_of
@@ -23,15 +25,16 @@ from structsvm.weights.scorers import DenseWeights, KernelWeights, Scorer
 
 
 class SeparateTasks(Trainable):
-    """The sum of a code's binary SVMs. An SVM at C is two classes at C / 2, with opposite halves of its weights."""
+    """A code's binary SVMs. Each is two classes at half its C and l1, with opposite halves of its weights."""
 
     has_passes = False
 
     def __init__(self, structure: OutputCode, examples: Examples, objective: Objective) -> None:
         self.decoder = decoder_of(own_copy(structure))
-        self._examples = examples
+        self._examples, by_label = by_class(examples, objective, None)
+        self.class_weights = by_label if isinstance(objective.class_weight, str) else None
         self._rows = self.decoder.learn(examples.X, examples.Y).rows[0].matrix
-        self._objective = dataclasses.replace(objective, C=objective.C / 2)
+        self._objective = dataclasses.replace(objective, C=objective.C / 2, l1=objective.l1 / 2, class_weight=None)
         self._kernel: Kernel | None = None
         if objective.kernel is not None:  # all the tasks share one kernel
             self._kernel = objective.kernel.for_rows(examples.X, examples.weights, bool(structure.fit_intercept))
@@ -42,15 +45,14 @@ class SeparateTasks(Trainable):
     def solve(self, settings: Settings, start: Fit | None, watch: Watch) -> Solution:
         began, structure = time.perf_counter(), self.decoder.structure
         signs = structure.code_[structure.label_set_.encode(list(self._examples.Y))]
+        alone = dataclasses.replace(settings, n_jobs=1, seed=seed_of(settings.seed), verbose=False)
 
         def solve_task(task: int, _: int) -> tuple[Ints, Model | None]:
             rows = np.flatnonzero(signs[:, task] * self._examples.weights)
             if not len(rows):
                 return rows, None
             time_left = max(began + settings.max_time - time.perf_counter(), 1e-9)
-            own = dataclasses.replace(
-                settings, max_time=time_left, n_jobs=1, seed=seed_of(settings.seed), verbose=False
-            )
+            own = dataclasses.replace(alone, max_time=time_left)
             try:
                 model = train(self._task(rows, signs[rows, task]), own, warns=False).model
             except ValueError as error:
@@ -91,6 +93,16 @@ class SeparateTasks(Trainable):
         support = np.flatnonzero(table.any(axis=1))
         expansion = Expansion(self._kernel, self._kernel.points(self._rows).take(support), table[support])
         return KernelWeights(blocks, expansion, squared_norm, np.empty(0))
+
+
+def by_class(examples: Examples, objective: Objective, fitted: Model | None) -> tuple[Examples, ClassWeights | None]:
+    """Return the examples with their classes' weights in their own, and those weights."""
+    if objective.class_weight is None:
+        return examples, None
+    labels = np.asarray(examples.Y).tolist()
+    by_label = class_weights(objective.class_weight, Counter(labels), fitted)
+    weights = examples.weights * [by_label.get(label, 1.0) for label in labels]
+    return dataclasses.replace(examples, weights=weights), by_label
 
 
 def _summed(tasks: list[Certificate], tol: float, seconds: float) -> Certificate:

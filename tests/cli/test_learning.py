@@ -102,7 +102,9 @@ def test_refusals(succeeds, refused):
     assert "the index 5" in refused("train classifier b.svm -o next --from numbered", **{"b.svm": "1 5:2\n"})
     assert "LABEL=WEIGHT" in refused("train classifier t.csv -o other --class-weight 1:2x")
     assert "the label 'x'" in refused("train classifier t.csv -o other --class-weight x=2")
-    assert "--l1 does not go with --code" in refused("train classifier t.csv -o other --l1 1 --code all_pairs")
+    assert "--unknown does not go with --code" in refused(
+        "train classifier t.csv -o other --unknown x --code all_pairs"
+    )
 
 
 def test_a_parsers_confidence(succeeds):

@@ -1,6 +1,7 @@
 import cvxpy as cp
 import numpy as np
 import pytest
+import toys
 from oracles import assert_agrees, solve_qp
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import rbf_kernel
@@ -141,3 +142,14 @@ def test_tasks_that_stop_short_warn_once():
 def test_a_bad_parameter_is_named(options, message, joint):
     with pytest.raises(ValueError, match=message):
         OutputCodeSVM(joint=joint, **options).fit(*classes())
+
+
+def test_separate_tasks_take_l1_and_class_weights():
+    (rows, classes), weights = toys.random_classes(0), np.array([3.0, 1.0, 0.5])
+    model = OutputCodeSVM("all_pairs", l1=0.4, class_weight={0: 3, 2: 0.5}, tol=1e-6).fit(rows, classes)
+    table, signs = cp.Variable((3, 3)), model.code_[classes]
+    hinges = cp.multiply(abs(signs), cp.pos(1 - cp.multiply(signs, np.c_[rows, np.ones(len(rows))] @ table)))
+    objective = cp.sum_squares(table) / 2 + 0.4 * cp.sum(cp.abs(table)) + cp.sum(weights[classes] @ hinges)
+    optimum = cp.Problem(cp.Minimize(objective)).solve(solver="CLARABEL")
+    assert_agrees(model, optimum)
+    assert model.objective(rows, classes) == pytest.approx(optimum, rel=1e-5)

@@ -12,13 +12,14 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 
-from structsvm import MaxMarginParser, load
+from structsvm import MaxMarginParser, StructuredSVM, load
 from structsvm.datasets import load_toy_treebank
 from structsvm.grammar import Grammar
 from structsvm.io import read_trees
 from structsvm.metrics import evalb
 from structsvm.parsing.search import FallbackWarning
 from structsvm.persistence.model_file import ModelFileError, read_model, write_model
+from structsvm.structures import Parse
 
 TREES = load_toy_treebank()
 TRAIN, TEST, FEW = TREES[:150], TREES[250:], TREES[:12]
@@ -244,3 +245,11 @@ def test_a_trees_tags_are_the_taggers():
     with warnings.catch_warnings(action="ignore", category=FallbackWarning):
         found = parser.predict(sentences)
     assert [[tag for _, tag in tree.pos()] for tree in found] == parser.tagger_.predict(sentences)
+
+
+def test_class_weights_are_those_of_the_structure():
+    trees, options = load_toy_treebank()[:10], {"C": 0.1, "tol": 1e-4, "class_weight": {"NP": 3}}
+    weighted = MaxMarginParser("basic", **options).fit(trees)
+    structure = StructuredSVM(Parse("basic"), **options).fit([tree.leaves() for tree in trees], trees)
+    assert weighted.primal_ == pytest.approx(structure.primal_, rel=1e-3)
+    assert weighted.dual_ > MaxMarginParser("basic", C=0.1).fit(trees).primal_

@@ -67,7 +67,7 @@ def _afresh(args: Flags) -> _Start:
     if args.code is None:
         args.refuse(*_OF_CODES, because="needs --code")
     else:
-        args.refuse("l1", *_OF_LABELS, because="does not go with --code")
+        args.refuse("unknown", "hidden_states", because="does not go with --code")
     examples = read_training_set(args, flat=True)
     if isinstance(examples.reader, SvmlightReader) and examples.reader.multi_label:
         return _multi_label(examples, examples.reader, args)
