@@ -50,7 +50,7 @@ class Counts:
 
 
 @dataclass(frozen=True)
-class SentenceScore(Counts):
+class Sentence(Counts):
     """One row of EVALB's table. `length` counts punctuation and `n_words` does not; `cause` explains a failure."""
 
     length: int
@@ -87,7 +87,7 @@ class BracketScores:
     overall: Summary
     up_to_40: Summary
     by_label: dict[str, Counts] = field(repr=False)
-    sentences: tuple[SentenceScore, ...] = field(repr=False)
+    sentences: tuple[Sentence, ...] = field(repr=False)
     count_failures: bool
 
     @property
@@ -146,7 +146,7 @@ def evalb(
         if cause := _failure(truth.words, guess.words):
             missed = truth.brackets if count_failures else []
             status: Literal["error", "skipped"] = "error" if guess.words else "skipped"
-            sentences.append(SentenceScore(0, len(missed), 0, truth.length, status, cause=cause))
+            sentences.append(Sentence(0, len(missed), 0, truth.length, status, cause=cause))
             gold_labels.update(label for label, _, _ in missed)
             continue
         matched = list((Counter(truth.brackets) & Counter(guess.brackets)).elements())
@@ -219,14 +219,14 @@ def _failure(gold: list[Any], parsed: list[Any]) -> str | None:
     return None
 
 
-def _compared(truth: _Reduced, guess: _Reduced, n_matched: int) -> SentenceScore:
+def _compared(truth: _Reduced, guess: _Reduced, n_matched: int) -> Sentence:
     spans = {(start, end) for _, start, end in truth.brackets}
     n_crossing = sum(
         any(left < start < right < end or start < left < end < right for left, right in spans)
         for _, start, end in guess.brackets
         if (start, end) not in spans
     )
-    return SentenceScore(
+    return Sentence(
         n_matched=n_matched,
         n_gold=len(truth.brackets),
         n_parsed=len(guess.brackets),
@@ -237,7 +237,7 @@ def _compared(truth: _Reduced, guess: _Reduced, n_matched: int) -> SentenceScore
     )
 
 
-def _summary(rows: Sequence[SentenceScore]) -> Summary:
+def _summary(rows: Sequence[Sentence]) -> Summary:
     valid = [row for row in rows if row.status == "valid"]
     return Summary(
         n_matched=sum(row.n_matched for row in rows),
