@@ -182,6 +182,8 @@ def threads(case, train):
 def plain_fit(case, train):
     model = train()
     assert_agrees(model, optimum(model, case))
+    model.save("model")
+    assert_same(load("model", structure=case.structure), model, case)
 
 
 FEATURES = {
@@ -200,7 +202,7 @@ FEATURES = {
     "Threads": threads,
 }
 ON_DASK = {"A plain fit": plain_fit} | {
-    name: FEATURES[name] for name in ("l1", "Signs", "Class weights", "Partial labels", "Saving")
+    name: FEATURES[name] for name in ("l1", "Signs", "Class weights", "Partial labels")
 }
 
 

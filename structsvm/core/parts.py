@@ -157,9 +157,16 @@ class PartStructure(Structure):
 
     @derived
     def loss_on(self, x: Input, y: Output, y_hat: Output) -> float:
-        if implements(self, "loss") or self.cell_losses(x, y) is None:
-            return self.loss(y, y_hat)
-        return loss_in_tables(self, x, y, y_hat)
+        losses = None if implements(self, "loss") else losses_in_tables(self, [x], [y], [y_hat])
+        return self.loss(y, y_hat) if losses is None else float(losses[0])
+
+    def prediction_score(
+        self, X: Sequence[Input], Y: Sequence[Output], predicted: Sequence[Output], sample_weight: Floats
+    ) -> float:
+        losses = None if implements(self, "loss", "loss_on") else losses_in_tables(self, X, Y, predicted)
+        if losses is None:
+            return super().prediction_score(X, Y, predicted, sample_weight)
+        return 0.0 - float(np.average(losses, weights=sample_weight))
 
     @derived
     def decode(self, x: Input, scores: list[Floats]) -> Output:
@@ -362,13 +369,17 @@ def plus_tables(structure: PartStructure, method: str, scores: list[Floats], *ar
     return [table if extra is None else table + extra for table, extra in zip(scores, tables)]
 
 
-def loss_in_tables(structure: PartStructure, x: Input, y: Output, y_hat: Output) -> float:
-    """Return the loss that `cell_losses` gives an output."""
-    batch = outline_of(structure, [x])
-    truth = truth_of(structure, batch, [y])
-    of_output = total_of(structure, x, y_hat, batch.expanded(truth.losses)) or 0.0
-    loss = of_output - float(batch.totals(truth.cells, truth.losses)[0])
-    return 0.0 if -1e-9 < loss < 0 else loss
+def losses_in_tables(
+    structure: PartStructure, X: Sequence[Input], Y: Sequence[Output], outputs: Sequence[Output]
+) -> Floats | None:
+    """Return the loss that the tables give each output; None if the loss is in no table."""
+    batch = outline_of(structure, X)
+    truth = truth_of(structure, batch, Y)
+    if not has_any(truth.losses) and structure.cell_losses(next(batch.inputs()), Y[0]) is None:
+        return None
+    cells = batch_cells(structure, batch, outputs)
+    losses = batch.totals(cells, truth.losses) - batch.totals(truth.cells, truth.losses)
+    return np.where((losses > -1e-9) & (losses < 0), 0.0, losses)
 
 
 def search_each(

@@ -15,7 +15,7 @@ from structsvm.core.decoders import Decoder, OneByOne
 from structsvm.core.encoding import sized_blocks
 from structsvm.core.examples import for_each, inputs_of
 from structsvm.core.parameters import attributes_of, digest, quick_digest
-from structsvm.core.parts import PartStructure, loss_in_tables, plus_tables, scores_of
+from structsvm.core.parts import PartStructure, losses_in_tables, plus_tables, scores_of
 from structsvm.core.polytopes import CappedSimplex, Simplices
 from structsvm.core.stretches import stretches
 from structsvm.core.structure import StructureError, checked_loss, implements
@@ -297,7 +297,8 @@ def _check_loss(structure: PartStructure, x: Input, y: Output) -> None:
     checked_loss(structure, x, y, structure.decode(x, list(map(np.subtract, zeros, losses))))
     # It also sees only the tables, so a `loss` that says otherwise would be ignored.
     y_hat = structure.decode(x, list(map(np.add, zeros, losses)))
-    stated, in_tables = structure.loss_on(x, y, y_hat), loss_in_tables(structure, x, y, y_hat)
+    stated, found = structure.loss_on(x, y, y_hat), losses_in_tables(structure, [x], [y], [y_hat])
+    in_tables = 0.0 if found is None else float(found[0])
     if not math.isclose(stated, in_tables):
         raise StructureError(
             f"{type(structure).__name__}.loss gives {stated} for {y_hat!r}, but the loss of its cells is {in_tables}. "

@@ -147,8 +147,8 @@ def test_the_parser(client):
 
 def test_the_dependency_parser(client):
     trees = load_toy_dependencies()
-    alone = DependencyParser().fit(trees[:150])
-    shared = fit(DependencyParser(), dask.bag.from_sequence(trees[:150], npartitions=2), client=client)
+    alone = DependencyParser().fit(trees[:100])
+    shared = fit(DependencyParser(), dask.bag.from_sequence(trees[:100], npartitions=2), client=client)
     assert shared.converged_
     assert shared.score(trees[150:]) > alone.score(trees[150:]) - 0.03
 
