@@ -68,7 +68,7 @@ def letters_confidence(bench):
             (p, y[t] == label) for best, y in zip(each.predict_confidence(X), Y) for (t, label), p in best.parts.items()
         ]
         errors.append(reliability(*zip(*parts)).error)
-    bench.row("Calibration error, OCR letters", f"{errors[0]:.1%}", f"before: {errors[1]:.1%}")
+    bench.row("Calibration error, OCR letters", f"{errors[1]:.1%}", f"after `calibrate`: {errors[0]:.1%}")
 
 
 def spanish(bench, scored="testb"):
@@ -80,7 +80,10 @@ def spanish(bench, scored="testb"):
         errors.append(
             reliability(*zip(*((p, entity[:3] in true) for pairs, true in found for entity, p in pairs))).error
         )
-    bench.row("Calibration error, Spanish entities", f"{errors[0]:.1%}", f"before: {errors[1]:.1%}")
+    bench.row("Calibration error, Spanish entities", f"{errors[1]:.1%}", f"after `calibrate`: {errors[0]:.1%}")
+    found = zip(tagger.predict_confidence(X), Y)
+    parts = [(p, y[t] == label) for best, y in found for (t, label), p in best.parts.items()]
+    bench.row("Calibration error, Spanish labels", f"{reliability(*zip(*parts)).error:.1%}", "")
 
     more, before = dev[0][:100], f1(Y, tagger.predict(X))
     tagger.partial_fit(more, list(map(with_months, more, dev[1])))

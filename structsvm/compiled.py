@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import hashlib
-import pickle
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -11,8 +10,6 @@ from typing import Any, TypeVar
 
 import numba
 from llvmlite import ir
-from numba.core import cgutils
-from numba.core.caching import FunctionCache
 from numba.extending import intrinsic, is_jitted
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -24,22 +21,6 @@ if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
     raise ImportError("structsvm cannot run with NUMBA_DISABLE_JIT set, as parts of it exist only in compiled form")
 
 
-class _Cache(FunctionCache):
-    """A cache that is damaged, or has no room, costs only the time to compile."""
-
-    def load_overload(self, *arguments: Any) -> Any:
-        try:
-            return super().load_overload(*arguments)
-        except Exception:
-            with contextlib.suppress(OSError):
-                self.flush()
-            return None
-
-    def save_overload(self, *arguments: Any) -> None:
-        with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
-            super().save_overload(*arguments)
-
-
 def compiled(function: Function) -> Function:
     """Compile `function` at its first call, without the GIL, and cache it on disk where that is possible.
 
@@ -48,8 +29,22 @@ def compiled(function: Function) -> Function:
     """
     dispatcher = _dispatcher(function, inline=False)
     with contextlib.suppress(RuntimeError):  # no folder is writable: every process compiles for itself
-        dispatcher._cache = _Cache(function)  # noqa: SLF001  (numba has no other way to take a cache)
+        dispatcher.enable_caching()
+        dispatcher.compile = functools.partial(_compile, dispatcher, dispatcher.compile)
     return dispatcher
+
+
+def _compile(dispatcher: Any, compile_for: Callable[[Any], Any], signature: Any) -> Any:
+    """A cache that is damaged, or has no room, costs only the time to compile."""
+    for _ in range(2):  # reading it may fail, and then writing it, after which the function is in memory
+        try:
+            return compile_for(signature)
+        except numba.NumbaError:
+            raise
+        except Exception:
+            for path in Path(dispatcher.stats.cache_path).glob(f"*.{dispatcher.py_func.__qualname__}-*"):
+                path.unlink(missing_ok=True)
+    return compile_for(signature)
 
 
 def inlined(function: Function) -> Function:
@@ -62,7 +57,7 @@ def _prefetch(typing_context: Any, array: Any, position: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-        address, word = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t), ir.IntType(32)
+        address, word = builder.bitcast(builder.gep(data, [arguments[1]]), ir.IntType(8).as_pointer()), ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
         function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
         builder.call(function, [address, word(0), word(3), word(1)])  # to read, into every level, as data
@@ -70,7 +65,17 @@ def _prefetch(typing_context: Any, array: Any, position: Any) -> Any:
     return numba.void(array, numba.int64), generate
 
 
+def _trailing_zeros(typing_context: Any, bits: Any) -> Any:
+    """Return the place of an integer's lowest set bit."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], ir.IntType(1)(0))
+
+    return bits(bits), generate
+
+
 prefetch: Any = intrinsic(_prefetch)
+trailing_zeros: Any = intrinsic(_trailing_zeros)
 
 
 def _dispatcher(function: Callable[..., Any], inline: bool) -> Any:

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import KW_ONLY, dataclass
 from io import BytesIO
-from numbers import Integral
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,11 +14,11 @@ import numpy as np
 from rich.console import Console
 from rich.progress import track
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils._param_validation import Interval, StrOptions, validate_parameter_constraints
 
 from structsvm.arrays import Array
-from structsvm.core.parameters import quick_digest
+from structsvm.core.parameters import text_digest
 from structsvm.features.tokens import as_tuples
+from structsvm.kinds import COUNT, NONE, Kind, check_kind, instances, one_of
 from structsvm.neural.pretrained import Pretrained, pretrained
 
 __all__ = ["Encoder"]
@@ -27,13 +26,14 @@ __all__ = ["Encoder"]
 Words = tuple[str, ...]
 
 _MEMORY = ContextVar[dict[Any, dict[Words, Array]] | None]("vectors", default=None)
-_ALLOWED: dict[str, list[Any]] = {
-    "model": [str, os.PathLike],
-    "n_layers": [Interval(Integral, 1, None, closed="left"), None],
-    "revision": [str, None],
-    "dtype": [StrOptions({"auto", "float32", "bfloat16"})],
-    "batch_size": [Interval(Integral, 1, None, closed="left")],
-    "cache": [str, os.PathLike, None],
+_PATH = instances("a string or a path", str, os.PathLike)
+_ALLOWED: dict[str, list[Kind]] = {
+    "model": [_PATH],
+    "n_layers": [COUNT, NONE],
+    "revision": [instances("a string", str), NONE],
+    "dtype": [one_of(["auto", "float32", "bfloat16"])],
+    "batch_size": [COUNT],
+    "cache": [_PATH, NONE],
 }
 
 
@@ -85,14 +85,15 @@ class Encoder(TransformerMixin, BaseEstimator):
         return tags
 
     def pretrained(self) -> Pretrained:
-        validate_parameter_constraints(_ALLOWED, self.get_params(), "Encoder")
+        for name, kinds in _ALLOWED.items():
+            check_kind("Encoder", name, getattr(self, name), kinds)
         return pretrained(os.path.expanduser(self.model), self.revision, self.n_layers, self.dtype, str(self.device))
 
     def compact_vectors(self, X: Any) -> list[Array]:
         """Return the vectors in no more precision than they have."""
         if isinstance(X, str):
             raise TypeError("expected a list of sentences, each a list of words; got one string")
-        sentences = [tuple(token[0] for token in as_tuples(x, 0, example)) for example, x in enumerate(X)]
+        sentences = [tuple(str(token[0]) for token in as_tuples(x, 0, example)) for example, x in enumerate(X)]
         model, memory = self.pretrained(), _MEMORY.get()
         found = {} if memory is None else memory.setdefault(model, {})
         found[()] = np.empty((0, model.n_dimensions), np.float32)
@@ -119,14 +120,15 @@ def keeping_vectors() -> Iterator[None]:
 
 
 class _Cache:
-    """One SQLite file for each model, named after what that gives for the probe. With no folder, it keeps nothing."""
+    """One SQLite file for each model, which only its owner may read. With no folder, it keeps nothing.
+
+    A sentence's key is its hash. The file's name is a hash of all that the vectors depend on.
+    """
 
     _AT_ONCE = 64
 
     def __init__(self, folder: Any, model: Pretrained) -> None:
-        self._path = (
-            None if folder is None else Path(folder, f"{quick_digest(model.probe.tobytes())}.sqlite").expanduser()
-        )
+        self._path = None if folder is None else Path(folder, f"{model.digest}.sqlite").expanduser()
         self._waiting: list[tuple[str, bytes]] = []
 
     def __enter__(self) -> Self:
@@ -143,24 +145,26 @@ class _Cache:
             return {}
         with self._opened() as file:
             rows = (
-                (x, file.execute("SELECT array FROM vectors WHERE words = ?", [ascii(x)]).fetchone()) for x in sentences
+                (x, file.execute("SELECT array FROM vectors WHERE key = ?", [text_digest([x])]).fetchone())
+                for x in sentences
             )
             return {words: np.load(BytesIO(row[0])) for words, row in rows if row}
 
     def write(self, words: Words, vectors: Array) -> None:
         if self._path is not None:
             np.save(buffer := BytesIO(), vectors)
-            self._waiting.append((ascii(words), buffer.getvalue()))
+            self._waiting.append((text_digest([words]), buffer.getvalue()))
         if len(self._waiting) == self._AT_ONCE:
             self.__exit__()
 
     @contextlib.contextmanager
     def _opened(self) -> Iterator[sqlite3.Connection]:
         assert self._path is not None
-        self._path.parent.mkdir(parents=True, exist_ok=True)
+        self._path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        self._path.touch(0o600)
         try:
             with contextlib.closing(sqlite3.connect(self._path, timeout=60)) as file, file:
-                file.execute("CREATE TABLE IF NOT EXISTS vectors (words TEXT PRIMARY KEY, array BLOB)")
+                file.execute("CREATE TABLE IF NOT EXISTS vectors (key TEXT PRIMARY KEY, array BLOB)")
                 yield file
         except sqlite3.Error as error:
             raise ValueError(f"cannot use the cache {self._path}: {error}") from None

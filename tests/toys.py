@@ -156,3 +156,9 @@ class Spelled(Chain):
 
 def span_width(words, tags, start, end):
     return [f"width={end - start}"]
+
+
+def at_temperature(model, temperature):
+    """Give probabilities to a model that is too small to calibrate itself."""
+    model.model_ = model.model_.at_temperature(temperature)
+    return model

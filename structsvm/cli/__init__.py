@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from structsvm.cli.arguments import parse_arguments
-from structsvm.cli.escaping import visible
+from structsvm.escaping import visible
 
 _OBJECTS_BETWEEN_COLLECTIONS = 1_000_000
 

@@ -10,15 +10,17 @@ from structsvm.cli.flags import Flags
 from structsvm.cli.models import CLASSIFIER, DEPENDENCY_PARSER, ONE_CLASS, PARSER, TAGGER, InputSpec, open_model
 from structsvm.cli.options import READING
 from structsvm.cli.tasks import confidence, encoder
+from structsvm.estimators import parameters
 from structsvm.estimators.base import Estimator
 
-_OF_BRACKETS = ("count_failures", "gold_punctuation", "drop_label", "drop_word")
+_OF_BRACKETS = ("count_failures", "gold_punctuation", "drop_label", "drop_word", "lemmas")
 _OF_TAGGERS = ("features", "extra_features", "forbid", "forbid_pair", "strict")
 
 
 def predict(args: Flags) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty() and "PYTHONIOENCODING" not in os.environ:
         sys.stdout.reconfigure(encoding="utf-8")  # the locale's encoding may lack the file's characters
+    parameters.check("--k-best", k=args.k_best or 1)
     model, spec = _opened(args)
     if args.wants_probabilities:
         confidence.check(model, args.model)

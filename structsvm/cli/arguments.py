@@ -80,7 +80,11 @@ def _add_use(commands: Commands) -> None:
     )
     trees = evaluate.add_argument_group("for a parser")
     trees.add_argument("--tagged", action="store_true", help="give it the true tags")
-    trees.add_argument("--count-failures", action="store_true", help="as in evalb")
+    trees.add_argument(
+        "--count-failures",
+        action="store_true",
+        help="find punctuation as EVALB does, and count its errors against recall",
+    )
     options.add_gold_punctuation(trees)
     options.add_tree_reading(trees)
     for parser in (predict, evaluate):
@@ -103,5 +107,6 @@ def _add_evalb(commands: Commands) -> None:
     evalb.add_argument("--json", action="store_true", help="print JSON in place of tables")
     evalb.add_argument("--count-failures", action="store_true", help="count skipped and error sentences against recall")
     options.add_gold_punctuation(evalb)
-    evalb.add_argument("--encoding", metavar="NAME", help="by default, Unicode, or else Windows-1252")
+    options.add_lemmas(evalb)
+    evalb.add_argument("--encoding", metavar="NAME", help="by default, it is detected")
     evalb.add_argument("--sentences", action="store_true", help="also give each sentence's figures")

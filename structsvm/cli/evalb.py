@@ -28,8 +28,8 @@ _SUMMARY_ROWS = (
 def run(args: Flags) -> None:
     if args.gold == args.parsed == "-":
         raise ValueError("only one of GOLD and PARSED can be standard input")
-    gold = read_trees(args.gold, encoding=args.encoding)
-    parsed = read_parses(args.parsed, gold, encoding=args.encoding)
+    gold = read_trees(args.gold, encoding=args.encoding, lemmas=args.lemmas)
+    parsed = read_parses(args.parsed, gold, encoding=args.encoding, lemmas=args.lemmas)
     scores = evalb(gold, parsed, count_failures=args.count_failures, gold_punctuation=args.gold_punctuation)
     show_scores(scores, as_json=args.json, sentences=args.sentences)
 

@@ -24,7 +24,7 @@ def add_command(commands: Commands, name: str, summary: str, run: str | None = N
 
 
 def add_common(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--encoding", metavar="NAME", help="by default, Unicode, or else Windows-1252")
+    parser.add_argument("--encoding", metavar="NAME", help="by default, it is detected")
     parser.add_argument("-j", "--n-jobs", type=int, metavar="N", help="threads; -1 is one per core")
 
 
@@ -41,7 +41,9 @@ def add_reading(parser: argparse.ArgumentParser, label_default: str, tables: boo
         group.add_argument("--text-columns", type=names, metavar="NAME,...", help="columns whose numbers are names")
         group.add_argument("--decimal", choices=[".", ","], metavar="MARK", help="of a table: . or ,")
         group.add_argument(
-            "--zero-is-label", action="store_true", help="in SVM-light files, 0 is a class beside 1 and -1"
+            "--zero-is-label",
+            action=argparse.BooleanOptionalAction,
+            help="in SVM-light files of 1 and -1: whether 0 is a class, and no mark of an unlabelled line",
         )
 
 
@@ -59,6 +61,12 @@ def add_tree_reading(group: Group) -> None:
     group.add_argument("--skip-bad", action="store_true", help="skip and count the trees that are ill formed")
     group.add_argument("--drop-label", action="append", metavar="LABEL", help="remove such nodes; repeatable")
     group.add_argument("--drop-word", action="append", metavar="WORD", help="remove such words; repeatable")
+    add_lemmas(group)
+
+
+def add_lemmas(group: Group) -> None:
+    summary = "whether (NNS dogs dog) is a word and its lemma; by default, the file decides"
+    group.add_argument("--lemmas", action=argparse.BooleanOptionalAction, help=summary)
 
 
 def add_gold_punctuation(group: Group) -> None:

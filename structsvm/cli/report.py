@@ -7,7 +7,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from structsvm.cli.escaping import visible
+from structsvm.escaping import visible
 
 if TYPE_CHECKING:
     from structsvm.estimators.base import Estimator

@@ -46,6 +46,7 @@ def _add_classifier(kinds: Commands) -> None:
     parser = _trainer(kinds, "classifier", "one label per example, from tables or SVM-light files")
     options.add_reading(parser, "by default the last")
     _add_features(parser)
+    parser.add_argument("--many-labels", action="store_true", help="allow nearly as many labels as examples")
     parser.add_argument("--edges", choices=["full", "tree", "none"], help="between the labels of a multi-label file")
     group = parser.add_argument_group("output codes, in place of one multiclass SVM")
     group.add_argument("--code", choices=_CODES, metavar="NAME", help=", ".join(_CODES))

@@ -52,14 +52,16 @@ def check_structure(
     decoder = decoder_of(structure)
     batch = decoder.learn(X, Y)
     features, rng, numbers = JointFeatures(), np.random.default_rng(random_state), range(len(Y))
+    outputs = Y
     if isinstance(structure, PartStructure) and implements(structure, "ruled_out_cells"):
-        Y = for_each(partial(_completed, structure), numbers, inputs_of(X), Y)
+        outputs = for_each(partial(_completed, structure), numbers, inputs_of(X), Y)
     if isinstance(structure, DynamicProgram):
-        for_each(partial(_check_recurrence, structure, rng), numbers, inputs_of(X), Y)
+        for_each(partial(_check_recurrence, structure, rng), numbers, inputs_of(X), outputs)
         Problem(decoder, batch, Y)  # it checks the loss against its tables
     for index in range(len(Y)):
         with about_example(index):
-            _Trial(structure, features, X[index], Y[index]).run(rng, n_trials)
+            y = Y[index]
+            _Trial(structure, features, X[index], y).run(y if outputs is Y else outputs[index], rng, n_trials)
 
 
 def _unweighted_scores(structure: PartStructure, x: Input) -> list[Floats]:
@@ -120,15 +122,17 @@ class _Trial:
         self.losses: list[float] = []
         self.base = PartStructure if isinstance(structure, PartStructure) else Structure
 
-    def run(self, rng: np.random.Generator, n_trials: int) -> None:
-        check_truth_costs_nothing(self.structure, self.x, self.y)
-        first, again = self.meet(self.y), self.meet(self.y)
+    def run(self, right: Output, rng: np.random.Generator, n_trials: int) -> None:
+        """`right` is the truth, or an output that agrees with all that is known of it."""
+        if right is self.y:
+            check_truth_costs_nothing(self.structure, self.x, self.y)
+        first, again = self.meet(right), self.meet(right)
         if not self.same_output(first, again):
             raise StructureError("joint_feature gives different results for the same x and y")
         if implements(self.structure, "candidates"):
             listed = [self.meet(y) for y in islice(self.structure.candidates(self.x), _MAX_CANDIDATES)]
             if len(listed) < _MAX_CANDIDATES and not any(self.same_output(first, k) for k in listed):
-                raise StructureError(f"the true output {self.y!r} is not among candidates(x)")
+                raise StructureError(f"the true output {right!r} is not among candidates(x)")
 
         decoded = [(w, self.decode(w)) for w in self.weights(rng, n_trials)]
         if self.structure.exact:

@@ -8,6 +8,7 @@ import threading
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -17,10 +18,11 @@ from structsvm.arrays import Floats, Input, Ints, Output, len_of
 from structsvm.core.batches import Batch, Outputs, TrainingBatch, Traits, Truth, has_any
 from structsvm.core.distribution import Distribution
 from structsvm.core.encoding import batch_cells, batch_of, masked, shapes_of, sized_blocks, total_of, truth_of
-from structsvm.core.examples import for_each
+from structsvm.core.examples import for_each, inputs_of
 from structsvm.core.learning import count_alone, grow, learn_and_encode
 from structsvm.core.parts import PartStructure, decodes_batches, lists_losses, search_each
 from structsvm.core.polytopes import CappedSimplex
+from structsvm.core.required import REQUIRED, WithRows, best_with_rows
 from structsvm.core.restrictions import Restrictions
 from structsvm.core.structure import (
     Coef,
@@ -48,6 +50,7 @@ _IN_PLACE_OF = {
     "cells": ("batch_truth",),
     "ruled_out_cells": ("batch_truth",),
 }
+_FEW_CANDIDATES = 1000
 #: A checksum of an output's cells, and its loss.
 Summary = tuple[int, float]
 
@@ -160,12 +163,36 @@ class Decoder:
         return batch.checked_cells(self.structure.complete_batch(batch, weights), "the decoder")
 
     def predict(self, batch: Batch, scorer: Scorer) -> Sequence[Output]:
+        outputs = self._predict(batch, scorer)
+        if REQUIRED not in batch.notes:
+            return outputs
+        alone = (dataclasses.replace(batch, examples=np.array([example])) for example in batch.examples)
+        each = zip(alone, batch.each(batch.scores(scorer)), outputs)
+        return [best_with_rows(self.structure, one, scores, y, self._predict) for one, scores, y in each]
+
+    def _predict(self, batch: Batch, scorer: Scorer) -> Sequence[Output]:
         for method in ("decode", "output"):
             refuse_passed_over(self.structure, method, _IN_PLACE_OF[method])
         return self.structure.predict_batch(batch, scorer)
 
     def distribution(self, batch: Batch, scores: list[Floats]) -> Distribution:
+        if REQUIRED in batch.notes:
+            return WithRows(self.structure, batch, scores)
         return self.structure.output_distribution(batch, scores)
+
+    @property
+    def has_probabilities(self) -> bool:
+        return implements(self.structure, "candidates", "output_distribution")
+
+    def has_quick_marginals(self, X: Sequence[Input]) -> bool:
+        """Say whether marginals cost about what decoding does. Beside a decoder, the candidates may be endless."""
+        if implements(self.structure, "output_distribution") or not implements(
+            self.structure, "decode", "argmax", "decode_batch"
+        ):
+            return True
+        return all(
+            len(list(islice(self.structure.candidates(x), _FEW_CANDIDATES))) < _FEW_CANDIDATES for x in inputs_of(X)
+        )
 
     def under_loss(self, batch: TrainingBatch, scores: list[Floats], loss_scale: float) -> tuple[list[Floats], float]:
         """Return one example's marginals and expected loss under `p ~ exp(score + loss_scale * loss)`."""
@@ -241,7 +268,7 @@ class OneByOne(Decoder):
         with self._lent() as structure:
             return _decode_each(structure, batch, batch.plus(batch.scores(weights), batch.completions or ()))[0]
 
-    def predict(self, batch: Batch, scorer: Scorer) -> Sequence[Output]:
+    def _predict(self, batch: Batch, scorer: Scorer) -> Sequence[Output]:
         is_masked = any(map(has_any, batch.masks))
 
         def decode(x: Input, scores: list[Floats]) -> Output:
@@ -358,7 +385,7 @@ class WholeVectors(OneByOne):
             rescales_slack=implements(self.structure, "candidates", "slack_rescaled_argmax"),
         )
 
-    def predict(self, batch: Batch, scorer: Scorer) -> Sequence[Output]:
+    def _predict(self, batch: Batch, scorer: Scorer) -> Sequence[Output]:
         w = self.joint_features.as_given(scorer.coef())
         with self._lent() as structure:
             return for_each(lambda x: structure.argmax(x, w), batch.numbers.tolist(), batch.inputs())

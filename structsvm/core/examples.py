@@ -1,6 +1,6 @@
 """Data sets as they come in: inputs, outputs and sample weights."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ from scipy import sparse
 
 from structsvm.arrays import Floats, Input, Matrix, len_of
 from structsvm.core.structure import about_example
+from structsvm.errors import ExampleError
 from structsvm.features.encoder import Indexed, OnDemand
 from structsvm.features.named import from_pandas
 from structsvm.features.templates import Items
@@ -100,3 +101,9 @@ def for_each(function: Callable[..., Any], numbers: Sequence[int], *arguments: A
         for items in zip(*arguments):
             results.append(function(*items))
     return results
+
+
+def check_longest(X: Sequence[Input], most: int) -> None:
+    for example, x in enumerate(X):
+        if isinstance(x, Sized) and len(x) > most:
+            raise ExampleError(example, None, f"it has {len(x):,} items, over the limit of {most:,}")

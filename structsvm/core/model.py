@@ -8,8 +8,9 @@ from functools import cached_property
 from typing import Any, Self
 
 from structsvm.arrays import Input, Label, Output, State, read_only
+from structsvm.core.calibration import Judge, fit_temperature, part_cases
 from structsvm.core.decoders import Decoder, decoder_of, has_cells
-from structsvm.core.posterior import Judge, Posterior
+from structsvm.core.posterior import Posterior
 from structsvm.core.restrictions import Restrictions
 from structsvm.core.structure import Coef
 from structsvm.core.whole_vectors import JointFeatures
@@ -77,12 +78,12 @@ class Model:
         self, X: Sequence[Input], restrictions: Restrictions | None = None, n_jobs: int = 1, first: int = 0
     ) -> Posterior:
         """Return what the model believes of some inputs: their best outputs, k-best, marginals and confidence."""
-        temperature = self.temperature or 1.0
-        return Posterior(self.decoder, self.scorer, temperature, X, restrictions or Restrictions(), n_jobs, first)
+        return Posterior(self.decoder, self.scorer, self.temperature, X, restrictions or Restrictions(), n_jobs, first)
 
-    def calibrated(self, X: Sequence[Input], Y: Sequence[Output], judge: Judge | None = None, n_jobs: int = 1) -> Self:
+    def calibrated(self, X: Sequence[Input], Y: Sequence[Output], judge: Judge = part_cases, n_jobs: int = 1) -> Self:
         """Return the model with a temperature that is fitted on held-out examples."""
-        return self.at_temperature(self.posterior(X, n_jobs=n_jobs).honest_temperature(Y, judge))
+        posterior = self.posterior(X, n_jobs=n_jobs)
+        return self.at_temperature(fit_temperature(lambda: judge(posterior, Y)))
 
     def at_temperature(self, temperature: float) -> Self:
         return dataclasses.replace(self, temperature=temperature)

@@ -43,6 +43,7 @@ from structsvm.core.encoding import (
 from structsvm.core.examples import for_each
 from structsvm.core.learning import count_alone, learn_and_encode
 from structsvm.core.parameters import attributes_of
+from structsvm.core.required import REQUIRED
 from structsvm.core.restrictions import Restrictions, columns_of
 from structsvm.core.structure import Coef, Structure, best_candidate, checked_loss, derived, implements, most_violated
 from structsvm.features.inputs import row_starts
@@ -224,6 +225,7 @@ class PartStructure(Structure):
             nodes, columns = list(map(range, batch.lengths(0))), batch.blocks[0].columns
             mask = restrictions.node_mask(batch.numbers.tolist(), nodes, len(columns), partial(columns_of, columns))
             masks.append([by_rows(mask)])
+            batch.notes[REQUIRED] = restrictions.named_nodes(batch.numbers.tolist(), nodes) & (mask == 0).any(axis=1)
         if restrictions.forbidden is not None:
             masks.append(restrictions.column_masks(batch.blocks))
         return masks

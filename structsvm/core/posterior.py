@@ -3,26 +3,30 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from structsvm.arrays import Array, Floats, Input, Output, len_of
+from structsvm.arrays import Floats, Input, Output, len_of
 from structsvm.core.batches import Batch, Item, Remark, map_batches
-from structsvm.core.confidence import Case, Confidence, fit_temperature
+from structsvm.core.confidence import Confidence, confidence_in
 from structsvm.core.decoders import Decoder
 from structsvm.core.distribution import Distribution
 from structsvm.core.examples import for_each
 from structsvm.core.restrictions import Restrictions
-from structsvm.core.structure import about_example
+from structsvm.core.structure import StructureError
 from structsvm.errors import warn
 from structsvm.features.encoder import FeatureEncoder, OnDemand
 from structsvm.weights.scorers import Scorer
 
-#: Takes a distribution, the truth and a prediction. Returns whether each predicted part is right, and a function from
-#: the distribution at some temperature to those parts' probabilities.
-Judge = Callable[[Distribution, Output, Output], tuple[Array, Callable[[Distribution], Floats]]]
+#: A fit of fewer examples has too few to spare for calibrating itself.
+LEAST_TO_CALIBRATE = 200
+NOT_CALIBRATED = (
+    "the model is not calibrated, so it has no probabilities: call calibrate(X, Y) on held-out examples, or train with "
+    f"--dev. A fit calibrates itself only from {LEAST_TO_CALIBRATE} examples"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,14 +39,27 @@ class Posterior:
 
     decoder: Decoder
     scorer: Scorer
-    temperature: float
+    #: None if the model is not calibrated.
+    temperature: float | None
     X: Sequence[Input]
     restrictions: Restrictions
     n_jobs: int = 1
     first: int = 0
+    #: Whether to warn of what is odd about the inputs.
+    warns: bool = True
 
     def __len__(self) -> int:
         return len_of(self.X)
+
+    @property
+    def honest_temperature(self) -> float:
+        """Refuse a model that has none: at any other, its probabilities would be far off."""
+        if not self.decoder.has_probabilities:
+            advice = "define candidates(x), or write it as a DynamicProgram"
+            raise StructureError(f"{self.decoder.name} has no probabilities: {advice}")
+        if self.temperature is None:
+            raise ValueError(NOT_CALIBRATED)
+        return self.temperature
 
     def map(self, function: Callable[[Batch], Item]) -> list[Item]:
         """Call a function on each batch of the inputs, on `n_jobs` threads. No inputs are one empty batch."""
@@ -62,8 +79,14 @@ class Posterior:
             return self.decoder.predict(batch, self.scorer), batch.remarks + _unknown_features(batch)
 
         outputs, remarks = zip(*self.map(predict))
-        _warn(chain.from_iterable(remarks), len(self))
+        if self.warns:
+            _warn(chain.from_iterable(remarks), len(self))
         return np.concatenate(outputs) if isinstance(outputs[0], np.ndarray) else list(chain.from_iterable(outputs))
+
+    @cached_property
+    def predictions(self) -> Any:
+        """What `best` returns, for a caller that asks many times."""
+        return self.best()
 
     def scores(self, block: int = 0) -> Floats:
         """Return the scores of all the inputs' rows in a block."""
@@ -72,11 +95,13 @@ class Posterior:
     def k_best(self, k: int, probabilities: bool = False) -> list[list[tuple[Output, float]]]:
         """Return up to `k` outputs with their scores or their `probabilities`, best first."""
 
+        temperature = self.honest_temperature if probabilities else 1.0
+
         def rank(example: int) -> list[tuple[Output, float]]:
             scored = self.scored(example)
             if not probabilities:
                 return scored.k_best(k)
-            tempered = scored.tempered(self.temperature)
+            tempered = scored.tempered(temperature)
             return [(y, tempered.probability(y)) for y, _ in scored.k_best(k)]
 
         return self._each(rank)
@@ -90,8 +115,9 @@ class Posterior:
 
     def confidences(self, outputs: Sequence[Output] | None = None) -> list[Confidence]:
         """Return an output, by default the best, with its probability and those of its parts."""
+        temperature = self.honest_temperature
         chosen = self.best() if outputs is None else outputs
-        return self._each(lambda example: confidence_in(self.distribution(example), chosen[example]))
+        return self._each(lambda example: confidence_in(self.scored(example).tempered(temperature), chosen[example]))
 
     def scored(self, example: int) -> Distribution:
         """Return one input's distribution at the temperature 1, so that its scores are the model's own."""
@@ -102,35 +128,13 @@ class Posterior:
         return self.decoder.distribution(batch, next(batch.each(batch.scores(self.scorer))))
 
     def distribution(self, example: int) -> Distribution:
-        return self.scored(example).tempered(self.temperature)
-
-    def honest_temperature(self, Y: Sequence[Output], judge: Judge | None = None) -> float:
-        """Return the temperature at which the predicted parts have the least log loss, given the true outputs."""
-        predicted = self.best()
-
-        def case(example: int) -> Case:
-            with about_example(example):
-                scored = self.scored(example)
-                right, probabilities = (judge or judge_parts)(scored, Y[example], predicted[example])
-            return right, lambda temperature: probabilities(scored.tempered(temperature))
-
-        return fit_temperature(lambda: map(case, np.random.default_rng(0).permutation(len(Y)).tolist()))
+        """Return one input's distribution at the model's temperature, or at 1 if it has none."""
+        return self.scored(example).tempered(self.temperature or 1.0)
 
     def _each(self, answer: Callable[[int], Item]) -> list[Item]:
         if len(self) == 1:
             return [answer(0)]
         return for_each(answer, range(self.first, self.first + len(self)), range(len(self)))
-
-
-def confidence_in(distribution: Distribution, y: Output) -> Confidence:
-    parts = distribution.parts(y)
-    chances = distribution.part_probabilities(parts).clip(0.0, 1.0).tolist() if parts else []
-    return Confidence(y, distribution.probability(y), dict(zip(parts, chances)))
-
-
-def judge_parts(scored: Distribution, y: Output, y_hat: Output) -> tuple[Array, Callable[[Distribution], Floats]]:
-    verdicts = scored.verdicts(y, y_hat)
-    return np.array(list(verdicts.values()), bool), lambda tempered: tempered.part_probabilities(list(verdicts))
 
 
 def _unknown_features(batch: Batch) -> list[Remark]:

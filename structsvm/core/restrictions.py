@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from structsvm.arrays import Floats, Label
+from structsvm.arrays import Array, Floats, Label
 from structsvm.core.batches import CellTable, Tables
 from structsvm.core.examples import as_examples
 from structsvm.weights.axes import Axis
@@ -70,6 +70,16 @@ class Restrictions(NamedTuple):
                     row[kept] = before
             start += len(names)
         return mask
+
+    def named_nodes(self, numbers: Sequence[int], nodes: Sequence[Sequence[Any]]) -> Array:
+        """Say of each node of some examples whether `known` or `allowed` names it."""
+        named, start = np.zeros(sum(map(len, nodes)), bool), 0
+        for example, names in zip(numbers, nodes):
+            for name, given in (("known", self.known), ("allowed", self.allowed)):
+                for node, _ in per_node(None if given is None else given[example], names, name, example):
+                    named[start + node] = True
+            start += len(names)
+        return named
 
     def column_masks(self, blocks: Sequence[Block]) -> Tables:
         """Read `forbidden` as pairs of a block and a column."""

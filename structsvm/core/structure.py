@@ -49,6 +49,8 @@ class Structure(Parameters):
     #: Set to False if `loss_augmented_argmax` may miss the best output. A fit then has a primal value only
     #: if `loss_augmented_bound` is written.
     exact: bool = True
+    #: The most items that an input may have, if there is a limit. It is checked before any input is decoded.
+    longest_input: int | None = None
     _decoders = "argmax(x, w) and loss_augmented_argmax(x, y, w)"
 
     @derived

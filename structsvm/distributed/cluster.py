@@ -11,7 +11,6 @@ import dask.bag
 import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 from distributed import CancelledError, Client, wait
-from distributed.client import ClosedClientError
 from distributed.comm import CommClosedError
 
 from structsvm.arrays import offsets
@@ -79,7 +78,7 @@ def while_connected(client: Client) -> Iterator[None]:
     """Turn the many errors of a scheduler that has gone into one."""
     try:
         yield
-    except (CancelledError, OSError, RuntimeError, ClosedClientError) as error:
+    except Exception as error:
         if client.status == "running" and not isinstance(error, CancelledError | CommClosedError):
             raise
         raise ConnectionError("the Dask scheduler closed, or cancelled the work, before the fit had ended") from None

@@ -5,8 +5,9 @@ import dataclasses
 import math
 import uuid
 from collections import Counter
+from collections.abc import Iterator
 from functools import partial
-from itertools import chain
+from itertools import chain, zip_longest
 from operator import attrgetter
 from typing import Any, Protocol
 
@@ -19,6 +20,7 @@ from structsvm.core.structure import Structure
 from structsvm.distributed.cluster import Cluster
 from structsvm.distributed.packed_weights import Packed, pack, unpack
 from structsvm.distributed.worker import Facts, PartitionHandle, release
+from structsvm.features.encoder import OnDemand
 from structsvm.solvers.latent import alternate
 from structsvm.solvers.partitions import PartitionedRun, RemoteProblem, Report
 from structsvm.solvers.run import Run, Settings, Start
@@ -26,6 +28,7 @@ from structsvm.training.examples import Examples
 from structsvm.training.local import OnOneMachine
 from structsvm.training.loss_weights import class_weights
 from structsvm.training.objective import Objective
+from structsvm.training.rehearsal import FOLDS, Rehearsal, folds, without
 from structsvm.training.train import Fit, Solution, Trainable, Watch, train
 from structsvm.training.warm_start import warm_start
 from structsvm.weights.blocks import n_weights
@@ -59,11 +62,30 @@ class OnCluster(Trainable):
 
     def solve(self, settings: Settings, start: Fit | None, watch: Watch) -> Solution:
         check_solver(settings)
+        with self._handles(self._examples, settings) as handles:
+            return self._solve(handles, settings, start, watch)
+
+    def rehearsals(self, settings: Settings) -> Iterator[Rehearsal]:
+        cluster, n_counted = self._cluster, self.n_counted
+        settings = dataclasses.replace(
+            settings, solver="marginal_dual" if settings.rescaling == "margin" else "cutting_plane"
+        )
+        for fold in range(FOLDS):
+            with self._handles(
+                cluster.map(_without_fold, self._examples, fold, settings.seed, n_counted), settings
+            ) as handles:
+                scorer = self._solve(handles, settings, None, Watch(None, None)).scorer
+            held_out = cluster.gather(_fold, self._examples, fold, settings.seed, n_counted)
+            yield Rehearsal(scorer, [run for runs in zip_longest(*held_out) for run in runs if run is not None])
+
+    @contextlib.contextmanager
+    def _handles(self, examples: list[Any], settings: Settings) -> Iterator[list[Any]]:
+        """Yield a handle on a solver for each partition, and then free the solvers."""
         cluster, fit = self._cluster, uuid.uuid4().hex
-        numbers = list(range(len(self._examples)))
+        numbers = list(range(len(examples)))
         shared = cluster.put(self.decoder.structure), self._objective.C, cluster.put(settings), fit, numbers
         try:
-            return self._solve(cluster.map(PartitionHandle, self._examples, *shared), settings, start, watch)
+            yield cluster.map(PartitionHandle, examples, *shared)
         finally:
             with contextlib.suppress(Exception):  # the cluster may be gone, and its memory with it
                 cluster.client.run(release, fit, on_error="ignore")
@@ -71,7 +93,8 @@ class OnCluster(Trainable):
     def _solve(self, handles: list[Any], settings: Settings, start: Fit | None, watch: Watch) -> Solution:
         cluster, class_weight = self._cluster, self._objective.class_weight
         facts: list[Facts] = cluster.gather(PartitionHandle.facts, handles, class_weight is not None)
-        if not any(each.weight for each in facts):
+        self.n_counted = sum(each.n_counted for each in facts)
+        if not self.n_counted:
             raise ValueError("the weight is zero for every example")
         if class_weight is not None:
             by_label = class_weights(class_weight, sum((each.labels for each in facts), Counter()), None)
@@ -129,6 +152,19 @@ def _sample(examples: Examples, share: float) -> tuple[list[Input], list[Output]
     chosen = np.random.default_rng(examples.first).permutation(counted)[: math.ceil(share * len(counted))].tolist()
     weights = examples.weights[chosen] / min(share, 1.0)
     return [examples.X[i] for i in chosen], [examples.Y[i] for i in chosen], weights.tolist()
+
+
+def _runs(examples: Examples, fold: int, seed: int, n_counted: int) -> list[slice]:
+    return folds(examples.weights, seed, np.count_nonzero(examples.weights) / n_counted)[fold]
+
+
+def _without_fold(examples: Examples, fold: int, seed: int, n_counted: int) -> Examples:
+    return dataclasses.replace(examples, weights=without(examples.weights, _runs(examples, fold, seed, n_counted)))
+
+
+def _fold(examples: Examples, fold: int, seed: int, n_counted: int) -> list[Examples]:
+    runs = map(examples.run, _runs(examples, fold, seed, n_counted))
+    return [run.with_inputs(list(run.X)) if isinstance(run.X, OnDemand) else run for run in runs]
 
 
 class _Partitioned(RemoteProblem):

@@ -62,7 +62,7 @@ class Facts(NamedTuple):
     exact: bool
     rescales_slack: bool
     latent: bool
-    weight: float
+    n_counted: int  # examples that have a weight
     labels: Counter[Label]
     zeros: Packed  # which settles the form of whole joint features
 
@@ -92,8 +92,10 @@ class PartitionHandle:
             raise ValueError(f"{problem.decoder.name} cannot be trained on partitions: its data set is one example")
         labels = label_counts(problem) if counts_labels else Counter[Label]()
         zeros = pack(problem.space.zeros(), problem.decoder.joint_features)
-        weight = float(self.examples.weights.sum())
-        return Facts(problem.certificate, problem.exact, problem.rescales_slack, problem.latent, weight, labels, zeros)
+        n_counted = int(np.count_nonzero(self.examples.weights))
+        return Facts(
+            problem.certificate, problem.exact, problem.rescales_slack, problem.latent, n_counted, labels, zeros
+        )
 
     def with_class_weights(self, class_weights: Mapping[Label, float]) -> Self:
         return dataclasses.replace(self, class_weights=class_weights)

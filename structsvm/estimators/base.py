@@ -4,17 +4,20 @@ import contextlib
 import copy
 import dataclasses
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, ClassVar, Self, cast
 
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from structsvm.arrays import Ints, State
+from structsvm.arrays import Ints, Output, State
+from structsvm.core.calibration import Case
 from structsvm.core.model import Model
+from structsvm.core.posterior import Posterior
 from structsvm.core.structure import Structure
 from structsvm.estimators import parameters
+from structsvm.estimators.judging import label_cases
 from structsvm.estimators.parameters import Stopping, WithKernel
 from structsvm.io.atomic import PathLike
 from structsvm.neural.vectors import EncoderLike
@@ -105,7 +108,7 @@ class Estimator(Stopping, BaseEstimator):
 
     @property
     def temperature_(self) -> float | None:
-        """What `calibrate` divides the scores by; None until then."""
+        """What the scores are divided by to give probabilities; None if the model is not calibrated."""
         return self.model_.temperature if self.__sklearn_is_fitted__() else None
 
     @property
@@ -176,7 +179,11 @@ class Estimator(Stopping, BaseEstimator):
             return self.callback(so_far)
 
         callback = None if self.callback is None else show_callback
-        self.model_, self.memory_ = train(trainable, settings, start, callback)
+        self.model_, self.memory_ = train(trainable, settings, start, callback, judge=self._judge)
+
+    def _judge(self, posterior: Posterior, Y: Sequence[Output]) -> Iterable[Case]:
+        """Yield the predictions whose probabilities are to be calibrated."""
+        return label_cases(posterior, Y)
 
     def _objective(self) -> Objective:
         parameters.check(self, "C", "l1")

@@ -8,6 +8,7 @@ import numpy as np
 
 from structsvm.arrays import Floats, Ints
 from structsvm.estimators import parameters
+from structsvm.kinds import FUNCTION
 
 # Each is a loss of the margin `R[y, j] * f_j(x)`, and the class of least total loss wins.
 _LOSSES: dict[str, Callable[[Floats], Floats]] = {
@@ -21,7 +22,7 @@ _LOSSES: dict[str, Callable[[Floats], Floats]] = {
 
 class Decoding:
     def __init__(self, decoding: Any) -> None:
-        parameters.check_choice("OutputCodeSVM", "decoding", decoding, _LOSSES, callable)
+        parameters.check_choice("OutputCodeSVM", "decoding", decoding, _LOSSES, FUNCTION)
         self._loss = decoding if callable(decoding) else _LOSSES[decoding]
 
     def loss(self, margins: Floats) -> Floats:

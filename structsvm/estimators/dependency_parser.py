@@ -5,7 +5,7 @@ import dataclasses
 import re
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, astuple, dataclass
-from itertools import chain
+from itertools import chain, count
 from operator import attrgetter
 from typing import Any, Self, cast
 
@@ -32,17 +32,10 @@ from structsvm.estimators.dependency_inputs import (
     count_crossing,
     with_columns,
 )
-from structsvm.estimators.dependency_stages import (
-    COLUMNS,
-    Described,
-    Stages,
-    TokenRow,
-    relations_to_learn,
-    root_relation,
-    true_tags,
-)
+from structsvm.estimators.dependency_stages import COLUMNS, Described, Stages, TokenRow, relations_to_learn, true_tags
 from structsvm.estimators.likely_tags import train_encoder_tagger
-from structsvm.estimators.pipeline import Pipeline
+from structsvm.estimators.pipeline import Pipeline, small_enough
+from structsvm.estimators.roots import Roots
 from structsvm.estimators.splitting import Splitter, split_text
 from structsvm.estimators.tagging import Tagger
 from structsvm.features.arcs import DERIVED, ROLE_TEMPLATES, TEMPLATES
@@ -50,6 +43,7 @@ from structsvm.features.pairs import parse_template
 from structsvm.io.collector import collector_paused
 from structsvm.io.dependencies import Dependencies
 from structsvm.io.raw_text import warn_if_untokenised
+from structsvm.kinds import BOOLEAN
 from structsvm.metrics.dependencies import DependencyScores, dependency_scores
 from structsvm.neural.scorer import NetworkProblem
 from structsvm.neural.vectors import EncoderLike, Vectors
@@ -149,15 +143,17 @@ class DependencyParser(Pipeline):
         typed = [each.words for each in sentences if each.tokens is None]
         warn_if_untokenised(typed, lambda: self.tagger_.vocabulary_)
 
-        def parse(first: int, last: int) -> list[Dependencies]:
+        def parse(number: int, _: int) -> list[Dependencies]:
+            first, last = runs[number]
             some = sentences[first:last]
             described = self._stages.before(some, keep_tags)
             inputs = with_columns(described.tokens, some, model.structure.columns, first)
-            return self._parsed(some, described, model.posterior(inputs, restrictions, first=first).best())
+            return self._parsed(some, described, model.posterior(inputs, restrictions, first=first).best(), first)
 
         size = _BATCH if self._network is None else 16 * _BATCH  # an encoder does better with many sentences at once
+        runs = small_enough(list(map(len, sentences)), size) if sentences else []
         with collector_paused():
-            return list(chain.from_iterable(map_batches(parse, len(sentences), size, self._threads_for_trees())))
+            return list(chain.from_iterable(map_batches(parse, len(runs), 1, self._threads_for_trees())))
 
     def predict_text(self, text: str, **options: Any) -> list[Dependencies]:
         """Split raw text into sentences and parse them. Their `tokens` and `offsets` count the text's characters."""
@@ -197,7 +193,7 @@ class DependencyParser(Pipeline):
         """Fit the temperature of all probabilities on held-out trees. Predictions stay as they are."""
         trees = as_treebank(X, y).Y
         posterior = self._posterior(trees, False, Restrictions())[2]
-        self.model_ = self.model_.at_temperature(posterior.honest_temperature([tree.heads for tree in trees]))
+        self.model_ = self.model_.calibrated(posterior.X, [tree.heads for tree in trees], n_jobs=posterior.n_jobs)
         return self
 
     @keeping_vectors()
@@ -268,12 +264,14 @@ class DependencyParser(Pipeline):
     def _fit_network(self, data: Whole[Examples], structure: DependencyTree, settings: Settings) -> None:
         self._check_goes_with_encoder("extra_templates", "n_candidates")
         assert self.encoder is not None
-        trees, root = data.value, root_relation(data)
+        trees = data.value
         examples = Examples([tree.words for tree in trees.Y], [tree.heads for tree in trees.Y], trees.weights)
         vectors = Vectors.learn(self.encoder, examples.X, self.verbose)
-        self._stages = Stages(train_encoder_tagger(true_tags(trees), self.encoder, settings), None, None, root)
+        self._stages = Stages(
+            train_encoder_tagger(true_tags(trees), self.encoder, settings), None, None, Roots.of(data)
+        )
         self._jackknifed = None
-        self._train(NetworkProblem(structure, examples, vectors, relations_to_learn(trees, root)), settings)
+        self._train(NetworkProblem(structure, examples, vectors, relations_to_learn(trees)), settings)
 
     def _posterior(
         self, X: Sequence[Input], keep_tags: bool, restrictions: Restrictions
@@ -284,25 +282,22 @@ class DependencyParser(Pipeline):
         return sentences, described, model.posterior(inputs, restrictions, self._threads_for_trees())
 
     def _parsed(
-        self, sentences: Sequence[Dependencies], described: Described, heads: Sequence[list[int]]
+        self, sentences: Sequence[Dependencies], described: Described, heads: Sequence[list[int]], first: int = 0
     ) -> list[Dependencies]:
         """Give some sentences their tags, heads and relations."""
         if self._network is None:
-            relations = self._stages.after(described, heads)
+            names, scores = self._stages.relation_scores(described, heads)
         else:
-            relations = self._network.likeliest_relations(described.tokens, heads)
-        trees, root = [], self._stages.root
-        for sentence, tokens, own, names in zip(sentences, described.tokens, heads, relations):
-            tags = [token[1] for token in tokens]
-            names = [name if head else root for head, name in zip(own, names)]
-            trees.append(dataclasses.replace(sentence, tags=tags, heads=own, relations=names, confidence=None))
-        return trees
+            names, scores = self._network.relations, self._network.relation_scores(described.tokens, heads)
+        relations = self._stages.roots.likeliest(names, scores, heads)
+        tags = ([token[1] for token in tokens] for tokens in described.tokens)
+        return list(map(Dependencies.with_tree, sentences, tags, heads, relations, count(first + 1)))
 
     def _extra_templates(self) -> list[str]:
         return [self.extra_templates] if isinstance(self.extra_templates, str) else list(self.extra_templates or ())
 
     def _structure(self, data: Data[Examples]) -> DependencyTree:
-        parameters.check_choice(type(self).__name__, "projective", self.projective, ["auto"], "boolean")
+        parameters.check_choice(type(self).__name__, "projective", self.projective, ["auto"], BOOLEAN)
         parameters.check(self, "splitter", "n_candidates")
         extra, columns = self._extra_templates(), data.gather(checked_columns)[0]
         for template in extra:

@@ -3,19 +3,21 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain, pairwise
+from itertools import chain
 from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
-from structsvm.arrays import Array, State, offsets
+from structsvm.arrays import Array, Floats, State, offsets
 from structsvm.core.model import Model
 from structsvm.estimators.likely_tags import train_tagger, train_tagger_further, with_likely_tags
+from structsvm.estimators.roots import Roots
 from structsvm.estimators.tagging import Tagger
 from structsvm.features.arcs import attributes_of
 from structsvm.features.relations import RELATION_TEMPLATES, ROLE_TEMPLATES, coded, in_tree
 from structsvm.features.templates import Items
 from structsvm.io.dependencies import Dependencies
+from structsvm.io.reader import listed
 from structsvm.parsing.sentences import Sentence
 from structsvm.solvers.run import Settings
 from structsvm.structures.chain import Chain
@@ -59,15 +61,12 @@ class Described(NamedTuple):
 
 @dataclass(frozen=True)
 class Stages:
-    """`root` is the relation of the word whose head is 0, and no other word gets it.
-
-    With an encoder there are no roles, and the parser's network gives the relations.
-    """
+    """With an encoder there are no roles, and the parser's network gives the relations."""
 
     tagger: Tagger
     roles: Model | None
     relations: Model | None
-    root: str
+    roots: Roots
 
     @classmethod
     def trained(cls, treebank: Data[Examples], settings: Settings) -> tuple[Self, Data[Described]]:
@@ -77,8 +76,9 @@ class Stages:
         examples = treebank.map(_role_examples, described, _kept_roles(treebank, ()))
         roles = _ROLES.fit(examples, Chain(fit_intercept=False), settings)
         described = described.map(Described.with_roles, _ROLES.jackknifed(examples, roles, settings, _best))
-        root = root_relation(treebank)
-        return cls(tagger, roles.model, _fit_relations(treebank, described, root, settings, None), root), described
+        return cls(
+            tagger, roles.model, _fit_relations(treebank, described, settings, None), Roots.of(treebank)
+        ), described
 
     def trained_further(self, trees: Examples, settings: Settings) -> tuple["Stages", Described]:
         """Like `trained`, but go on from these stages. The trees are new to them, so roles need no jackknife."""
@@ -87,8 +87,8 @@ class Stages:
         treebank, described = Whole(trees), self._with_roles(Described.of_tagged(tagged))
         examples = treebank.map(_role_examples, described, _kept_roles(treebank, self.roles.structure.labels_))
         roles = _ROLES.fit(examples, self.roles.structure, settings, self.roles).model
-        relations = _fit_relations(treebank, Whole(described), self.root, settings, self.relations)
-        return Stages(tagger, roles, relations, self.root), described
+        relations = _fit_relations(treebank, Whole(described), settings, self.relations)
+        return Stages(tagger, roles, relations, Roots.of(treebank, self.roots)), described
 
     def before(self, sentences: Sequence[Dependencies], keep_tags: bool) -> Described:
         """Return the sentences' tokens, as the model of heads takes them."""
@@ -100,22 +100,24 @@ class Stages:
             return self._with_roles(Described.of([list(zip(own, tags, tags)) for own, tags in zip(words, given)]))
         return self._with_roles(Described.of_tagged(with_likely_tags(self.tagger, words)))
 
-    def after(self, described: Described, heads: Sequence[Sequence[int]]) -> list[list[str]]:
-        """Return the relation of each word to its head. That of the root means nothing."""
-        starts = offsets(list(map(len, heads))).tolist()
-        names = ["dep"] * starts[-1]
-        if self.relations is not None:
-            names = _best(self.relations, described.for_relations(heads).apart()).tolist()
-        return [names[first:last] for first, last in pairwise(starts)]
+    def relation_scores(self, described: Described, heads: Sequence[Sequence[int]]) -> tuple[list[str], Floats]:
+        """Return the relations, and the score of each between each word and its head."""
+        if self.relations is None:
+            return [], np.zeros((sum(map(len, heads)), 0))
+        return self.relations.structure.labels_, self.relations.posterior(
+            described.for_relations(heads).apart()
+        ).scores()
 
     def state(self) -> State:
         models = {"roles": self.roles and self.roles.state(), "relations": self.relations and self.relations.state()}
-        return models | {"tagger": self.tagger.state(), "root": self.root}
+        return models | {"tagger": self.tagger.state(), "root": self.roots.relations, "shared": self.roots.shared}
 
     @classmethod
     def from_state(cls, state: State) -> Self:
         roles, relations = (state[name] and Model.from_state(state[name]) for name in ("roles", "relations"))
-        return cls(Tagger.from_state(state["tagger"]), roles, relations, str(state["root"]))
+        return cls(
+            Tagger.from_state(state["tagger"]), roles, relations, Roots(listed(state["root"]), state.get("shared", []))
+        )
 
     def _with_roles(self, described: Described) -> Described:
         return described.with_roles(_best(cast(Model, self.roles), described.for_roles()))
@@ -125,22 +127,9 @@ def true_tags(trees: Examples) -> list[Sentence]:
     return [Sentence(each.words, each.tags) for each in trees.Y]
 
 
-def root_relation(treebank: Data[Examples]) -> str:
-    counts = sum(treebank.gather(_count_root_relations), Counter[str]())
-    return max(counts, key=counts.__getitem__, default="root")
-
-
-def relations_to_learn(trees: Examples, root: str) -> list[list[str | None]]:
-    """Return the relation of each word whose head is known and is no root, and None for the others."""
-
-    def to_learn(head: int | None, name: str | None) -> str | None:
-        return name if head and name != root else None
-
-    return [list(map(to_learn, each.heads, each.relations)) for each in trees.Y]
-
-
-def _count_root_relations(trees: Examples) -> Counter[str]:
-    return Counter(name for each in trees.Y for head, name in zip(each.heads, each.relations) if head == 0 and name)
+def relations_to_learn(trees: Examples) -> list[list[str | None]]:
+    """Return the relation of each word whose head is known, and None for the others."""
+    return [[None if head is None else name for head, name in zip(each.heads, each.relations)] for each in trees.Y]
 
 
 def _best(model: Model, items: Items) -> Any:
@@ -176,17 +165,17 @@ def _role_examples(trees: Examples, described: Described, kept: set[str]) -> Exa
     return Examples.unweighted(described.for_roles(), roles, trees.first)
 
 
-def _relation_examples(trees: Examples, described: Described, root: str) -> Examples:
-    names = list(chain.from_iterable(relations_to_learn(trees, root)))
+def _relation_examples(trees: Examples, described: Described) -> Examples:
+    names = list(chain.from_iterable(relations_to_learn(trees)))
     known = np.flatnonzero([name is not None for name in names])
     items = described.for_relations([[head or 0 for head in tree.heads] for tree in trees.Y])
     return Examples.unweighted(items.apart(known), [names[word] for word in known.tolist()], trees.first)
 
 
 def _fit_relations(
-    treebank: Data[Examples], described: Data[Described], root: str, settings: Settings, earlier: Model | None
+    treebank: Data[Examples], described: Data[Described], settings: Settings, earlier: Model | None
 ) -> Model | None:
-    examples = treebank.map(_relation_examples, described, root)
+    examples = treebank.map(_relation_examples, described)
     if not any(examples.gather(len)):
         return earlier
     return _RELATIONS.fit(examples, Multiclass(fit_intercept=False), settings, earlier).model

@@ -1,6 +1,8 @@
 """What the estimators on plain feature matrices share: scikit-learn's input conventions."""
 
+from collections.abc import Callable
 from functools import partial
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -8,11 +10,10 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
-from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from structsvm.arrays import Array, Floats, Label, State, len_of, read_only
-from structsvm.core.posterior import Posterior
+from structsvm.core.posterior import NOT_CALIBRATED, Posterior
 from structsvm.estimators import parameters
 from structsvm.estimators.base import Estimator
 from structsvm.estimators.parameters import WithKernel
@@ -57,6 +58,20 @@ class FlatEstimator(WithKernel, Estimator):
         return self.model_.posterior(X, n_jobs=self._n_threads())
 
 
+class _OnceCalibrated:
+    """A method that is missing until the model is calibrated. scikit-learn's `available_if` would not say why."""
+
+    def __init__(self, method: Callable[..., Floats]) -> None:
+        self._method = method
+
+    def __get__(self, estimator: Estimator | None, owner: type) -> Callable[..., Floats]:
+        if estimator is None:
+            return self._method
+        if estimator.temperature_ is None:
+            raise AttributeError(NOT_CALIBRATED)
+        return MethodType(self._method, estimator)
+
+
 class FlatClassifier(ClassifierMixin, FlatEstimator):
     """A classifier whose weights have a row for each class or task."""
 
@@ -77,9 +92,9 @@ class FlatClassifier(ClassifierMixin, FlatEstimator):
         scores = self._class_scores(X)
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
-    @available_if(lambda self: self.temperature_ is not None)
+    @_OnceCalibrated
     def predict_proba(self, X: Any) -> Floats:
-        """Return the (examples, classes) probabilities. This needs `calibrate`."""
+        """Return the (examples, classes) probabilities. Only a calibrated model has this method."""
         return self._probabilities(X)
 
     def k_best(self, x: ArrayLike, k: int, *, probabilities: bool = False) -> list[tuple[Label, float]]:

@@ -78,7 +78,7 @@ class MulticlassSVM(Shaping, Solving, FlatClassifier):
     def calibrate(self, X: Any, y: Any) -> Self:
         """Fit the temperature of `predict_proba` on held-out examples."""
         examples = self._examples(self._test_data, X, y)
-        self.model_ = self.model_.calibrated(examples.X, examples.Y, n_jobs=self._n_threads())
+        self.model_ = self.model_.calibrated(examples.X, examples.Y, self._judge, self._n_threads())
         return self
 
     def predict(self, X: Any) -> Array:
@@ -135,7 +135,7 @@ class MulticlassSVM(Shaping, Solving, FlatClassifier):
 
     def _probabilities(self, X: Any) -> Floats:
         posterior = self._posterior(X)
-        of_states = softmax(posterior.scores() / posterior.temperature, axis=1)
+        of_states = softmax(posterior.scores() / posterior.honest_temperature, axis=1)
         return self.structure_.node_states.by_label(of_states).sum(axis=2)
 
     def _weight_rows(self) -> Floats:

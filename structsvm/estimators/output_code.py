@@ -1,6 +1,6 @@
 """`OutputCodeSVM`: many classes through binary tasks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 from scipy.special import softmax
 from sklearn.utils.multiclass import check_classification_targets
 
-from structsvm.arrays import Array, Floats, Ints, Matrix, read_only
-from structsvm.core.confidence import fit_temperature
+from structsvm.arrays import Array, Floats, Ints, Matrix, Output, read_only
+from structsvm.core.calibration import Case
+from structsvm.core.posterior import Posterior
 from structsvm.estimators import parameters
 from structsvm.estimators.base import OF_INPUTS
 from structsvm.estimators.decoding import Decoding
@@ -87,6 +88,7 @@ class OutputCodeSVM(FlatClassifier):
             )
             kind = OnOneMachine if self.joint else SeparateTasks
             self._train(kind(structure, examples, self._objective()), settings)
+            self.calibrated_decoding_ = self._decoding_name()
             margins = self._margins(X, y)
             self.task_losses_ = examples.weights @ Decoding("hinge").loss(margins)
             self.error_bound_ = decoding.error_bound(margins, examples.weights, self.min_distance_)
@@ -94,14 +96,8 @@ class OutputCodeSVM(FlatClassifier):
 
     def calibrate(self, X: Any, y: Any) -> Self:
         """Fit the temperature of `predict_proba` on held-out examples, for the present `decoding`."""
-        scores, (_, y) = self._class_scores(X), self._test_data(X, y)
-        best = scores.argmax(axis=1)
-
-        def of_predictions(temperature: float) -> Floats:
-            return softmax(scores / temperature, axis=1)[np.arange(len(best)), best]
-
-        right = np.array([label == truth for label, truth in zip(self.classes_[best].tolist(), y.tolist())])
-        self.model_ = self.model_.at_temperature(fit_temperature(lambda: [(right, of_predictions)]))
+        X, y = self._test_data(X, y)
+        self.model_ = self.model_.calibrated(X, y, self._judge, self._n_threads())
         self.calibrated_decoding_ = self._decoding_name()
         return self
 
@@ -132,15 +128,22 @@ class OutputCodeSVM(FlatClassifier):
         l1_norm = float(np.abs(self.model_.coef).sum()) if objective.l1 else 0.0
         return objective.value(self.model_.scorer.squared_norm, l1_norm, objective.costs(weights) @ slacks.sum(axis=1))
 
+    def _judge(self, posterior: Posterior, Y: Sequence[Output]) -> Iterable[Case]:
+        structure = posterior.decoder.structure
+        scores = -Decoding(self.decoding).class_losses(posterior.scores(), structure.code_)
+        right = [label == truth for label, truth in zip(structure.label_set_.array[scores.argmax(axis=1)].tolist(), Y)]
+        return [(np.array(right, bool), lambda temperature: softmax(scores / temperature, axis=1).max(axis=1))]
+
     def _class_scores(self, X: Any) -> Floats:
         return -Decoding(self.decoding).class_losses(self.task_scores(X), self.code_)
 
     def _probabilities(self, X: Any) -> Floats:
-        if self.temperature_ is not None and self.calibrated_decoding_ != self._decoding_name():
+        temperature = self._posterior(X).honest_temperature
+        if self.calibrated_decoding_ != self._decoding_name():
             raise ValueError(
                 f"the probabilities are calibrated for {self.calibrated_decoding_} decoding: calibrate again"
             )
-        return softmax(self._class_scores(X) / (self.temperature_ or 1.0), axis=1)
+        return softmax(self._class_scores(X) / temperature, axis=1)
 
     def _decoding_name(self) -> str:
         return repr(self.decoding) if isinstance(self.decoding, str) else "your own"

@@ -3,36 +3,53 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 import joblib
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import Interval, StrOptions, validate_parameter_constraints
 
 from structsvm.arrays import Label, Matrix, State, equal
+from structsvm.kinds import (
+    BOOLEAN,
+    COUNT,
+    FUNCTION,
+    NONE,
+    POSITIVE,
+    RANKED,
+    Kind,
+    check_kind,
+    instances,
+    integers,
+    numbers,
+    one_of,
+)
 from structsvm.solvers import SOLVERS
 from structsvm.training.stages import seed_of
 
-_POSITIVE, _UP_TO_INFINITY = (Interval(Real, 0, math.inf, closed=closed) for closed in ("neither", "right"))
-_ALLOWED: dict[str, list[Any]] = {
-    **{name: [Interval(Integral, 1, None, closed="left")] for name in ("max_iter", "degree", "k")},
-    **{name: ["boolean"] for name in ("warm_start", "joint", "many_labels", "splitter", "segments")},
-    "n_candidates": [Interval(Integral, 1, None, closed="left"), None],
-    "C": [_UP_TO_INFINITY],
-    "cache_size": [_POSITIVE],
-    "coef0": [Interval(Real, -math.inf, math.inf, closed="neither")],
-    "gamma": [_POSITIVE, StrOptions({"scale", "auto"})],
-    "kernel": [StrOptions({"linear", "poly", "rbf", "precomputed"}), callable],
-    "l1": [Interval(Real, 0, math.inf, closed="left")],
-    "max_time": [_UP_TO_INFINITY, None],
-    "n_jobs": [Interval(Integral, 1, None, closed="left"), Interval(Integral, None, -1, closed="right"), None],
-    "random_state": ["random_state", np.random.Generator],
-    "rescaling": [StrOptions({"margin", "slack"})],
-    "solver": [StrOptions(set(SOLVERS))],
-    "tol": [Interval(Real, 0, math.inf, closed="left")],
+_ALLOWED: dict[str, list[Kind]] = {
+    **{name: [COUNT] for name in ("max_iter", "degree")},
+    **{name: [BOOLEAN] for name in ("warm_start", "joint", "many_labels", "splitter", "segments")},
+    "C": [numbers("a number above 0", lambda value: value > 0)],
+    "cache_size": [POSITIVE],
+    "coef0": [numbers("a finite number", math.isfinite)],
+    "gamma": [POSITIVE, one_of(["scale", "auto"])],
+    "k": [RANKED],
+    "kernel": [one_of(["linear", "poly", "rbf", "precomputed"]), FUNCTION],
+    "l1": [numbers("a finite number from 0", lambda value: 0 <= value < math.inf)],
+    "max_time": [numbers("a number above 0", lambda value: value > 0), NONE],
+    "n_candidates": [COUNT, NONE],
+    "n_jobs": [integers("an integer other than 0", bool), NONE],
+    "random_state": [
+        integers("an integer from 0 to 2**32 - 1", lambda value: 0 <= value < 2**32),
+        instances("a generator", np.random.RandomState, np.random.Generator),
+        NONE,
+    ],
+    "rescaling": [one_of(["margin", "slack"])],
+    "solver": [one_of(SOLVERS)],
+    "tol": [numbers("a finite number from 0", lambda value: 0 <= value < math.inf)],
 }
 
 
@@ -80,11 +97,12 @@ class WithKernel:
 def check(owner: object, *names: str, **values: object) -> None:
     """Check an object's parameters by name, and other values. `owner` may be just a name, for the message."""
     values |= {name: getattr(owner, name) for name in names}
-    validate_parameter_constraints(_ALLOWED, values, owner if isinstance(owner, str) else type(owner).__name__)
+    for name, value in values.items():
+        check_kind(owner if isinstance(owner, str) else type(owner).__name__, name, value, _ALLOWED[name])
 
 
-def check_choice(owner: str, name: str, value: Any, choices: Any, *others: Any) -> None:
-    validate_parameter_constraints({name: [StrOptions(set(choices)), *others]}, {name: value}, owner)
+def check_choice(owner: str, name: str, value: Any, choices: Any, *others: Kind) -> None:
+    check_kind(owner, name, value, [one_of(choices), *others])
 
 
 def check_unchanged(now: State, then: State) -> None:

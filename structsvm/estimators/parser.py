@@ -20,12 +20,13 @@ from structsvm.encoders import keeping_vectors
 from structsvm.estimators import parameters
 from structsvm.estimators.base import OF_A_FIT
 from structsvm.estimators.likely_tags import train_encoder_tagger, train_tagger, train_tagger_further, with_likely_tags
-from structsvm.estimators.pipeline import Pipeline
+from structsvm.estimators.pipeline import Pipeline, small_enough
 from structsvm.estimators.splitting import split_text
 from structsvm.estimators.tagging import Tagger
 from structsvm.io.collector import collector_paused
 from structsvm.io.dependencies import Dependencies
 from structsvm.io.raw_text import penn_words, warn_if_untokenised
+from structsvm.io.trees import with_escaped_brackets
 from structsvm.metrics.brackets import BracketScores
 from structsvm.neural.scorer import NetworkProblem
 from structsvm.neural.vectors import EncoderLike, Vectors
@@ -34,7 +35,7 @@ from structsvm.parsing.cnf import MAX_WORDS, Bracket
 from structsvm.parsing.evaluation import bracket_scores, weighted_f1
 from structsvm.parsing.grammar import Grammar
 from structsvm.parsing.search import FallbackWarning, Parses
-from structsvm.parsing.sentences import Sentence, as_sentence, as_sentences, cleaned, each_tree
+from structsvm.parsing.sentences import Sentence, as_sentence, as_sentences, cleaned, each_tree, writable_sentences
 from structsvm.parsing.span_tree import SpanTree, SpanTrees
 from structsvm.parsing.structure import Parse
 from structsvm.pickling import public
@@ -142,22 +143,18 @@ class MaxMarginParser(Pipeline):
 
         `known` has, for each sentence, None or a list of the brackets that its tree must have. No tree has a
         `forbidden` bracket. A sentence that the grammar cannot parse gets a flat tree with `tree.fallback` set, and a
-        `FallbackWarning` counts them.
+        `FallbackWarning` counts them. So that a tree reads back, brackets in its words become -LRB- and -RRB-, and a
+        word that has a space is refused.
         """
-        model, sentences = self._model, as_sentences(as_examples(X, "X"))
+        check_is_fitted(self)
+        sentences = writable_sentences(as_examples(X, "X"))
         restrictions = Restrictions.of(len(sentences), known, None, None if forbidden is None else list(forbidden))
-        with collector_paused():
-            trees = model.posterior(self._lazily_tagged(sentences), restrictions, self._threads_for_trees()).best()
-        warn_if_untokenised([each.words for each in sentences], lambda: self.vocabulary_)
-        return trees
+        return list(map(with_escaped_brackets, self._parsed(sentences, restrictions)))
 
     def predict_text(self, text: str) -> list[ParsedText]:
         """Split raw text by NLTK's rules, and parse each sentence. Offsets count the text's characters."""
         sentences = self.split_text(text)
         trees = self.predict([penn_words(each.words) for each in sentences])
-        for tree in trees:
-            for place in tree.treepositions("leaves"):
-                tree[place] = tree[place].replace("(", "-LRB-").replace(")", "-RRB-")
         return [ParsedText(each.words, each.offsets, tree) for each, tree in zip(sentences, trees)]
 
     def split_text(self, text: str) -> list[Dependencies]:
@@ -180,7 +177,8 @@ class MaxMarginParser(Pipeline):
         A bracket is `(start, end)` or `(label, start, end)`, with `end` one past its last word.
         """
         parameters.check("k_best", k=k)
-        return self._of_one(sentence, required, forbidden).k_best(k, probabilities)[0]
+        (ranked,) = self._of_one(writable_sentences([sentence])[0], required, forbidden).k_best(k, probabilities)
+        return [(with_escaped_brackets(tree), value) for tree, value in ranked]
 
     @keeping_vectors()
     def predict_marginals(
@@ -205,21 +203,29 @@ class MaxMarginParser(Pipeline):
     @keeping_vectors()
     def predict_confidence(self, X: Any, *, known: Any = None) -> list[Confidence]:
         """Return each best tree, with its probability and that of each `(label, start, end)` in it."""
-        model, sentences = self._model, self._tagged(as_sentences(as_examples(X, "X")))
-        posterior = model.posterior(sentences, Restrictions.of(len(sentences), known))
-        return posterior.confidences(self.predict(sentences, known=known))
+        model, sentences = self._model, self._tagged(writable_sentences(as_examples(X, "X")))
+        found = model.posterior(
+            sentences, Restrictions.of(len(sentences), known), self._threads_for_trees()
+        ).confidences()
+        return [each._replace(output=with_escaped_brackets(each.output)) for each in found]
 
     def evaluate(
         self, X: Any, y: Any = None, *, count_failures: bool = False, gold_punctuation: bool = False
     ) -> BracketScores:
-        """Parse the words of some trees, and return EVALB's figures. An outer bracket is not counted."""
+        """Parse the words of some trees, and return EVALB's figures for them all. An outer bracket is not counted.
+
+        The gold tags say what is punctuation. With `count_failures` alone, each tree's own tags do, as in EVALB, and a
+        sentence where those differ counts against recall.
+        """
         treebank = _treebank(X, y)
-        return bracket_scores(treebank.Y, self.predict(_sentences(treebank)), count_failures, gold_punctuation)
+        return bracket_scores(
+            treebank.Y, self._parsed(_sentences(treebank), Restrictions()), count_failures, gold_punctuation
+        )
 
     def score(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
-        """Return the bracket F1, from 0 to 1. A sentence that EVALB would leave out counts against recall."""
+        """Return the bracket F1, from 0 to 1."""
         treebank = _treebank(X, y, sample_weight)
-        return weighted_f1(treebank.Y, self.predict(_sentences(treebank)), treebank.weights)
+        return weighted_f1(treebank.Y, self._parsed(_sentences(treebank), Restrictions()), treebank.weights)
 
     def objective(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
         """Return the primal objective on some trees. The training set keeps its jackknifed tags, until saved."""
@@ -279,6 +285,15 @@ class MaxMarginParser(Pipeline):
         parameters.check_choice(type(self).__name__, "features", self.features, _PRESETS)
         params = self.get_params(deep=False) | {"features": _PRESETS[self.features]}
         return Parse(**{name: params[name] for name in _OF_PARSE})
+
+    def _parsed(self, sentences: list[Sentence], restrictions: Restrictions) -> list[Tree]:
+        model, trees = self._model, []
+        with collector_paused():
+            for first, last in small_enough([len(each.words) for each in sentences], len(sentences)):
+                inputs = self._lazily_tagged(sentences[first:last])
+                trees += model.posterior(inputs, restrictions, self._threads_for_trees(), first).best()
+        warn_if_untokenised([each.words for each in sentences], lambda: self.vocabulary_)
+        return trees
 
     def _of_one(self, sentence: Sequence[Any], required: Iterable[Bracket], forbidden: Iterable[Bracket]) -> Posterior:
         restrictions = Restrictions.of_one(list(required), None, list(forbidden))

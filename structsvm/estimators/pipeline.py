@@ -1,6 +1,8 @@
 """What both parsers are: a model of trees, with other stages around it, which a network may score."""
 
 import dataclasses
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, ClassVar, Self, cast
 
 from structsvm.arrays import Floats, State, equal
@@ -10,6 +12,8 @@ from structsvm.estimators.parameters import Solving
 from structsvm.neural.scorer import NetworkScorer
 from structsvm.neural.vectors import EncoderLike
 from structsvm.training.stages import Jackknifed
+
+_LONG, _MOST_PAIRS = 150, 1 << 19
 
 
 class Pipeline(Solving, Estimator):
@@ -74,3 +78,14 @@ class Pipeline(Solving, Estimator):
         super()._take_state(state)
         if "model_" in state and self._network is not None:
             self.encoder = self.encoder or self._network.vectors.name
+
+
+def small_enough(lengths: Sequence[int], most_sentences: int) -> list[tuple[int, int]]:
+    """Cut sentences into runs to parse at a time. A run has few long ones, as memory grows with their squares."""
+    cuts, n_pairs = [0], 0
+    for number, length in enumerate(lengths):
+        if number - cuts[-1] == most_sentences or n_pairs > _MOST_PAIRS:
+            cuts.append(number)
+            n_pairs = 0
+        n_pairs += length**2 if length > _LONG else 0
+    return list(pairwise([*cuts, len(lengths)]))

@@ -1,5 +1,7 @@
 """What a fitted tagger knows of its tokens: how they become features, and how raw text becomes them."""
 
+import contextlib
+import dataclasses
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,25 +11,31 @@ import numpy as np
 from scipy import sparse
 
 from structsvm.arrays import Input, State
+from structsvm.core.parameters import text_digest
 from structsvm.core.structure import CodeNeededError
 from structsvm.estimators.splitting import Splitter
-from structsvm.features.encoder import FeatureEncoder, OnDemand
+from structsvm.features.encoder import FeatureEncoder, Features, OnDemand
 from structsvm.features.tokens import PRESETS, TokenFeatures
 from structsvm.features.words import VERSION
 from structsvm.neural.vectors import Vectors
 
+_PROBE = "The 2 Old-timers didn't sail in May ."
 _VECTOR_NORM = 4.0  # about the length of a word's vector, beside indicator features; saved models rely on it
 
 
 @dataclass(frozen=True)
 class Reading:
     featuriser: TokenFeatures
-    #: The words of the training set, sorted.
+    #: The words of the training set, which only the files of format version 2 list.
     vocabulary: list[str] | None = None
-    #: With functions of the user's: one sentence and a checksum of its features, by which to notice other functions.
+    #: In a file that lacks the user's functions: a made-up sentence and a hash of the features that they gave it.
     probe: State | None = None
     vectors: Vectors | None = None
     splitter: Splitter | None = None
+    #: Whether `l1` has dropped features.
+    is_pruned: bool = False
+    #: The scheme of chunk tags that the training labels obeyed.
+    scheme: str | None = None
 
     @property
     def has_functions(self) -> bool:
@@ -41,19 +49,30 @@ class Reading:
         rows, scale = self.vectors.of(X), np.float32(_VECTOR_NORM / np.sqrt(len(self.vectors.mean)))
         return OnDemand(lambda example: (features[example], rows[example] * scale), range(len(rows)))
 
-    def probed(self, sentence: list[Any], encoder: FeatureEncoder) -> State:
-        """Only the known features count, and not their values, which may differ in rounding between machines."""
-        matrix = encoder.encode(self.featuriser.lazily([sentence])).matrix
-        columns = np.sort(matrix.indices).astype("<i8") if sparse.issparse(matrix) else np.empty(0)
-        return {"sentence": sentence, "checksum": zlib.crc32(columns.tobytes())}
+    def probed(self) -> Self:
+        """Return the reading with a record of what the user's functions give, if they can read a made-up sentence."""
+        sentence = [(word, *["NN"] * (self.featuriser.n_columns - 1)) for word in _PROBE.split()]
+        if self.has_functions and self.featuriser.n_columns:
+            with contextlib.suppress(Exception):  # a function may know only its own corpus's words or tags
+                return dataclasses.replace(self, probe={"sentence": sentence, "names": self._names(sentence)})
+        return self
 
     def passes_probe(self, encoder: FeatureEncoder) -> bool:
+        """Say whether the functions still give the features that they gave. Values may differ by rounding."""
         if self.probe is None:
             return True
         try:
-            return self.probed(self.probe["sentence"], encoder)["checksum"] == self.probe["checksum"]
+            if "names" in self.probe:
+                return self.probe["names"] == self._names(self.probe["sentence"])
+            matrix = encoder.encode(self.featuriser.lazily([self.probe["sentence"]])).matrix
         except Exception:  # another function may fail in any way
             return False
+        columns = np.sort(matrix.indices).astype("<i8") if sparse.issparse(matrix) else np.empty(0)
+        return zlib.crc32(columns.tobytes()) == self.probe["checksum"]
+
+    def _names(self, sentence: list[Any]) -> str:
+        names = FeatureEncoder.learn(self.featuriser.lazily([sentence]), Features())[0].names
+        return text_digest(sorted(names or ()))
 
     def state(self) -> State:
         features, extra, n_columns, plain_words = self.featuriser
@@ -64,6 +83,8 @@ class Reading:
             "n_columns": n_columns,
             "plain_words": plain_words,
             "vocabulary": self.vocabulary,
+            "is_pruned": self.is_pruned,
+            "scheme": self.scheme,
             "probe": self.probe,
             "vectors": None if self.vectors is None else self.vectors.state(),
             "splitter": None if self.splitter is None else self.splitter.state(),
@@ -80,7 +101,7 @@ class Reading:
         if not all(isinstance(word, str) for word in vocabulary or ()):
             raise ValueError("its vocabulary is not words")
         probe = state["probe"]
-        if probe is not None and not (isinstance(probe["sentence"], list) and "checksum" in probe):
+        if probe is not None and not (isinstance(probe["sentence"], list) and probe.keys() & {"names", "checksum"}):
             raise ValueError("its record of a sentence's features is not whole")
         return cls(
             TokenFeatures(features, list(state["extra_features"]), int(state["n_columns"]), bool(state["plain_words"])),
@@ -88,4 +109,6 @@ class Reading:
             probe,
             state["vectors"] and Vectors.from_state(state["vectors"]),
             state["splitter"] and Splitter.from_state(state["splitter"]),
+            bool(state.get("is_pruned")),
+            state.get("scheme"),
         )

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import accumulate, chain
+from itertools import chain, groupby
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +15,7 @@ from structsvm.core.model import Model
 from structsvm.errors import warn
 from structsvm.features.templates import Items, code
 from structsvm.features.word_shapes import shape
+from structsvm.io.collector import collector_paused
 from structsvm.io.dependencies import Dependencies, Token
 from structsvm.io.raw_text import paragraphs, sentence_of_tokens, split_by_rules
 from structsvm.solvers.run import Settings
@@ -42,6 +43,8 @@ _TEMPLATES = [each.strip() for each in re.split("[;\n]", _LISTED.strip())]
 _SENTENCES_IN_A_ROW, _CHARACTERS_AT_A_TIME = 8, 1 << 16
 
 
+_CONTEXT = 200  # characters on each side of a piece of a long paragraph
+_LONGEST_KEPT = 50  # characters of a run whose attributes are worth keeping
 _STAGE = Stage("splitter", C=0.1, tol=0.15)
 
 
@@ -78,14 +81,28 @@ class Splitter:
         return cls(Model.from_state(state["model"]), state["expansions"], state["spaced"])
 
     def split(self, text: str) -> Iterator[Dependencies]:
-        found, batch = paragraphs(text), []
-        for begin, end in found:
-            batch.append((begin, end))
-            if end - batch[0][0] > _CHARACTERS_AT_A_TIME or end == found[-1][1]:
-                predicted = self.model.posterior(_items([text[first:last] for first, last in batch])).best()
-                for (first, last), labels in zip(batch, predicted):
-                    yield from self._sentences(text, first, last, iter(labels))
-                batch = []
+        found = paragraphs(text)
+        labels = self._labels(text, found)
+        for first, last in found:
+            yield from self._sentences(text, first, last, labels)
+
+    def _labels(self, text: str, found: list[tuple[int, int]]) -> Iterator[int]:
+        """Yield what ends with each character but the spaces. A long paragraph is read in pieces that overlap."""
+        pieces = [
+            (
+                max(first, at - _CONTEXT),
+                at,
+                min(at + _CHARACTERS_AT_A_TIME, last),
+                min(at + _CHARACTERS_AT_A_TIME + _CONTEXT, last),
+            )
+            for first, last in found
+            for at in range(first, last, _CHARACTERS_AT_A_TIME)
+        ]
+        for _, group in groupby(pieces, lambda piece: piece[1] // _CHARACTERS_AT_A_TIME):
+            if batch := [piece for piece in group if not text[piece[1] : piece[2]].isspace()]:
+                predicted = self.model.posterior(_items([text[begin:end] for begin, _, _, end in batch])).best()
+                for (begin, first, last, _), labels in zip(batch, predicted):
+                    yield from labels[_n_filled(text[begin:first]) : _n_filled(text[begin:last])]
 
     def _sentences(self, text: str, first: int, last: int, labels: Iterator[int]) -> Iterator[Dependencies]:
         tokens, cuts = list[Token](), list[int]()
@@ -112,23 +129,33 @@ class Splitter:
         return self.spaced and label == _NOTHING and is_single_space
 
 
-def split_text(text: str, splitter: Splitter | None, most_words: int | None = MAX_WORDS) -> list[Dependencies]:
+def split_text(text: str, splitter: Splitter | None, most_words: int = MAX_WORDS) -> list[Dependencies]:
     """Return the sentences of a text, by a model's splitter or else by NLTK. A long one is cut, with a warning."""
     found = []
-    for sentence in split_by_rules(text) if splitter is None else splitter.split(text):
-        tokens = sentence.surface()
-        if most_words is None or len(sentence) <= most_words:
-            found.append(sentence)
-            continue
-        cause = f"the sentence at character {tokens[0].start} has {len(sentence):,} words"
-        warn(f"{cause}, over the limit of {most_words}, so it is cut into pieces")
-        while tokens:
-            n_fit = max(
-                1, sum(total <= most_words for total in accumulate(len(each.words) for each in tokens[:most_words]))
-            )
-            found.append(sentence_of_tokens(text, tokens[:n_fit]))
-            tokens = tokens[n_fit:]
+    with collector_paused():
+        for sentence in split_by_rules(text) if splitter is None else splitter.split(text):
+            if len(sentence) <= most_words:
+                found.append(sentence)
+                continue
+            tokens = sentence.surface()
+            cause = f"the sentence at character {tokens[0].start} has {len(sentence):,} words"
+            warn(f"{cause}, over the limit of {most_words:,}, so it is cut into pieces")
+            found += [sentence_of_tokens(text, piece) for piece in _pieces(tokens, most_words)]
     return found
+
+
+def _pieces(tokens: list[Token], most_words: int) -> Iterator[list[Token]]:
+    first = n_words = 0
+    for number, token in enumerate(tokens):
+        if n_words and n_words + len(token.words) > most_words:
+            yield tokens[first:number]
+            first, n_words = number, 0
+        n_words += len(token.words)
+    yield tokens[first:]
+
+
+def _n_filled(text: str) -> int:
+    return sum(map(len, text.split()))
 
 
 def _written(treebank: Examples) -> list[list[Token]]:
@@ -175,14 +202,16 @@ def _items(texts: Sequence[str]) -> Items:
     """`before` and `after` are the runs of characters on either side of a character's own."""
     runs = [text.split() for text in texts]
     flat = [run for each in runs for run in each]
-    codes, sizes = np.concatenate(list(map(_codes, flat))), list(map(len, flat))
+    codes, sizes = (
+        np.concatenate([(_kept_codes if len(run) <= _LONGEST_KEPT else _codes)(run) for run in flat]),
+        list(map(len, flat)),
+    )
     attributes: dict[str, Any] = dict(zip(_ATTRIBUTES, np.ascontiguousarray(codes.T)))
     lower = np.array([0, *(code(run[:_REACH].lower()) for run in flat), 0], np.uint64)
     attributes |= {"before": np.repeat(lower[:-2], sizes), "after": np.repeat(lower[2:], sizes)}
     return Items.of(_TEMPLATES, [sum(map(len, each)) for each in runs], attributes)
 
 
-@lru_cache(maxsize=1 << 15)
 def _codes(run: str) -> Array:
     """Return the attributes of each character of a run. Its last character has the space after it as well."""
     rows = []
@@ -192,3 +221,6 @@ def _codes(run: str) -> Array:
         own = character.lower() + space, shape(character) + space, left.lower() + space, right.lower()
         rows.append(list(map(code, [*own, shape(left[::-1]) + space, shape(right), *map(str.lower, letters)])))
     return np.array(rows, np.uint64)
+
+
+_kept_codes = lru_cache(maxsize=1 << 15)(_codes)

@@ -12,8 +12,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from structsvm.arrays import Array, Floats, Input, Output, len_of, read_only
 from structsvm.core.confidence import Confidence
-from structsvm.core.examples import as_examples, check_columns, column_names, paired_examples, sample_weights
-from structsvm.core.posterior import Judge, Posterior
+from structsvm.core.examples import (
+    as_examples,
+    check_columns,
+    check_longest,
+    column_names,
+    paired_examples,
+    sample_weights,
+)
+from structsvm.core.posterior import Posterior
 from structsvm.core.restrictions import Restrictions
 from structsvm.core.structure import Coef, Structure
 from structsvm.encoders import keeping_vectors
@@ -66,7 +73,7 @@ class OnStructure(Shaping, WithKernel, Solving, Estimator):
     def calibrate(self, X: Any, Y: Any = None, *, y: Any = None) -> Self:
         """Fit the temperature of all probabilities on held-out examples. Predictions stay as they are."""
         X, Y = paired_examples(self._checked(X), _either(Y, y))
-        self.model_ = self.model_.calibrated(self._inputs(X), Y, self._judge(), self._n_threads())
+        self.model_ = self.model_.calibrated(self._inputs(X), Y, self._judge, self._n_threads())
         return self
 
     @property
@@ -111,7 +118,7 @@ class OnStructure(Shaping, WithKernel, Solving, Estimator):
         return self._of_one(x, restrictions).max_marginals()[0]
 
     def predict_marginals(self, x: Input, **restrictions: Any) -> Any:
-        """For one input, return the marginals under `p(y) ~ exp(score / temperature_)`, or 1 before `calibrate`.
+        """For one input, return the marginals under `p(y) ~ exp(score / temperature_)`, with 1 if there is none.
 
         A chain or a network has those of its `nodes` and `edges`, and your own structure a table per block.
         """
@@ -134,19 +141,22 @@ class OnStructure(Shaping, WithKernel, Solving, Estimator):
 
     def _posterior(self, X: Any, **restrictions: Any) -> Posterior:
         X = self._checked(X)
-        return self.model_.posterior(self._inputs(X), Restrictions.of(len_of(X), **restrictions), self._n_threads())
+        if (most := self.structure_.longest_input) is not None:
+            check_longest(X, most)
+        checked = self._restricted(Restrictions.of(len_of(X), **restrictions))
+        return self.model_.posterior(self._inputs(X), checked, self._n_threads())
 
     def _of_one(self, x: Input, restrictions: Mapping[str, Any]) -> Posterior:
         X = self._inputs(self._checked([x]))
-        return self.model_.posterior(X, Restrictions.of_one(**restrictions))
+        return self.model_.posterior(X, self._restricted(Restrictions.of_one(**restrictions)))
 
     def _inputs(self, X: Sequence[Input]) -> Sequence[Input]:
         """Return inputs as the structure takes them."""
         return X
 
-    def _judge(self) -> Judge | None:
-        """Return the function that picks the probabilities to calibrate. None means those of an output's parts."""
-        return None
+    def _restricted(self, restrictions: Restrictions) -> Restrictions:
+        """Return the user's restrictions, with any that all predictions have."""
+        return restrictions
 
     def _checked(self, X: Any) -> Any:
         """Numeric tables are read by position, so their columns must be those of training."""
@@ -208,7 +218,8 @@ class StructuredSVM(OnStructure):
         The most megabytes of kernel rows to keep.
     solver : {"marginal_dual", "cutting_plane", "n_slack", "exponentiated_gradient"}
     tol : float
-        Stop at this relative gap between the primal and dual values.
+        Stop at this relative gap between the primal and dual values, once the gap is also a small share of what there
+        was to gain over `w = 0`.
     rescaling : {"margin", "slack"}
         Slack rescaling needs one of the two cutting-plane solvers, and a structure that decodes for it.
     max_iter : int
@@ -239,7 +250,9 @@ class StructuredSVM(OnStructure):
     certificate_ : str
         The set of outputs that those values refer to.
     converged_ : bool
-        Whether `gap_ <= tol`.
+        Whether the fit stopped by `tol`.
+    temperature_ : float or None
+        What scores are divided by to give probabilities. A fit of 200 examples or more finds it by itself.
     n_iter_ : int
         The passes of the decoder.
     history_ : list of dict

@@ -1,40 +1,42 @@
 """`Tagger`: words in, labels and entities out."""
 
-import contextlib
 import copy
 import dataclasses
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from functools import partial
-from operator import itemgetter
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from structsvm.arrays import Array, Floats, Input, Label, Matrix, Output, State, equal
-from structsvm.core.distribution import Distribution, ratio
+from structsvm.arrays import Input, Label, Matrix, Output, State, equal
+from structsvm.core.calibration import Case
 from structsvm.core.examples import as_examples, paired_examples
-from structsvm.core.posterior import Judge, judge_parts
+from structsvm.core.posterior import Posterior
+from structsvm.core.restrictions import Restrictions
 from structsvm.core.structure import CodeNeededError, Structure
 from structsvm.encoders import keeping_vectors
-from structsvm.errors import warn
 from structsvm.estimators import parameters
 from structsvm.estimators.base import OF_A_FIT
+from structsvm.estimators.entities import Chunking, labels_of
+from structsvm.estimators.judging import entity_cases
 from structsvm.estimators.reading import Reading
 from structsvm.estimators.splitting import Splitter, split_text
 from structsvm.estimators.structured import OnStructure, StructuredSVM
-from structsvm.features.tokens import PRESETS, Survey, TokenFeatures, survey
+from structsvm.estimators.tagged_data import Findings, repaired_examples, with_repairs
+from structsvm.features.tokens import PRESETS, TokenFeatures
 from structsvm.io.atomic import PathLike
 from structsvm.io.dependencies import Dependencies
+from structsvm.kinds import FUNCTION
+from structsvm.limits import MOST_WORDS_OF_RAW_SENTENCE
 from structsvm.metrics.tagging import TaggingScores, tagging_scores
 from structsvm.neural.vectors import EncoderLike, Vectors
 from structsvm.persistence.code import Supplied
 from structsvm.persistence.loading import read_estimator
 from structsvm.pickling import public
 from structsvm.structures.chain import Chain
-from structsvm.structures.chunks import SCHEMES, Rules, marking, parse_tag, repaired, spans
+from structsvm.structures.schemes import obeyed_scheme
 from structsvm.structures.segments import Segments
 from structsvm.structures.vector_chain import VectorChain
 from structsvm.training.data import Data, Whole
@@ -44,7 +46,6 @@ Function = Callable[[list[Any]], Any]
 
 _OF_CHAIN = list(Chain().get_params())
 _OF_SEGMENTS = ("fit_intercept", "min_count", "n_buckets", "unknown")
-_FEW_LABELS = 100
 
 
 class Entity(NamedTuple):
@@ -65,8 +66,8 @@ class TaggedText(NamedTuple):
     entities: list[Entity]
 
     @classmethod
-    def of(cls, text: str, sentence: Dependencies, labels: Sequence[Any]) -> Self:
-        offsets, chunks = sentence.offsets, spans(labels) if all(map(parse_tag, labels)) else []
+    def of(cls, text: str, sentence: Dependencies, labels: Sequence[Any], chunking: Chunking) -> Self:
+        offsets, chunks = sentence.offsets, chunking.spans(labels) if chunking else []
         ends = [(offsets[start][0], offsets[end - 1][1], label) for start, end, label in chunks]
         return cls(sentence.words, offsets, list(labels), [Entity(a, b, label, text[a:b]) for a, b, label in ends])
 
@@ -88,6 +89,7 @@ class Tagger(OnStructure):
         A pretrained model whose vector for each word is added to the features. The fit stays convex and certified.
     forbidden : str or list of pairs, optional
         As for `Chain`. With a scheme such as "BIO", the training chunks that break it are repaired, with a warning.
+        Otherwise, unless it is `[]`, predictions obey any scheme that the training labels do.
     segments : bool
         For chunk tags: use `Segments`, a semi-Markov model, in place of the chain.
     many_labels : bool
@@ -153,20 +155,22 @@ class Tagger(OnStructure):
 
     @property
     def labels_(self) -> list[Label]:
-        structure = self.structure_
-        return sorted(set(structure.tags_ or ())) if isinstance(structure, Segments) else structure.labels_
+        return labels_of(self.structure_)
+
+    @property
+    def scheme_(self) -> str | None:
+        """The scheme of chunk tags that the training labels were found to obey, and that predictions therefore do."""
+        check_is_fitted(self)
+        return self.reading_.scheme
 
     @property
     def vocabulary_(self) -> frozenset[str] | None:
-        """The words of the training set; None if the model does not know them."""
+        """The words of the training set; None unless the model has them all as features."""
         names = self.structure_.feature_names_
         if self.reading_.vocabulary is not None:
             return frozenset(self.reading_.vocabulary)
-        if (
-            names is None
-            or self.structure_.min_count > 1
-            or self.reading_.featuriser.features not in ("default", "treebank")
-        ):
+        has_words = self.reading_.featuriser.features in ("default", "treebank")
+        if names is None or not has_words or self.structure_.min_count > 1 or self.reading_.is_pruned:
             return None
         return frozenset(name.removeprefix("word=") for name in names if name.startswith("word="))
 
@@ -177,12 +181,14 @@ class Tagger(OnStructure):
         With `confidence`, each comes in a pair with its probability.
         """
         X = as_examples(X, "X")
-        posterior, found = self._posterior(X, **restrictions), []
+        posterior, chunking = self._posterior(X, **restrictions), Chunking(self.structure_)
+        temperature = posterior.honest_temperature if confidence else 1.0
+        found = []
         for example, (sentence, labels) in enumerate(zip(X, posterior.best())):
-            words = list(map(_word_of, sentence))
-            entities: list[Any] = [Entity(*span, " ".join(words[span.start : span.end])) for span in spans(labels)]
+            words, chunks = list(map(_word_of, sentence)), chunking.spans(labels)
+            entities: list[Any] = [Entity(*chunk, " ".join(words[chunk.start : chunk.end])) for chunk in chunks]
             if confidence and entities:
-                chances = _chunk_probabilities(self.labels_, labels, posterior.distribution(example))
+                chances = chunking.probabilities(labels, chunks, posterior.scored(example).tempered(temperature))
                 entities = list(zip(entities, chances.tolist()))
             found.append(entities)
         return found
@@ -196,7 +202,8 @@ class Tagger(OnStructure):
         """Split raw text into sentences and words, and tag them. Offsets count the text's characters."""
         sentences = self.split_text(text)
         labels = self.predict([sentence.words for sentence in sentences], **restrictions)
-        return list(map(partial(TaggedText.of, text), sentences, labels))
+        chunking = Chunking(self.structure_)
+        return [TaggedText.of(text, sentence, own, chunking) for sentence, own in zip(sentences, labels)]
 
     def split_text(self, text: str) -> list[Dependencies]:
         """Return the sentences of raw text, with their words and offsets, as `predict_text` finds them."""
@@ -204,7 +211,7 @@ class Tagger(OnStructure):
         featuriser = self.reading_.featuriser
         if featuriser.features == "given" or featuriser.n_columns > 1:
             raise ValueError("raw text gives only words, but this tagger was trained on more: train it on words alone")
-        return split_text(text, self.reading_.splitter, None)
+        return split_text(text, self.reading_.splitter, MOST_WORDS_OF_RAW_SENTENCE)
 
     def fit_splitter(self, sentences: Sequence[Dependencies]) -> Self:
         """Have a fitted tagger learn from `read_dependencies` how to split raw text, in place of NLTK's rules."""
@@ -237,8 +244,10 @@ class Tagger(OnStructure):
             featuriser = featuriser._replace(extra=listed)
         reading = dataclasses.replace(reading, featuriser=featuriser)
         if not reading.passes_probe(self.structure_.feature_encoders_[0]):
-            cause = "On the first training sentence, it does not give the features that it gave in training"
-            warn(f"is this the right function of features? {cause}")
+            raise CodeNeededError(
+                "this is not the right function of features: it does not give those that it gave in training"
+            )
+        reading = dataclasses.replace(reading, probe=None)
         if reading.vectors is None:
             super().reconnect(encoder)
         else:
@@ -247,49 +256,49 @@ class Tagger(OnStructure):
         self.reading_ = reading
         return self
 
+    def for_prediction(self) -> Self:
+        """The copy also records what the user's functions give, as a model file will lack them."""
+        light = super().for_prediction()
+        light.reading_ = self.reading_.probed()
+        return light
+
     @keeping_vectors()
     def _fit(self, data: Data[Examples]) -> None:
         structure = self._structure()
-        data, seen = self._surveyed(data, self._featuriser(0, False))
-        self.reading_ = Reading(self._featuriser(seen.n_columns, seen.plain), sorted(seen.words) or None)
+        seen = self._surveyed(data, self._featuriser(0, False), ())
+        data = with_repairs(data, structure)
+        featuriser = self._featuriser(seen.tokens.n_columns, seen.tokens.plain)
+        self.reading_ = Reading(featuriser, is_pruned=bool(self.l1), scheme=self._scheme(seen))
         if (encoder := self.encoder) is not None:
             (vectors,) = data.gather(lambda examples: Vectors.learn(encoder, examples.X, self.verbose))
             self.reading_ = dataclasses.replace(self.reading_, vectors=vectors)
-        self._train_on(data.map(_read, dataclasses.replace(self.reading_, vocabulary=None)), structure)
-        if self.reading_.has_functions and seen.first is not None:
-            probe = self.reading_.probed(seen.first["sentence"], self.structure_.feature_encoders_[0])
-            self.reading_ = dataclasses.replace(self.reading_, probe=probe)
+        self._train_on(data.map(_read, self.reading_), structure)
 
     def _fit_further(self, examples: Examples) -> None:
         structure, reading = copy.copy(self.structure_).set_params(unknown=self.unknown), self.reading_
         now = _what_is_settled(self._structure(), self._featuriser(0, False))
         parameters.check_unchanged(now, _what_is_settled(structure, reading.featuriser))
-        data, seen = self._surveyed(Whole(examples), reading.featuriser)
-        (examples,) = data.gather(_read, reading)
+        seen = self._surveyed(Whole(examples), reading.featuriser, self.labels_)
+        scheme = reading.scheme and obeyed_scheme({*seen.labels, *self.labels_}, seen.pairs, [reading.scheme])
+        is_pruned = reading.is_pruned or bool(self.l1)
+        self.reading_ = dataclasses.replace(reading, scheme=scheme, vocabulary=None, is_pruned=is_pruned)
+        (examples,) = with_repairs(Whole(examples), structure).gather(_read, reading)
         self._train_further(examples, structure)
-        if reading.vocabulary is not None:
-            reading = dataclasses.replace(reading, vocabulary=sorted(seen.words.union(reading.vocabulary)))
-        if reading.probe is not None:  # the features have new columns
-            probe = reading.probed(reading.probe["sentence"], self.structure_.feature_encoders_[0])
-            reading = dataclasses.replace(reading, probe=probe)
-        self.reading_ = reading
 
-    def _surveyed(self, data: Data[Examples], featuriser: TokenFeatures) -> tuple[Data[Examples], Survey]:
-        """Check a training set. Return it with any broken chunks repaired, and what its tokens are like."""
+    def _surveyed(self, data: Data[Examples], featuriser: TokenFeatures, known: Collection[Label]) -> Findings:
+        """Return what a training set is like, unless its columns seem to be swapped."""
         parameters.check(self, "many_labels")
-        rules = SCHEMES.get(self.forbidden.upper()) if isinstance(self.forbidden, str) else None
-        surveyed = data.map(_survey, rules, featuriser.features != "given")
-        tokens, label_sets, repairs = zip(*surveyed.gather(itemgetter(1)))
-        seen, n_labels = Survey.merged(tokens), len(set().union(*label_sets))
-        if not self.many_labels and n_labels > max(_FEW_LABELS, seen.n_distinct / 2, seen.n_tokens / 100):
-            raise ValueError(
-                f"there are {n_labels:,} labels for {seen.n_distinct:,} distinct tokens, so the label's column or the "
-                "format is probably wrong; if they are right, give --many-labels or many_labels=True"
-            )
-        if sum(repairs):
-            cause = f"{sum(repairs):,} of the training labels broke the scheme {self.forbidden}"
-            warn(f"{cause}, and were repaired so that they mark the same chunks")
-        return surveyed.map(itemgetter(0)), seen
+        seen = Findings.merged(data.gather(Findings.of, featuriser.features != "given", self.unknown))
+        if not self.many_labels:
+            seen.check_columns(known)
+        return seen
+
+    def _scheme(self, seen: Findings) -> str | None:
+        """Return the scheme that predictions are to obey unasked."""
+        forbids_nothing = isinstance(self.forbidden, list | tuple) and not self.forbidden
+        if self.segments or isinstance(self.forbidden, str) or forbids_nothing:
+            return None
+        return obeyed_scheme(seen.labels if self.labels is None else seen.labels.union(self.labels), seen.pairs)
 
     def _structure(self) -> Chain | Segments:
         parameters.check(self, "segments")
@@ -305,7 +314,7 @@ class Tagger(OnStructure):
         return (Chain if self.encoder is None else VectorChain)(**{name: params[name] for name in _OF_CHAIN})
 
     def _featuriser(self, n_columns: int, plain_words: bool) -> TokenFeatures:
-        parameters.check_choice(type(self).__name__, "features", self.features, PRESETS, callable)
+        parameters.check_choice(type(self).__name__, "features", self.features, PRESETS, FUNCTION)
         given = self.extra_features
         extra: list[Any] = list(given) if isinstance(given, list | tuple) else [given] * (given is not None)
         if not all(map(callable, extra)):
@@ -315,24 +324,23 @@ class Tagger(OnStructure):
     def _inputs(self, X: Sequence[Input]) -> Sequence[Input]:
         return self.reading_.inputs(X)
 
-    def _judge(self) -> Judge | None:
-        """Where labels mark chunks, calibrate the probabilities of entities, not of tokens."""
-        return partial(_judge_chunks, self.labels_) if all(map(parse_tag, self.labels_)) else None
+    def _objective_on(self, examples: Examples) -> float:
+        return super()._objective_on(repaired_examples(examples, self.structure_)[0])
+
+    def _restricted(self, restrictions: Restrictions) -> Restrictions:
+        scheme, given = self.reading_.scheme, restrictions.forbidden
+        if scheme is None or not (given is None or isinstance(given, Collection)):
+            return restrictions
+        rules = [] if given is None else [given] if isinstance(given, str) else given
+        return restrictions._replace(forbidden=[scheme, *rules])
+
+    def _judge(self, posterior: Posterior, Y: Sequence[Output]) -> Iterable[Case]:
+        return entity_cases(dataclasses.replace(posterior, restrictions=self._restricted(Restrictions())), Y)
 
     def _take_state(self, state: State) -> None:
         super()._take_state(state)
         if "reading_" in state and self.reading_.vectors is not None:
             self.encoder = self.encoder or self.reading_.vectors.name
-
-
-def _survey(examples: Examples, rules: Rules | None, of_words: bool) -> tuple[Examples, tuple[Survey, set[Label], int]]:
-    """Return the repaired examples, with a survey of their tokens, their labels and the number of repairs."""
-    Y, labels, n_repaired = examples.Y, set[Label](), 0
-    with contextlib.suppress(TypeError):  # the structure says which labels are at fault
-        if rules is not None:
-            Y, n_repaired = repaired(Y, rules)
-        labels = {label for y in Y for label in y}
-    return dataclasses.replace(examples, Y=Y), (survey(examples.X, of_words), labels, n_repaired)
 
 
 def _read(examples: Examples, reading: Reading) -> Examples:
@@ -344,22 +352,6 @@ def _word_of(token: Any) -> str:
     if isinstance(token, str):
         return token
     return str(token[0]) if isinstance(token, tuple | list | np.ndarray) and len(token) else ""
-
-
-def _chunk_probabilities(every_label: list[str], labels: Sequence[str], distribution: Distribution) -> Floats:
-    """Return the probability that each chunk of some labels is just that chunk."""
-    whole = distribution.log_partition()
-    given = (distribution.given(allowed=marking(labels, span, every_label)) for span in spans(labels))
-    return np.array([ratio(each.log_partition(), whole) for each in given])
-
-
-def _judge_chunks(
-    every_label: list[str], scored: Distribution, y: Output, y_hat: Output
-) -> tuple[Array, Callable[[Distribution], Floats]]:
-    if not all(map(parse_tag, y)) or len(y) != len(y_hat):
-        return judge_parts(scored, y, y_hat)
-    true = set(spans(y))
-    return np.array([span in true for span in spans(y_hat)], bool), partial(_chunk_probabilities, every_label, y_hat)
 
 
 def _what_is_settled(structure: Structure, tokens: TokenFeatures) -> State:

@@ -28,7 +28,6 @@ class Survey(NamedTuple):
     n_tokens: int
     n_columns: int
     plain: bool  # whether a token is a word, and not a tuple
-    first: dict[str, Any] | None  # a sentence on which to try the user's functions
 
     @classmethod
     def merged(cls, parts: Sequence["Survey"]) -> "Survey":
@@ -41,14 +40,14 @@ def survey(X: Sequence[Any], of_words: bool) -> Survey:
     if not of_words:  # only lists of names are counted as equal
         n_tokens = sum(x.shape[0] if hasattr(x, "shape") else len(x) for x in X)
         names = {hash(str(row)) for x in X if isinstance(x, list) for row in x}
-        return Survey(set(), len(names) or n_tokens, n_tokens, 0, False, None)
-    words, n_tokens, n_columns, plain, first = set[str](), 0, 0, False, None
+        return Survey(set(), len(names) or n_tokens, n_tokens, 0, False)
+    words, n_tokens, n_columns, plain = set[str](), 0, 0, False
     for index, x in enumerate(X):
-        if (sentence := as_tuples(x, n_columns, index)) and first is None:
-            n_columns, plain, first = len(sentence[0]), isinstance(next(iter(x)), str), {"sentence": sentence}
+        if (sentence := as_tuples(x, n_columns, index)) and not n_columns:
+            n_columns, plain = len(sentence[0]), isinstance(next(iter(x)), str)
         words.update(token[0] for token in sentence)
         n_tokens += len(sentence)
-    return Survey(words, len(words), n_tokens, n_columns, plain, first)
+    return Survey(words, len(words), n_tokens, n_columns, plain)
 
 
 def as_tuples(sentence: Any, n_columns: int, example: int) -> list[tuple[str, ...]]:

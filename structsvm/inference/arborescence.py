@@ -41,7 +41,8 @@ def k_best(arcs: Floats, k: int) -> list[tuple[Ints, float]]:
             (without := table.copy())[word, head] = -np.inf
             offer(without)
             table = _with_arc(table, word, head)
-        queue = heapq.nsmallest(k - len(found), queue)
+        if len(queue) > 2 * (k - len(found)):
+            queue = heapq.nsmallest(k - len(found), queue)
     return found
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from structsvm.arrays import Floats, Ints
+from structsvm.arrays import Array, Floats, Ints
 from structsvm.compiled import compiled, inlined
 
 # A sum of scaled probabilities below this may have lost terms to underflow.
@@ -59,6 +59,8 @@ def k_best(nodes: Floats, transitions: Floats, k: int) -> list[tuple[Ints, float
         for place in np.argsort(regrets, axis=None)[: k - len(found)].tolist():
             t, label = divmod(place, nodes.shape[1])
             heapq.heappush(heap, (cost + float(regrets[t, label]), [*path[:t], label]))
+        if len(heap) > 2 * k:
+            heap = heapq.nsmallest(k, heap)
     return found
 
 
@@ -84,6 +86,37 @@ def node_marginals(nodes: Floats, transitions: Floats) -> Floats:
 def log_partition(nodes: Floats, transitions: Floats) -> float:
     nodes, transitions = _checked(nodes, transitions)
     return float(np.logaddexp.reduce(_incoming(nodes, transitions)[-1] + nodes[-1])) if len(nodes) else 0.0
+
+
+def stretch_probabilities(
+    nodes: Floats, transitions: Floats, starts: Ints, labels: Ints, stretches: Ints, joins: Array
+) -> Floats:
+    """Return, for each `(start, end)` within one of some chains, the probability of agreeing there with `labels`.
+
+    The transitions into the stretch and out of it must also be none of the (labels, labels) `joins`.
+    """
+    nodes, transitions = _checked(nodes, transitions)
+    _sizes(starts, n := len(nodes))
+    forward = _incoming(nodes, transitions, starts) + nodes
+    backward = _incoming(nodes[::-1].copy(), _reversed(transitions), n - starts[::-1])[::-1] + nodes
+    (start, end), tables = stretches.T, np.minimum(np.arange(n + 1), len(transitions) - 1)
+    chain = np.searchsorted(starts, start, "right") - 1
+    first, last = labels[start], labels[end - 1]
+    into = np.where(joins.T[first], -np.inf, forward[start - 1] + transitions[tables[start], :, first])
+    onward = np.where(joins[last], -np.inf, backward[end % n] + transitions[tables[end], last])
+    entering = np.where(start > starts[chain], _log_sums(into), 0.0)
+    leaving = np.where(end < starts[chain + 1], _log_sums(onward), 0.0)
+    moves = transitions[tables[:n], np.roll(labels, 1), labels]
+    moves[starts[starts < n]] = 0.0
+    sums = np.r_[0.0, (nodes[np.arange(n), labels] + moves).cumsum()]
+    within = sums[end] - sums[start] - moves[start]
+    return np.exp(np.minimum(entering + within + leaving - _log_sums(forward[starts[chain + 1] - 1]), 0.0))
+
+
+def _log_sums(table: Floats) -> Floats:
+    """Return the logarithm of the sum of the exponentials of each row, which has some finite entry or is not needed."""
+    most = np.maximum(table.max(axis=1), -np.finfo(np.float64).max)
+    return most + np.log(np.exp(table - most[:, None]).sum(axis=1) + np.finfo(np.float64).tiny)
 
 
 def _both_ways(nodes: Floats, transitions: Floats) -> tuple[Floats, Floats, float]:
@@ -233,25 +266,26 @@ def _pass_maxima(
             _step(before, transitions[min(t, len(transitions) - 1)], lead, incoming[t])
 
 
-def _incoming(nodes: Floats, transitions: Floats) -> Floats:
-    """`incoming[t, b] = logsumexp_a (incoming[t - 1, a] + nodes[t - 1, a] + transitions[a, b])`."""
-    incoming = np.zeros_like(nodes)
+def _incoming(nodes: Floats, transitions: Floats, starts: Ints | None = None) -> Floats:
+    """`incoming[t, b] = logsumexp_a (incoming[t - 1, a] + nodes[t - 1, a] + transitions[a, b])`, in each chain."""
+    incoming, is_first = np.zeros_like(nodes), np.zeros(len(nodes) + 1, bool)
+    is_first[0 if starts is None else starts] = True
     shift = max(float(transitions.max()), -np.finfo(np.float64).max)
-    _pass_messages(nodes, transitions, np.exp(transitions - shift), shift, incoming)
+    _pass_messages(nodes, transitions, np.exp(transitions - shift), shift, is_first, incoming)
     return incoming
 
 
 @compiled
-def _pass_messages(nodes: Floats, transitions: Floats, factors: Floats, shift: float, incoming: Floats) -> None:
+def _pass_messages(
+    nodes: Floats, transitions: Floats, factors: Floats, shift: float, is_first: Array, incoming: Floats
+) -> None:
     """Multiply by `factors = exp(transitions - shift)`, and redo in logarithms what underflows."""
     n_labels = nodes.shape[1]
-    for t in range(1, len(nodes)):
-        here, most, table, scaled = (
-            incoming[t],
-            -np.inf,
-            transitions[min(t, len(transitions) - 1)],
-            factors[min(t, len(factors) - 1)],
-        )
+    for t in range(len(nodes)):
+        if is_first[t]:
+            continue
+        here, most = incoming[t], -np.inf
+        table, scaled = transitions[min(t, len(transitions) - 1)], factors[min(t, len(factors) - 1)]
         for a in range(n_labels):
             most = max(most, incoming[t - 1, a] + nodes[t - 1, a])
         for a in range(n_labels):

@@ -13,10 +13,9 @@ this start, and the right child up to this end.
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe import numbers
 
 from structsvm.arrays import Array, Floats, Ints
-from structsvm.compiled import compiled, inlined
+from structsvm.compiled import compiled, inlined, trailing_zeros
 from structsvm.inference.simd import LANES, max_of_sums
 
 # The columns of a derivation, which has a row per node, parents first and left before right.
@@ -25,9 +24,6 @@ START, SPLIT, END, SYMBOL, RULE = range(5)
 # The first axis of the tables that are kept both by a span's start and by its end.
 LEFT, RIGHT = range(2)
 SHORT = 80  # positions that one compiled call may take
-
-
-trailing_zeros: Any = numbers.trailing_zeros
 
 
 class Rules(NamedTuple):

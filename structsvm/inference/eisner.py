@@ -5,14 +5,10 @@ dependents on its right form a path from 0 to n + 1, and those on its left a pat
 d on such a path scores `siblings[s * (n + 2) + d, columns[h - 1]]`.
 """
 
-from typing import Any
-
 import numpy as np
 
 from structsvm.arrays import Array, Floats, Ints
 from structsvm.compiled import compiled, inlined
-from structsvm.inference.recurrence import Chart, choose, trace
-from structsvm.inference.steps import Hypergraph
 
 # The items over the words from a to b. A closed half has all of its head's dependents on that side, and an open one
 # ends at the latest. A gap is the closed halves of a and b, which face each other.
@@ -35,37 +31,6 @@ def best_projective(
     scratch = np.empty((5, size, size)), np.empty((5, size, size), np.int32), np.empty((4 * size, 3), np.int64)
     _decode(np.ravel(arcs), np.ascontiguousarray(siblings), columns, starts, *scratch, heads, scores)
     return heads, scores
-
-
-def projective_graph(n: int, columns: Ints | None, n_columns: int) -> Hypergraph:
-    """Return the same recurrence for one sentence as a hypergraph, for k-best and marginals."""
-
-    def recurrence(scores: list[Any]) -> Any:
-        arcs, (right, left, open_right, open_left, gap) = (
-            scores[0].reshape(n, n + 1),
-            [Chart((n + 2,) * 2) for _ in "12345"],
-        )
-
-        def step(head: Any, before: Any, after: Any) -> Any:
-            return 0 if columns is None else scores[1][before * (n + 2) + after, columns[head - 1]]
-
-        words = np.arange(1, n + 1)
-        right[words, words], left[words, words] = step(words, 0, n + 1), step(words, n + 1, 0)
-        for width in range(1, n):
-            a, b = words[:-width], words[width:]
-            A, B = a[:, None], b[:, None]
-            splits, inner = A + np.arange(width), A + np.arange(1, width)
-            gap[a, b] = choose(right[A, splits] + left[B, splits + 1], axis=1)
-            to_b, to_a = [left[b, a + 1] + step(a, 0, b)], [right[a, b - 1] + step(b, n + 1, a)]
-            if width > 1:
-                to_b.append(choose(open_right[A, inner] + gap[inner, B] + step(A, inner, B), axis=1))
-                to_a.append(choose(open_left[B, inner] + gap[A, inner] + step(B, inner, A), axis=1))
-            open_right[a, b], open_left[b, a] = choose(to_b) + arcs[b - 1, a], choose(to_a) + arcs[a - 1, b]
-            right[a, b] = choose(open_right[A, splits + 1] + right[splits + 1, B] + step(A, splits + 1, n + 1), axis=1)
-            left[b, a] = choose(open_left[B, splits] + left[splits, A] + step(B, splits, 0), axis=1)
-        return choose(left[words, 1] + right[words, n] + arcs[:, 0]) if n else 0
-
-    return trace(recurrence, ((n * (n + 1), 1), *([] if columns is None else [((n + 2) ** 2, n_columns)])))
 
 
 @compiled

@@ -1,11 +1,14 @@
 """Files with a token a line and an empty line between sequences. Only spaces and tabs separate anything."""
 
+import re
 from collections.abc import Iterable, Iterator
 from itertools import groupby, pairwise
 
 from structsvm.io.atomic import PathLike
 from structsvm.io.messages import FormatError
 from structsvm.io.reader import Line
+
+_BREAKS = re.compile("[\t\r\n\0]")
 
 
 def blocks(lines: Iterable[Line], blank: str | None = None) -> Iterator[list[Line]]:
@@ -29,3 +32,11 @@ def check_spacing(path: PathLike, sample: list[Line]) -> None:
     if len(gaps) > 3 and 1 < min(gaps) < max(gaps):
         cause = "an empty line follows every token, so it is unclear where sequences end; keep only those between them"
         raise FormatError(path, numbers[0] + 1, cause)
+
+
+def as_field(value: object) -> str:
+    """Return a value as a field between tabs, unless it would not read back."""
+    text = str(value)
+    if not text or _BREAKS.search(text):
+        raise ValueError(f"{text!r:.80} cannot be written between tabs, as it is empty or has a tab or a line break")
+    return text

@@ -4,10 +4,12 @@ import contextlib
 import csv
 import re
 from collections import Counter
+from collections.abc import Collection
 from itertools import groupby, pairwise
+from typing import NamedTuple
 
 from structsvm.io.blocks import split_at_spaces, split_at_tabs
-from structsvm.io.delimited import table_delimiter
+from structsvm.io.delimited import table_delimiter, unguarded
 from structsvm.io.headers import LABEL_NAMES, MAX_TITLE_ROWS, WORD_NAMES
 from structsvm.io.reader import Line
 
@@ -22,10 +24,17 @@ _OFFSETS = re.compile(r"[0-9]+-[0-9]+")  # of characters, as WebAnno writes them
 _COUNT = re.compile(r"(?:[0-9]+[-._:])?([0-9]{1,9})")
 
 
+class Known(NamedTuple):
+    labels: Collection[str]
+    has_spaced_words: bool
+
+
 class ColumnSplitter:
     """`delimiter` is a tab, a space for any run of blanks, or the character that a spreadsheet wrote."""
 
-    def __init__(self, sample: list[Line], delimiter: str | None, header: bool | None) -> None:
+    def __init__(
+        self, sample: list[Line], delimiter: str | None, header: bool | None, known: Known | None = None
+    ) -> None:
         delimiter = delimiter or _spreadsheets_delimiter(sample)
         self.blank = " \t" + (delimiter or "")
         filled = [line for line in sample if line[1].strip(self.blank) and not BOUNDARY.match(line[1])]
@@ -34,7 +43,10 @@ class ColumnSplitter:
         # `#` is also a word, so the lines that start with it are judged by the others.
         plain = [line for line in filled if not _MARK.match(line[1])]
         plain = plain or [line for line in filled if not _REMARK.match(line[1])]
-        self.delimiter = delimiter or ("\t" if _is_tabbed([text for _, text in plain]) else " ")
+        texts = [text for _, text in plain]
+        #: Whether each line is one word, which may hold spaces.
+        self.is_word_a_line = known is not None and delimiter is None and _are_spaced_words(texts, known)
+        self.delimiter = delimiter or ("\t" if self.is_word_a_line or _is_tabbed(texts) else " ")
         self.width, self.quoted, self.names = 0, False, list[str]()
         rows = [self.split(text) for _, text in plain]
         self.quoted = bool(rows) and all(_QUOTED.fullmatch(row[-1]) for row in rows[bool(self.header_line) :] or rows)
@@ -50,10 +62,12 @@ class ColumnSplitter:
         self.sentence_column = self._sentence_column(filled)
 
     def split(self, text: str) -> list[str]:
+        if self.is_word_a_line and "\t" not in text.strip():
+            return [text.strip(" \t")]
         if self.delimiter not in " \t":
             with contextlib.suppress(csv.Error):
                 cells = next(csv.reader([text], delimiter=self.delimiter, skipinitialspace=True))
-                cells = [cell.strip(" \t") for cell in cells]
+                cells = [unguarded(cell.strip(" \t")) for cell in cells]
                 return cells[: max((index for index, cell in enumerate(cells, 1) if cell), default=0)]
             return [text]
         row = split_at_tabs(text) if self.delimiter == "\t" and "\t" in text else split_at_spaces(text)
@@ -145,6 +159,16 @@ def _is_tabbed(texts: list[str]) -> bool:
         return False
     by_tabs, by_spaces = ({len(split(text)) for text in texts} for split in (split_at_tabs, split_at_spaces))
     return len(by_spaces) > 1 or by_spaces == by_tabs
+
+
+def _are_spaced_words(texts: list[str], known: Known) -> bool:
+    """Say whether the spaces in a file that may have no labels are within words, as in `Bad Ems`."""
+    wide = [fields for text in texts if len(fields := split_at_spaces(text)) > 1]
+    if any("\t" in text.strip() for text in texts) or any(fields[-1] in known.labels for fields in wide):
+        return False
+    if len(wide) == len(texts) > 2:  # the second column is another model's labels
+        return False
+    return known.has_spaced_words or 0 < 2 * len(wide) <= len(texts)
 
 
 def _unquoted(cell: str) -> str:

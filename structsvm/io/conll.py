@@ -9,10 +9,9 @@ from typing import Any
 
 from structsvm.io.atomic import PathLike
 from structsvm.io.blocks import blocks, check_spacing
-from structsvm.io.columns import BOUNDARY, ColumnSplitter, count_of
+from structsvm.io.columns import BOUNDARY, ColumnSplitter, Known, count_of
 from structsvm.io.delimited import join_row
 from structsvm.io.headers import LABEL_NAMES, WORD_NAMES
-from structsvm.io.messages import warn_at
 from structsvm.io.reader import Example, Line, Reader, listed
 from structsvm.io.text import read_lines
 
@@ -41,7 +40,7 @@ class ConllReader(Reader):
     """Inputs are tuples of columns. A file with just `n_inputs` columns has no labels.
 
     `numbered` says whether the training file counted its tokens. The first release's models, which lack it, took
-    such a column as an input.
+    such a column as an input. `known` is what a fitted model knows of its words and labels.
     """
 
     format = "conll"
@@ -55,12 +54,14 @@ class ConllReader(Reader):
         numbered: bool | None = None,
         header: bool | None = None,
         delimiter: str | None = None,
+        known: Known | None = None,
     ) -> None:
         super().__init__(*source)
         if self.flat:
             raise self._error(None, "CoNLL columns hold sequences, but single examples are needed")
         check_spacing(self.path, self.sample)
-        self._columns = columns = ColumnSplitter(self.sample, delimiter, header)
+        may_be_words = known is not None and n_inputs == 1 and not self.labelled and delimiter is None
+        self._columns = columns = ColumnSplitter(self.sample, delimiter, header, known if may_be_words else None)
         self._counter = None if n_inputs and numbered is None else columns.counter(bool(numbered))
         self._given = None if input_columns is None else listed(input_columns)
         self._label_column, self._told_header = -1 if label_column is None else label_column, header
@@ -117,8 +118,8 @@ class ConllReader(Reader):
             and self._label_column == -1
             and self._columns.repeats_labels(inputs[-1], label)
         ):
-            cause = f"column {inputs[-1] + 1} looks like a label, and is read as an input"
-            warn_at("labels", self.path, line, f"{cause}; to choose, give --label-column and --input-columns")
+            advice = "to choose, give --label-column and --input-columns, or label_column= and input_columns="
+            raise self._error(line, f"columns {inputs[-1] + 1} and {label + 1} both look like the label; {advice}")
         if n_inputs not in (None, len(inputs)):
             needed = "and a label" if self.labelled else "and perhaps a label"
             raise self._error(line, f"expected {n_inputs} input columns, as in training, {needed}; found {len(rest)}")
@@ -207,4 +208,4 @@ class ConllReader(Reader):
             cells = self._columns.split(text)
             return join_row([*cells, *[""] * (self._columns.width - len(cells)), label], delimiter)
         label = '"' + label.replace('"', '""') + '"' if self._columns.quoted else label
-        return text + ("\t" if "\t" in text else " ") + label
+        return text + ("\t" if "\t" in text or self._columns.is_word_a_line else " ") + label

@@ -14,9 +14,11 @@ from structsvm.io.blocks import blocks, split_at_spaces, split_at_tabs
 from structsvm.io.messages import shown
 from structsvm.io.reader import Example, Line, Reader, listed
 from structsvm.io.text import read_lines
+from structsvm.structures.chunks import spread
 
 COLUMNS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 ID = re.compile(r"[0-9]+([-.][0-9]+)?")
+RANGE = re.compile(r"([0-9]+)-([0-9]+)")
 DECLARATION = re.compile(r"#\s*global\.columns\s*=(.*)", re.IGNORECASE)
 # In the other columns, `_` is a value like any other: a word may well have no features.
 _NEVER_BLANK = ("upos", "xpos", "head", "deprel")
@@ -51,6 +53,9 @@ class _Field(NamedTuple):
             return row[self.column]
         pairs = (pair for pair in row[self.column].split("|") if pair.startswith(self.key))
         return next(pairs, self.key + self.absent)[len(self.key) :]
+
+    def is_in(self, row: list[str]) -> bool:
+        return any(pair.startswith(self.key) for pair in row[self.column].split("|"))
 
     def write(self, row: list[str], value: str) -> None:
         if not self.key:
@@ -112,6 +117,7 @@ class ConlluReader(Reader):
             if not (words := self._words(block)):
                 lead += "".join(text + "\n" for _, text in block)
                 continue
+            self._inherit(block, words)
             unseen = {field for field in unseen if not any(field.key in row[field.column] for row in words.values())}
             found = list(map(self._label, words.values()))
             cause = f"the word has no {str(self.roles()[1]).upper()}; fill it in, or use another column"
@@ -121,6 +127,21 @@ class ConlluReader(Reader):
         if unseen and self.labelled:
             raise self._error(None, f"no word has the key {next(iter(unseen)).name}; its letter case counts")
         self.tail = lead
+
+    def _ranges(self, block: list[Line]) -> Iterator[tuple[int, list[str], slice]]:
+        """Yield each multiword token's line, its columns, and the places of its words."""
+        for number, text in block if self._names[0] == "id" else ():
+            if match := RANGE.match(text):
+                yield number, split_row(text), slice(int(match[1]) - 1, int(match[2]))
+
+    def _inherit(self, block: list[Line], words: dict[int, list[str]]) -> None:
+        """Give a multiword token's label, in a key such as `NE=`, to those of its words that have none."""
+        for field in [field for field in self._labels if field.key]:
+            for _, token, places in self._ranges(block):
+                rows = list(words.values())[places]
+                for row, value in zip(rows, spread(field.read(token), len(rows))):
+                    if not field.is_in(row) and field.is_in(token):
+                        field.write(row, value)
 
     def _label(self, row: list[str]) -> str:
         values = [field.read(row) for field in self._labels]
@@ -151,10 +172,16 @@ class ConlluReader(Reader):
     def _rendered(self, example: Example, labels: list[str]) -> Iterable[str]:
         self._check_writable(labels, "\t|" if self._labels[-1].key and len(self._labels) == 1 else "\t")
         (block, words), changed = example.source, {}
+        for number, token, _ in self._ranges(block):  # its words get the labels
+            for field in [field for field in self._labels if field.key and field.is_in(token)]:
+                field.write(token, "_")
+                changed[number] = "\t".join(token)
         for (number, row), label in zip(words.items(), labels):
             row = list(row)
             for field, value in zip(self._labels, label.split(" ", len(self._labels) - 1)):
                 field.write(row, value)
+            if "deps" in self._names and any(field.name in ("head", "deprel") for field in self._labels):
+                row[self._names.index("deps")] = "_"
             changed[number] = "\t".join(row)
         return [*(changed.get(number, text) for number, text in block), ""]
 

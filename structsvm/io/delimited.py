@@ -37,7 +37,12 @@ def split_rows(path: PathLike, lines: Iterable[Line], delimiter: str) -> Iterato
                 raise FormatError(path, number, f'{cause}; within quotes, write a quote as ""') from None
             cells = list(map(str.strip, first.split("\t")))  # most programs that write tabs quote nothing
         if any(cells):
-            yield number, [cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell for cell in cells]
+            yield number, list(map(unguarded, cells))
+
+
+def unguarded(cell: str) -> str:
+    """Take off the apostrophe that keeps a spreadsheet from running a cell."""
+    return cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell
 
 
 def sample_rows(sample: list[Line], delimiter: str) -> list[Row]:
@@ -88,7 +93,7 @@ def join_row(cells: Iterable[str], delimiter: str) -> str:
 
 def _written(cell: str, delimiter: str) -> str:
     plain = is_numeral(cell)
-    # A spreadsheet would run this as a formula. The apostrophe keeps it text, and `split_rows` takes it off again.
+    # A spreadsheet would run this as a formula. The apostrophe keeps it text, and `unguarded` takes it off again.
     if not plain and _FORMULA.match(cell):
         cell = "'" + cell
     # Every usual delimiter is quoted, as a spreadsheet may split at another one than ours.

@@ -3,15 +3,16 @@
 import dataclasses
 import os
 import re
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from sys import intern
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from structsvm.io.atomic import PathLike
-from structsvm.io.blocks import blocks
+from structsvm.io.blocks import as_field, blocks
 from structsvm.io.collector import collector_paused
-from structsvm.io.conllu import COLUMNS, ConlluReader, split_row
+from structsvm.io.conllu import COLUMNS, RANGE, ConlluReader, split_row
 from structsvm.io.messages import FormatError, one_corpus, warn_at
 from structsvm.io.reader import Line
 from structsvm.io.text import read_lines
@@ -21,7 +22,7 @@ from structsvm.structures.heads import MAX_WORDS, first_fault
 #: The columns of CoNLL-U that feature templates may read, besides the word and its tag.
 OTHER_COLUMNS = ("lemma", "xpos", "feats")
 _TEXT = re.compile(r"#\s*text\s*=\s*(.*?)\s*$")
-_RANGE = re.compile(r"([0-9]+)-([0-9]+)")
+_EMPTY_NODE = re.compile(r"[0-9]+\.[0-9]+\s")
 
 
 @public()
@@ -52,6 +53,8 @@ class Dependencies:
     confidence: list[float] | None = field(default=None, repr=False)
     #: The file, the line of the first word, the names of the columns, and the sentence's lines.
     source: tuple[str, int, tuple[str, ...], list[str]] | None = field(default=None, repr=False, compare=False)
+    #: Its number among the sentences that were parsed together, which goes into its `sent_id` if it has no source.
+    number: int = field(default=1, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         for name, values in {
@@ -81,6 +84,21 @@ class Dependencies:
         """Return the tokens. If there are none, these are the words, with a space between each two."""
         return self.tokens or _located([(word, (word,), True) for word in self.words], None)
 
+    def with_tree(self, tags: list[str], heads: list[int], relations: list[str], number: int) -> Self:
+        """Return the sentence with another tree. Its source loses the enhanced graph, which went with the old one."""
+        source = self.source
+        if source is not None and "deps" in source[2]:
+            path, line, names, lines = source
+            source = (
+                path,
+                line,
+                names,
+                [_without_deps(each, names.index("deps")) for each in lines if not _EMPTY_NODE.match(each)],
+            )
+        return dataclasses.replace(
+            self, tags=tags, heads=heads, relations=relations, confidence=None, source=source, number=number
+        )
+
     def conllu(self, sent_id: Any = None) -> str:
         """Return the sentence as CoNLL-U. One from a file keeps every other line and column."""
         names, lines = (COLUMNS, self._new_lines(sent_id)) if self.source is None else self.source[2:]
@@ -90,7 +108,7 @@ class Dependencies:
         for line in lines:
             if line.strip() and (row := split_row(line))[0] == str(word + 1):
                 for column, values in written:
-                    row[column] = "_" if values[word] is None else str(values[word])
+                    row[column] = "_" if values[word] is None else as_field(values[word])
                 if self.confidence and "misc" in names:
                     pairs = row[at := names.index("misc")].split("|")
                     kept = [each for each in pairs if each != "_" and not each.startswith("Confidence=")]
@@ -107,20 +125,32 @@ class Dependencies:
             )
         joined = [token.end == following.start for token, following in zip(tokens, tokens[1:])] + [False]
         text = "".join(token.form + " " * (not each) for token, each in zip(tokens, joined))
-        lines = [f"# sent_id = {sent_id}"] * (sent_id is not None) + [f"# text = {text.strip()}"]
+        if sent_id is None:  # it must differ between the results of separate calls too
+            sent_id = f"{self.number}-{zlib.crc32(ascii(tokens).encode()):08x}"
+        lines = [f"# sent_id = {as_field(sent_id)}", f"# text = {text.strip()}"]
         for token, each in zip(tokens, joined):
             misc = "SpaceAfter=No" if each else "_"
             if len(token.words) > 1:
-                lines.append("\t".join([f"{word + 1}-{word + len(token.words)}", token.form, *"_______", misc]))
+                lines.append(
+                    "\t".join([f"{word + 1}-{word + len(token.words)}", as_field(token.form), *"_______", misc])
+                )
             for form in token.words:
                 lemma, xpos, feats = (
-                    self.columns[name][word] if name in self.columns else "_" for name in OTHER_COLUMNS
+                    as_field(self.columns[name][word]) if name in self.columns else "_" for name in OTHER_COLUMNS
                 )
                 word += 1
                 lines.append(
                     "\t".join([str(word), form, lemma, "_", xpos, feats, *"___", "_" if token.words[1:] else misc])
                 )
         return lines
+
+
+def _without_deps(line: str, column: int) -> str:
+    if not line[:1].isdigit():
+        return line
+    row = split_row(line)
+    row[column] = "_"
+    return "\t".join(row)
 
 
 def read_dependencies(
@@ -214,7 +244,7 @@ def sentence_of(
                 n_covered += 1
         elif match := _TEXT.match(line):
             text = match[1]
-        elif "form" in names and (match := _RANGE.fullmatch((row := split_row(line))[0])):
+        elif "form" in names and (match := RANGE.fullmatch((row := split_row(line))[0])):
             if not n_covered + 1 == n_seen + 1 == int(match[1]) <= int(match[2]) <= len(words):
                 raise FormatError(path, number, f"the range {row[0]} is not that of the words which follow it")
             pieces.append(

@@ -22,16 +22,18 @@ class _Slot(NamedTuple):
     tree: Tree | None
 
 
-def read_parses(path: PathLike, gold: Sequence[Tree], *, encoding: str | None = None) -> list[Tree | None]:
+def read_parses(
+    path: PathLike, gold: Sequence[Tree], *, encoding: str | None = None, lemmas: bool | None = None
+) -> list[Tree | None]:
     """Return one parse for each gold tree, from a file, a folder, or `-` for standard input.
 
     If a file of one tree a line has too few trees, its blank lines are failed parses, and become None. A file that
-    cannot be lined up with the gold trees raises a `FormatError`.
+    cannot be lined up with the gold trees raises a `FormatError`. `lemmas` is as for `read_trees`.
     """
     if str(path) != "-" and os.path.isdir(path):
-        return list(read_trees(path, encoding=encoding))
+        return list(read_trees(path, encoding=encoding, lemmas=lemmas))
     lines = list(read_lines(path, encoding))
-    trees = _trees(path, lines)
+    trees = _trees(path, lines, lemmas)
     if len(trees) == len(gold):
         return [slot.tree for slot in trees]
     if _is_one_tree_a_line(lines, trees):
@@ -42,9 +44,9 @@ def read_parses(path: PathLike, gold: Sequence[Tree], *, encoding: str | None = 
     raise _wrong_count(path, trees, len(gold))
 
 
-def _trees(path: PathLike, lines: list[Line]) -> list[_Slot]:
+def _trees(path: PathLike, lines: list[Line], lemmas: bool | None) -> list[_Slot]:
     trees = []
-    for line, tree in numbered_trees(path, lines):
+    for line, tree in numbered_trees(path, lines, lemmas):
         if isinstance(tree, FormatError):
             raise tree
         trees.append(_Slot(line, tree))

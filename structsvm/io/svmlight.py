@@ -17,7 +17,7 @@ from scipy import sparse
 from structsvm.arrays import Matrix, offsets, owners
 from structsvm.io.atomic import PathLike
 from structsvm.io.collector import collector_paused
-from structsvm.io.messages import FormatError, shown, warn_at
+from structsvm.io.messages import FormatError, shown
 from structsvm.io.numerals import NUMBER
 from structsvm.io.reader import Example, Reader
 from structsvm.io.text import read_lines
@@ -46,17 +46,19 @@ def read_svmlight(
     n_features: int | None = None,
     flat: bool = False,
     labels: bool = True,
-    weights: bool = False,
+    weights: bool | None = None,
     n_labels: int | None = None,
-    zero_is_label: bool = False,
+    zero_is_label: bool | None = None,
     encoding: str | None = None,
 ) -> tuple[Any, ...]:
     """Return a CSR matrix and an array of targets; or, if the lines have a `qid`, a list of each, by sequence.
 
     `n_features` fixes the width and ignores the indices beyond it: give a test file the training file's.
     `flat` ignores `qid`. With `labels=False` targets are ignored and may be missing, and None stands for them.
-    With `weights`, each example's `cost` is returned too. Multi-label targets become rows of 0 and 1, of which
-    `n_labels` fixes the width. Among targets of 1 and -1, a 0 marks a line to leave out, unless `zero_is_label`.
+    Multi-label targets become rows of 0 and 1, of which `n_labels` fixes the width.
+
+    Two options must be given for the files that need them. `weights` says whether to return each example's `cost`
+    too. `zero_is_label` says whether 0, beside the targets 1 and -1, is a class; if not, it marks a line to leave out.
     """
     options: dict[str, Any] = {"n_features": n_features, "n_labels": n_labels}
     reader = SvmlightReader(path, read_lines(path, encoding), flat or None, labels, **options)
@@ -64,10 +66,11 @@ def read_svmlight(
         examples = [replace(example, source=None) for example in reader]
     if not examples:
         raise FormatError(path, None, "it has no examples")
-    examples = examples if zero_is_label or not labels else reader.without_unlabelled(examples)
+    examples = reader.without_unlabelled(examples, zero_is_label) if labels else examples
     costs = np.array([example.weight for example in examples])
-    if not weights and (costs != 1).any():
-        warn_at("cost", path, None, "its lines have costs; pass weights=True, and give them to fit as sample_weight")
+    if weights is None and labels and (costs != 1).any():
+        advice = "pass weights=True and give them to fit as sample_weight, or weights=False to ignore them"
+        raise FormatError(path, examples[(costs != 1).argmax()].line, f"the line has a cost; {advice}")
     X = reader.stack([row for example in examples for row in example.inputs])
     Y = reader.targets([label for example in examples for label in example.labels or ()]) if labels else None
     if not reader.flat:
@@ -109,13 +112,17 @@ class SvmlightReader(Reader):
         table[owners(offsets(list(map(len, lists)))), columns] = 1
         return table
 
-    def without_unlabelled(self, examples: list[Any]) -> list[Any]:
-        """In SVM-light's binary files, the target 0 marks an example that has no label."""
-        if not self.flat or {example.labels[0] for example in examples} != {"-1", "0", "1"}:
+    def without_unlabelled(self, examples: list[Any], zero_is_label: bool | None) -> list[Any]:
+        """In SVM-light's binary files the target 0 marks an unlabelled example, but in LIBSVM's it is a class."""
+        if zero_is_label or not self.flat or {example.labels[0] for example in examples} != {"-1", "0", "1"}:
             return examples
-        zeros = [example.line for example in examples if example.labels == ["0"]]
-        cause = f"the target 0 marks an unlabelled line among 1 and -1, so those lines ({len(zeros):,}) are left out"
-        warn_at("zero", self.path, zeros[0], f"{cause}; if 0 is a class, give --zero-is-label or zero_is_label=True")
+        if zero_is_label is None:
+            line = next(example.line for example in examples if example.labels == ["0"])
+            raise self._error(
+                line,
+                "beside the targets 1 and -1, 0 may be a third class or mark an unlabelled line; to say which, give "
+                "--zero-is-label or --no-zero-is-label, or zero_is_label=True or False",
+            )
         return [example for example in examples if example.labels != ["0"]]
 
     def stack(self, inputs: list[SparseRow]) -> Matrix:

@@ -11,7 +11,7 @@ import numpy as np
 from structsvm.io.atomic import PathLike
 from structsvm.io.collector import collector_paused
 from structsvm.io.delimited import find_delimiter, join_row, split_rows
-from structsvm.io.headers import Row, count_titles, has_header
+from structsvm.io.headers import MISSING, Row, count_titles, has_header
 from structsvm.io.messages import shown
 from structsvm.io.numerals import Numerals, is_quantity
 from structsvm.io.reader import SAMPLE_LINES, Example, Reader, listed
@@ -20,7 +20,6 @@ from structsvm.io.text import read_lines
 _DECLARATION = re.compile(r'"?sep=(.)"?[ ,;\t]*', re.IGNORECASE)  # Excel's way to name the delimiter
 # A spreadsheet may save the class 1 as 1.0 or 1,00. With three zeros, it could be a thousand.
 _INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,17})(?:[.,]00?)?")
-_MISSING = frozenset(["", "?", "-", "na", "n/a", "#n/a", "nan", "null", "none"])
 
 
 def read_table(
@@ -179,7 +178,7 @@ class TableReader(Reader):
 
     def _has_numbers(self, index: int) -> bool:
         counts = Counter(cells[index] for _, cells in self._head)
-        votes = [n if is_quantity(cell) else -n for cell, n in counts.items() if cell.lower() not in _MISSING]
+        votes = [n if is_quantity(cell) else -n for cell, n in counts.items() if cell.lower() not in MISSING]
         return bool(votes) and sum(votes) >= 0
 
     def _fitted(self, number: int, cells: list[str]) -> list[str]:

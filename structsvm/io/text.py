@@ -4,7 +4,6 @@ import codecs
 import contextlib
 import gzip
 import io
-import re
 import sys
 import zlib
 from collections.abc import Iterator
@@ -13,19 +12,18 @@ from typing import Any
 import chardet
 
 from structsvm.io.atomic import PathLike
-from structsvm.io.messages import ENCODINGS, FormatError, shown, warn_at
+from structsvm.io.messages import ENCODINGS, FormatError
 
 MAX_LINE_CHARS = 1 << 24
 
 _SAMPLE_BYTES = 1 << 25  # of a file, from which its encoding is judged
-_UNICODE = ["ascii", "utf-8", "utf-8-sig", *(f"utf-{bits}{end}" for bits in (16, 32) for end in ("", "-le", "-be"))]
 _ADVICE = "name the right one with --encoding or encoding="
 
 
 def read_lines(path: PathLike, encoding: str | None = None) -> Iterator[tuple[int, str]]:
     """Yield each line with its number and without its ending. The path `-` is standard input.
 
-    Without `encoding`, text that is not Unicode is read as Windows-1252, with a warning.
+    Without `encoding`, it is the one that `chardet` finds.
     """
     try:
         codecs.lookup(encoding or "utf-8")
@@ -39,7 +37,7 @@ def read_lines(path: PathLike, encoding: str | None = None) -> Iterator[tuple[in
             if stream.peek(2)[:2] == b"\x1f\x8b":
                 stream = stack.enter_context(io.BufferedReader(gzip.GzipFile(fileobj=stream), _SAMPLE_BYTES))
             name = ENCODINGS[str(path)] = encoding or _encoding_of(stream.peek())
-            assumed, text = not encoding and name == "windows-1252", io.TextIOWrapper(stream, name, newline="")
+            text = io.TextIOWrapper(stream, name, newline="")
             stack.callback(text.detach)
             while line := text.readline(MAX_LINE_CHARS + 1):
                 previous, ending = ending, line[-1]
@@ -50,10 +48,6 @@ def read_lines(path: PathLike, encoding: str | None = None) -> Iterator[tuple[in
                     raise FormatError(path, number, f"the line is over the limit of {MAX_LINE_CHARS:,} characters")
                 if "\0" in line:
                     raise FormatError(path, number, "this is not a text file: it has a zero byte")
-                if assumed and not line.isascii():
-                    word, assumed = next(each for each in re.split("[ \t\r\n]", line) if not each.isascii()), False
-                    cause = f"the file is not Unicode, so Windows-1252 was assumed, which gives {shown(word)}"
-                    warn_at("encoding", path, number, f"{cause}; if that is wrong, {_ADVICE}")
                 # Files that were joined end to end have a byte-order mark at the start of each part.
                 yield number, line.lstrip("\ufeff").rstrip("\r\n")
         except UnicodeError as error:
@@ -64,5 +58,5 @@ def read_lines(path: PathLike, encoding: str | None = None) -> Iterator[tuple[in
 
 
 def _encoding_of(sample: bytes) -> str:
-    name = chardet.detect(sample, max_bytes=_SAMPLE_BYTES, include_encodings=[*_UNICODE, "cp1252"])["encoding"]
+    name = chardet.detect(sample, max_bytes=_SAMPLE_BYTES)["encoding"]
     return "utf-8" if name in (None, "ascii") else str(name).lower()

@@ -4,6 +4,7 @@ Brackets alone cannot say where a damaged tree ends, so the lines are first grou
 group is then parsed by itself. One missing bracket spoils one tree, and not the rest of the file.
 """
 
+import copy
 import gzip
 import os
 import re
@@ -19,7 +20,8 @@ from structsvm.errors import warn
 from structsvm.io.atomic import PathLike, atomic_write
 from structsvm.io.cleaning import MAX_DEPTH, TOO_DEEP, TRACE, clean_tree, is_markup
 from structsvm.io.collector import collector_paused
-from structsvm.io.messages import FormatError, one_corpus, shown, warn_at
+from structsvm.io.leaves import are_lemmas, has_bracketed_words, without_word_brackets
+from structsvm.io.messages import FormatError, one_corpus, shown
 from structsvm.io.text import read_lines
 
 # Only ASCII white space separates: a no-break or thin space belongs to its word.
@@ -27,6 +29,7 @@ _TOKEN = re.compile(r"(\))|\(\s*([^\s()]*)(?:\s+([^\s()]+)\s*\))?|([^\s()]+)", r
 _OPENING = re.compile(r"\(\s*([^\s()]*)")
 _WRITABLE = re.compile(r"[^\s\0]+", re.ASCII)
 _WIDE_SPACE = re.compile(r"[^\S\x00-\x7f]")
+_SAMPLE = 100  # trees, by which to judge how a file writes its words
 _ROOTS = ("", "ROOT", "TOP")
 _COMMENTS = ("#", ";", "%", "//", "*x*")
 _TAGS = re.compile(r"(<[^<>]+>[^<>()]*)+")  # as in `<S ID=1>`, around the trees of the Chinese Treebank
@@ -48,14 +51,15 @@ def read_trees(
     clean: bool | Callable[[Tree], Tree | None] = False,
     on_error: Literal["raise", "skip"] = "raise",
     encoding: str | None = None,
-    lemmas: bool = True,
+    lemmas: bool | None = None,
 ) -> Treebank:
     """Read a file (perhaps gzipped), `-` for standard input, a folder and all below it, or a list of those.
 
     An unlabelled outer bracket is kept, with the label "". `clean` applies `clean_tree`, or a function of your
     own. A damaged tree raises a `FormatError`;
     with `on_error="skip"` it is left out with a warning, and listed in the result's `skipped`.
-    A bracket of just two words is `(tag word lemma)` and loses its lemma, unless `lemmas` is false.
+    `lemmas` says whether a bracket of just two words is `(tag word lemma)`, and so loses its lemma. By default the file
+    decides, and one that could be read either way is refused.
     """
     if on_error not in ("raise", "skip"):
         raise ValueError(f"on_error must be 'raise' or 'skip', found {on_error!r}")
@@ -88,28 +92,28 @@ def read_trees(
 
 
 def numbered_trees(
-    path: PathLike, lines: Iterable[tuple[int, str]], lemmas: bool = True
-) -> Iterator[tuple[int, Tree | FormatError]]:
-    """Yield each tree of one file, or its fault, with the line on which it starts."""
-    first_lemma, some_lack_lemmas = None, False
-    for number, text in _joined(_groups(lines)):
+    path: PathLike, lines: Iterable[tuple[int, str]], lemmas: bool | None = None
+) -> list[tuple[int, Tree | FormatError]]:
+    """Return each tree of one file, or its fault, with the line on which it starts."""
+    texts = list(_joined(_groups(lines)))
+    if has_bracketed_words([text for _, text in texts[:_SAMPLE]]):
+        texts = [(number, without_word_brackets(text)) for number, text in texts]
+    found: list[tuple[int, Tree | FormatError]] = []
+    pairs: list[tuple[int, Tree]] = []
+    n_single = 0
+    for number, text in texts:
         try:
-            trees, pairs, has_single = _parse(text)
+            trees, own_pairs, n_own = _parse(text)
         except ValueError as error:
-            yield number, FormatError(path, number, str(error))
+            found.append((number, FormatError(path, number, str(error))))
             continue
-        some_lack_lemmas |= has_single
-        for node in pairs if lemmas else ():
-            first_lemma = first_lemma or (number, f"({node.label()} {node[0]} {node[1]})")
+        found += [(number, tree) for tree in trees]
+        pairs += [(number, node) for node in own_pairs]
+        n_single += n_own
+    if pairs and (are_lemmas(path, pairs, n_single) if lemmas is None else lemmas):
+        for _, node in pairs:
             node.pop()
-        for tree in trees:
-            yield number, tree
-    if first_lemma and some_lack_lemmas:
-        cause = (
-            f"{first_lemma[1]} was read as (tag word lemma), but other words in the file have no lemma; "
-            "to keep both words, give each a tag or use read_trees(..., lemmas=False)"
-        )
-        warn_at("lemmas", path, first_lemma[0], cause)
+    return found
 
 
 def _files(source: PathLike, above: tuple[Path, ...] = ()) -> Iterator[PathLike]:
@@ -175,8 +179,8 @@ def _joined(groups: list[_Group]) -> Iterator[tuple[int, str]]:
         start = end
 
 
-def _parse(text: str) -> tuple[list[Tree], list[Tree], bool]:
-    """Return the trees, the nodes that have just two words, and whether any word has a tag to itself."""
+def _parse(text: str) -> tuple[list[Tree], list[Tree], int]:
+    """Return the trees, the nodes that have just two words, and how many words have a tag to themselves."""
     if not text.startswith(("(", ")")):
         raise ValueError(f"expected '(' to start a tree, found {text[:40]!r}; a comment starts with '#'")
     if excess := text.count("(") - text.count(")"):
@@ -186,7 +190,7 @@ def _parse(text: str) -> tuple[list[Tree], list[Tree], bool]:
     pairs: list[Tree] = []
     stack: list[Any] = []
     node: Any = trees
-    has_single = has_empty = False
+    n_single, has_empty = 0, False
     for closing, label, word, bare in _TOKEN.findall(text):
         if closing:
             if not stack:
@@ -207,7 +211,7 @@ def _parse(text: str) -> tuple[list[Tree], list[Tree], bool]:
             raise ValueError(f"the label {label[:40]!r} has a special space in it; use an ordinary one")
         elif word:
             node.append(Tree(sys.intern(label), (word,)))
-            has_single = has_single or label != TRACE
+            n_single += label != TRACE
         else:
             stack.append(node)
             node = Tree(sys.intern(label), ())
@@ -218,7 +222,7 @@ def _parse(text: str) -> tuple[list[Tree], list[Tree], bool]:
             f"the tree has an empty {shown(empty[0])}; a word needs a tag, as in (. .), and a bracket in a word or "
             "in a label, such as CCG's, is written -LRB- or -RRB-"
         )
-    return trees, pairs, has_single
+    return trees, pairs, n_single
 
 
 def format_tree(tree: Tree) -> str:
@@ -251,7 +255,29 @@ def _escaped(text: Any, kind: str) -> str:
         raise ValueError(f"the {kind} {text!r} is not a string")
     if not _WRITABLE.fullmatch(text) or text.isspace() or (kind == "label" and _WIDE_SPACE.search(text)):
         raise ValueError(f"the {kind} {text!r} would not read back: it is empty or has white space; use '_' for that")
+    return escape_brackets(text)
+
+
+def with_escaped_brackets(tree: Tree) -> Tree:
+    """Return a tree that reads back when printed: a copy with -LRB- and -RRB-, if any word or tag has a bracket."""
+    if not any(mark in f"{word}{tag}" for word, tag in tree.pos() for mark in "()"):
+        return tree
+    escaped = copy.deepcopy(tree)
+    vars(escaped).update(vars(tree))
+    for node in escaped.subtrees():
+        node.set_label(escape_brackets(node.label()))
+        node[:] = [escape_brackets(child) if isinstance(child, str) else child for child in node]
+    return escaped
+
+
+def escape_brackets(text: str) -> str:
     return text.replace("(", "-LRB-").replace(")", "-RRB-")
+
+
+def check_writable_words(words: Iterable[str]) -> None:
+    for word in words:
+        if not word.isalnum():
+            _escaped(word, "word")
 
 
 def write_trees(trees: Iterable[Tree], path: PathLike) -> None:

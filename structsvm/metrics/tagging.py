@@ -1,14 +1,14 @@
 """Scores for sequences of labels: accuracy, confusions, and the precision, recall and F1 of labels and of chunks."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
 from structsvm.errors import warn
 from structsvm.metrics.rates import percent
-from structsvm.structures.chunks import Rules, Tag, find_chunks, parse_tag, scheme_of
-from structsvm.structures.labels import is_choice, warn_of_twins
+from structsvm.structures.chunks import Rules, Tag, are_bare_types, chunk_tags, find_chunks, parse_tag, scheme_of
+from structsvm.structures.labels import composed, is_choice
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ def tagging_scores(
     by_label = _matches_by_label(pairs)
     rules, by_type, chunks = None, {}, None
     if whole and (tags := _chunk_tags(by_label, strict)):
-        rules = scheme_of(tags.values()) if strict else "conlleval"
+        rules = scheme_of(tags.values()) if strict and not are_bare_types(by_label) else "conlleval"
         by_type = _matches_by_type(whole, tags, rules)
         chunks = _total(by_type.values())
     return TaggingScores(
@@ -110,7 +110,7 @@ def tagging_scores(
 
 def label_scores(gold: Iterable[Any], predicted: Iterable[Any]) -> tuple[dict[Any, Matches], tuple[Confusion, ...]]:
     """Return `by_label` and `confusions` for single labels, such as a classifier's."""
-    pairs = Counter(zip(gold, predicted, strict=True))
+    pairs = Counter(zip(map(composed, gold), map(composed, predicted), strict=True))
     return _matches_by_label(pairs), _confusions(pairs)
 
 
@@ -126,20 +126,23 @@ def _sequences(sequences: Iterable[Any], name: str) -> list[list[Any]]:
             raise TypeError(
                 f"{name} sequence {index} must be a list of labels, found {labels!r}; for one, use [labels]"
             )
-        result.append([label.item() if hasattr(label, "item") else label for label in labels])  # JSON has no numpy
+        result.append(
+            [composed(label.item() if hasattr(label, "item") else label) for label in labels]
+        )  # JSON has no numpy
     return result
 
 
-def _chunk_tags(labels: Iterable[Any], strict: bool) -> dict[Any, Tag]:
-    """Return each label as a chunk tag, or nothing if some label is not one."""
-    tags = {label: tag for label in labels if (tag := parse_tag(label))}
-    strays = [label for label in labels if label not in tags]
-    if not strays:
+def _chunk_tags(labels: Collection[Any], strict: bool) -> dict[Any, Tag]:
+    """Return each label as a chunk tag, or nothing if they mark no chunks."""
+    if tags := chunk_tags(labels):
         return tags
+    strays = [label for label in labels if not parse_tag(label)]
     cause = f"chunks cannot be scored, as the label {strays[0]!r} is not O or a tag such as B-NP"
     if strict:
         raise ValueError(cause)
-    if sum(bool(tag.type) for tag in tags.values()) > len(strays):  # so these are chunk tags, with a slip among them
+    if sum(bool(tag and tag.type) for tag in map(parse_tag, labels)) > len(
+        strays
+    ):  # chunk tags, with a slip among them
         warn(cause)
     return {}
 
@@ -150,7 +153,6 @@ def _matches_by_label(pairs: Counter[tuple[Any, Any]]) -> dict[Any, Matches]:
         gold[truth] += n
         predicted[guess] += n
         matched[truth] += n if truth == guess else 0
-    warn_of_twins([*gold, *predicted])
     return _table(matched, gold, predicted)
 
 

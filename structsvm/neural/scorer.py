@@ -2,23 +2,24 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from structsvm.arrays import Array, Floats, Input, State, offsets
+from structsvm.arrays import Array, Floats, Input, State
 from structsvm.core.decoders import decoder_of
 from structsvm.core.model import Certificate
 from structsvm.core.parts import PartStructure
+from structsvm.core.posterior import LEAST_TO_CALIBRATE
 from structsvm.neural.vectors import Vectors
 from structsvm.parsing.sentences import Sentence
 from structsvm.solvers.run import Settings
 from structsvm.training.examples import Examples
 from structsvm.training.progress import note
+from structsvm.training.rehearsal import Rehearsal, folds, without
 from structsvm.training.train import Fit, Solution, Trainable, Watch
 from structsvm.weights.blocks import Block, Rows
 from structsvm.weights.scorers import Scorer
@@ -26,6 +27,7 @@ from structsvm.weights.scorers import Scorer
 if TYPE_CHECKING:
     from structsvm.neural.network import PairNetwork
 
+_SHARE_OF_FOLD = 0.15
 NO_CERTIFICATE = "none, as the hidden layers make the fit non-convex"
 
 
@@ -48,14 +50,11 @@ class NetworkScorer(Scorer):
         vectors, network = list(self.vectors.of(words_of(X))), self._network
         return [network.scores(network(vectors), network.pairs(list(map(len, vectors)))).double().numpy()]
 
-    def likeliest_relations(self, X: Sequence[Input], heads: Sequence[Sequence[int]]) -> list[list[str]]:
-        """Return the relation of each word to its head."""
-        starts = offsets(list(map(len, heads))).tolist()
-        names = ["dep"] * starts[-1]
-        if self.relations and starts[-1]:
-            ends = self._network(list(self.vectors.of(words_of(X))))
-            names = [self.relations[best] for best in self._network.relations(ends, heads).argmax(1).tolist()]
-        return [names[first:last] for first, last in pairwise(starts)]
+    def relation_scores(self, X: Sequence[Input], heads: Sequence[Sequence[int]]) -> Floats:
+        """Return the score of each relation between each word and its head."""
+        if not self.relations or not any(map(len, heads)):
+            return np.zeros((sum(map(len, heads)), len(self.relations)))
+        return self._network.relations(self._network(list(self.vectors.of(words_of(X)))), heads).double().numpy()
 
     def coef(self) -> Floats:
         raise AttributeError("a parser with an encoder has no coef_: its scores come from hidden layers")
@@ -106,7 +105,7 @@ class NetworkProblem(Trainable):
         relations: Sequence[Sequence[str | None]] | None = None,
     ) -> None:
         self.decoder = decoder_of(structure)
-        self._examples = examples
+        self._examples, self.n_counted = examples, int(np.count_nonzero(examples.weights))
         names = sorted({name for each in relations or () for name in each if name is not None})
         n_labels = structure.blocks()[0].n_columns if relations is None else None
         self._untrained = NetworkScorer(vectors, n_labels, names, {})
@@ -134,7 +133,17 @@ class NetworkProblem(Trainable):
         X, Y, vectors = self._examples.X, self._examples.Y, self._untrained.vectors
         lessons = Lessons(X, Y, vectors.of(words_of(X)), self._examples.weights, self._relations)
         make = partial(PairNetwork, *self._untrained.shape)
-        return solution(descend(make, self.decoder.structure, lessons, settings, after_pass))
+        fold = folds(lessons.weights, settings.seed, _SHARE_OF_FOLD)[0] if self.n_counted >= LEAST_TO_CALIBRATE else []
+        held_out = without(lessons.weights, fold) != lessons.weights
+        network, weights = descend(make, self.decoder.structure, lessons, held_out, settings, after_pass)
+        self._rehearsal = Rehearsal(
+            dataclasses.replace(self._untrained, weights=weights), list(map(self._examples.run, fold))
+        )
+        return solution(network)
+
+    def rehearsals(self, settings: Settings) -> Iterator[Rehearsal]:
+        """Another training would take too long, so there is only the fold that joined late."""
+        yield self._rehearsal
 
 
 def words_of(X: Sequence[Input]) -> list[Sequence[Any]]:

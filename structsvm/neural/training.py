@@ -19,6 +19,7 @@ from structsvm.torch import hinge_loss
 
 _RATE, _WARM_UP, _DECAY = 1.5e-3, 0.1, 0.01
 _WORDS_PER_STEP, _LEAST_STEPS_PER_PASS, _PASSES = 400, 16, 12
+_JOINING = 0.67  # the share of training after which the held-out examples join
 _MOST_PAIRS = 1 << 17  # in a step, beyond those of its longest sentence
 
 
@@ -36,32 +37,46 @@ def descend(
     make: Callable[[], PairNetwork],
     structure: PartStructure,
     lessons: Lessons,
+    held_out: Array,
     settings: Settings,
     after_pass: Callable[[PairNetwork, dict[str, float]], Any],
-) -> PairNetwork:
-    """The rate rises, and falls to 0 by the last pass or by `max_time`. `after_pass` may return True to stop."""
+) -> tuple[PairNetwork, dict[str, Array]]:
+    """Return the network, and its last weights from before the `held_out` examples joined the others.
+
+    The rate rises, and falls to 0 by the last pass or by `max_time`. `after_pass` may return True to stop.
+    """
     began, rng, n_passes = time.perf_counter(), np.random.default_rng(settings.seed), min(settings.max_iter, _PASSES)
     used = np.flatnonzero(lessons.weights)
-    n_words = sum(len(lessons.vectors[example]) for example in used.tolist())
-    n_steps = min(max(math.ceil(n_words / _WORDS_PER_STEP), _LEAST_STEPS_PER_PASS), len(used))
+    lengths = np.array(list(map(len, lessons.vectors)))
+    n_steps = min(max(math.ceil(lengths[used].sum() / _WORDS_PER_STEP), _LEAST_STEPS_PER_PASS), len(used))
+    earlier: dict[str, Array] | None = None
     with torch.random.fork_rng([]), torch.enable_grad():
         torch.default_generator.manual_seed(settings.seed)
         network = make()
         optimiser = torch.optim.AdamW(network.parameters(), betas=(0.9, 0.98), weight_decay=_DECAY, fused=True)
         for number in range(n_passes):
-            total = done = 0.0
+            total = done = n_seen = 0.0
             for step, batch in enumerate(np.array_split(rng.permutation(used), n_steps), number * n_steps):
                 done = max((step + 0.5) / (n_passes * n_steps), (time.perf_counter() - began) / settings.max_time)
-                optimiser.param_groups[0]["lr"] = _RATE * max(min(done / _WARM_UP, (1 - done) / (1 - _WARM_UP)), 0)
-                optimiser.zero_grad()
-                total += _add_gradient(network, structure, lessons, batch.tolist())
-                optimiser.step()
+                if earlier is None and done > _JOINING:
+                    earlier = network.arrays()
+                batch = batch[~held_out[batch]] if earlier is None else batch
+                if len(batch):
+                    optimiser.param_groups[0]["lr"] = _RATE * max(min(done / _WARM_UP, (1 - done) / (1 - _WARM_UP)), 0)
+                    optimiser.zero_grad()
+                    total += _add_gradient(network, structure, lessons, batch.tolist())
+                    optimiser.step()
+                    n_seen += int(lengths[batch].sum())
                 if done >= 1:
                     break
-            entry = {"iteration": number + 1, "seconds": time.perf_counter() - began, "loss": total / n_words}
+            entry = {
+                "iteration": number + 1,
+                "seconds": time.perf_counter() - began,
+                "loss": float(total / max(n_seen, 1)),
+            }
             if after_pass(network, entry) or done >= 1:
                 break
-    return network
+    return network, earlier or network.arrays()
 
 
 def _add_gradient(network: PairNetwork, structure: PartStructure, lessons: Lessons, batch: list[int]) -> float:

@@ -32,6 +32,10 @@ class Vectors(NamedTuple):
     mean: Array
     spread: Array
     encoder: EncoderLike | None = None
+    #: A hash of its weights. The files of format version 2 have only the fingerprint.
+    weights_digest: str | None = None
+    #: Whether the user chose `dtype`, so that it holds even on a device that is slow in it.
+    is_dtype_chosen: bool = False
 
     @classmethod
     def learn(cls, encoder: EncoderLike, sentences: Sequence[Input], verbose: bool) -> "Vectors":
@@ -44,7 +48,10 @@ class Vectors(NamedTuple):
         spread = sample.std(axis=0)
         spread = np.maximum(spread, 0.01 * spread.mean()) if spread.any() else spread + 1
         name = os.fspath(own.model) if model.revision else _folder(own)
-        return cls(name, model.revision, model.n_layers, model.dtype, model.probe, sample.mean(axis=0), spread, encoder)
+        found = cls(
+            name, model.revision, model.n_layers, model.dtype, model.probe, sample.mean(axis=0), spread, encoder
+        )
+        return found._replace(weights_digest=model.weights_digest, is_dtype_chosen=own.dtype != "auto")
 
     def state(self) -> State:
         return self._asdict()
@@ -68,12 +75,16 @@ class Vectors(NamedTuple):
         encoder = _as_encoder(self.encoder or self.name)
         pinned = self.revision if encoder.model == self.name else None
         encoder.set_params(n_layers=encoder.n_layers or self.n_layers, revision=encoder.revision or pinned)
+        if encoder.dtype == "auto" and (self.is_dtype_chosen or self.dtype == "float32"):
+            encoder.set_params(dtype=self.dtype)
         try:
             model = encoder.pretrained()
         except ValueError as error:
             advice = "To read it from another place, use load(path, encoder=FOLDER) or --encoder FOLDER"
             raise ValueError(f"{error} {advice}") from None
-        if not self._is_fingerprint(model.probe, model.dtype):
+        if self.weights_digest not in (None, model.weights_digest) or not self._is_fingerprint(
+            model.probe, model.dtype
+        ):
             revision = f" at revision {self.revision}" if self.revision else ""
             cause = f"the encoder {os.fspath(encoder.model)!r} gives other vectors than the model was trained with"
             raise ValueError(f"{cause}: {self.n_layers} layers of {self.name!r}{revision}")

@@ -55,7 +55,7 @@ def crossing(known: Any, spans: Any) -> Array:
 
 def bracket_marginals(cnf: CNF, rules: Rules, chart: ScoredSpans, lexical: Ints) -> dict[Phrase, float] | None:
     """Return, for each `(label, start, end)` in some parse, the probability that the parse has it."""
-    marginals = forest.span_marginals(rules, chart, _groups(cnf)[1])
+    marginals = forest.span_marginals(rules, chart, cnf.label_groups[1])
     if marginals is None:
         return None
     found = defaultdict[Phrase, float](float)
@@ -66,7 +66,7 @@ def bracket_marginals(cnf: CNF, rules: Rules, chart: ScoredSpans, lexical: Ints)
 
 def bracket_max_marginals(cnf: CNF, rules: Rules, chart: ScoredSpans, lexical: Ints) -> dict[Phrase, float] | None:
     """Return, for each `(label, start, end)` in some parse, the score of the best parse that has it."""
-    scores = forest.span_max_marginals(rules, chart, _groups(cnf)[1])
+    scores = forest.span_max_marginals(rules, chart, cnf.label_groups[1])
     if scores is None:
         return None
     found: dict[Phrase, float] = {}
@@ -79,7 +79,7 @@ def _by_bracket(
     cnf: CNF, chart: ScoredSpans, lexical: Ints, items: Floats, by_group: Floats, absent: float
 ) -> Iterator[tuple[Phrase, float]]:
     """Yield the value of each word's item, and of each longer span's group of rules, for every label that it has."""
-    labels_of = _groups(cnf)[0]
+    labels_of = cnf.label_groups[0]
     for start in range(chart.n_words):
         for end in range(chart.n_words, start, -1):
             row = span_row(start, end)
@@ -95,7 +95,7 @@ def _by_bracket(
 
 def top_labels(cnf: CNF, derivations: Sequence[Ints]) -> list[list[str | None]]:
     """Return the outermost label of each node of some derivations; None for one that binarising made."""
-    labels_of, groups = _groups(cnf)
+    labels_of, groups = cnf.label_groups
 
     def top(start: int, end: int, rule: int) -> str | None:
         labels = cnf.lexical_labels(rule) if end - start == 1 else labels_of[groups[rule]]
@@ -119,7 +119,7 @@ def bracket_restrictions(restrictions: Restrictions, example: int) -> tuple[list
 
 def only(cnf: CNF, rules: Rules, chart: ScoredSpans, lexical: Ints, tree: Tree, tags: bool) -> ScoredSpans:
     """Keep the derivations that have just a tree's brackets, and with `tags` its tags too."""
-    chains, (labels_of, groups), scores = chains_of(tree, tags), _groups(cnf), chart.scores.copy()
+    chains, (labels_of, groups), scores = chains_of(tree, tags), cnf.label_groups, chart.scores.copy()
 
     def fits(labels: tuple[str, ...], span: tuple[int, int]) -> bool:
         return tuple(label for label in labels if label not in ROOT_LABELS) == chains.get(span, ())
@@ -162,10 +162,3 @@ class BracketLoss:
             if span != [0, self._n_words] or not self._cnf.fixed_root or label not in (None, self._cnf.start):
                 wrong |= (spans == span).all(axis=1)[places] & ~self._cnf.may_have(label)[symbols]
         return 1.0 * wrong
-
-
-def _groups(cnf: CNF) -> tuple[list[tuple[str, ...]], Ints]:
-    """Return the distinct chains of labels, and the one that each binary rule has."""
-    chains: dict[tuple[str, ...], int] = {}
-    groups = [chains.setdefault(cnf.binary_labels(rule), len(chains)) for rule in range(len(cnf.binary))]
-    return list(chains), np.array(groups, np.int64)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -45,6 +46,13 @@ class CNF(ABC):
     @abstractmethod
     def binary_labels(self, rule: int) -> tuple[str, ...]:
         """Return the labels, top down, of the tree nodes that a binary rule puts over its whole span."""
+
+    @cached_property
+    def label_groups(self) -> tuple[list[tuple[str, ...]], Ints]:
+        """The distinct chains of labels, and the one that each binary rule has."""
+        chains: dict[tuple[str, ...], int] = {}
+        groups = [chains.setdefault(self.binary_labels(rule), len(chains)) for rule in range(len(self.binary))]
+        return list(chains), np.array(groups, np.int64)
 
     @abstractmethod
     def lexical_labels(self, rule: int) -> tuple[str, ...]:

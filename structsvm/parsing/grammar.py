@@ -18,6 +18,7 @@ from structsvm.inference import forest
 from structsvm.inference.cky import Rules, ScoredSpans, best_derivation
 from structsvm.io.cleaning import clean_tree
 from structsvm.io.phrases import ROOT_LABELS
+from structsvm.kinds import RANKED, check_kind
 from structsvm.parsing.brackets import bracket_marginals
 from structsvm.parsing.cnf import CNF, MAX_WORDS, Bracket, with_lexical_rules
 from structsvm.parsing.converted import ConvertedCNF
@@ -122,6 +123,7 @@ class Grammar:
         self, words: Iterable[str], k: int, required: Iterable[Bracket] = (), forbidden: Iterable[Bracket] = ()
     ) -> list[tuple[Tree, float]]:
         """Return up to `k` trees with their log weights, best first. Trees with a cycle are left out."""
+        check_kind("k_best", "k", k, [RANKED])
         words = _sentence(words)
         chart, lexical = self._chart(words, list(required), list(forbidden))
         found = forest.k_best(self._rules, chart, k)

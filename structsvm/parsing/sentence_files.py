@@ -21,9 +21,8 @@ def sentences_in(
     """
     for number, line in lines:
         tokens = _TOKEN.findall(line.strip())
-        if len(tokens) == 1 and len(tokens[0].split()) > 2:
-            cause = "it has only no-break spaces, so it is read as one word; part words by ordinary spaces"
-            warn(str(FormatError(path, number, cause)))
+        if len(tokens) == 1 and len(tokens[0].split()) > 2:  # a sentence that has only no-break spaces
+            tokens = tokens[0].split()
         try:
             if tokens:
                 check(len(tokens))

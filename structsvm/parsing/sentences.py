@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from nltk import Tree
 
 from structsvm.io.cleaning import clean_tree
+from structsvm.io.trees import check_writable_words
 from structsvm.parsing.cnf import check_length
 
 
@@ -29,13 +30,21 @@ def as_sentence(x: Any) -> Sentence:
     if all(isinstance(token, str) for token in tokens):
         return Sentence(list(map(str, tokens)))
     for position, token in enumerate(tokens):
-        if type(token) not in (tuple, list) or len(token) != 2 or not all(isinstance(part, str) for part in token):
+        is_pair = type(token) in (tuple, list) and len(token) == 2 and all(isinstance(part, str) for part in token)
+        if not (isinstance(token, str) if isinstance(tokens[0], str) else is_pair):
             raise ValueError(f"expected all words or all (word, tag) pairs, got {token!r} at position {position}")
     return Sentence([word for word, _ in tokens], [tag for _, tag in tokens])
 
 
 def as_sentences(X: Iterable[Any]) -> list[Sentence]:
     return _each("sentence", as_sentence, X)
+
+
+def writable_sentences(X: Iterable[Any]) -> list[Sentence]:
+    """Like `as_sentences`, but refuse a word or a tag that no tree could be written with."""
+    sentences = as_sentences(X)
+    _each("sentence", lambda sentence: check_writable_words([*sentence.words, *(sentence.tags or ())]), sentences)
+    return sentences
 
 
 def each_tree(function: Callable[[Any], Any], trees: Iterable[Any]) -> list[Any]:

@@ -18,7 +18,7 @@ from structsvm.errors import ExampleError
 from structsvm.inference.cky import END
 from structsvm.parsing.brackets import BracketLoss, bracket_restrictions, is_partial, top_labels
 from structsvm.parsing.candidates import CandidateFilter
-from structsvm.parsing.cnf import CNF
+from structsvm.parsing.cnf import CNF, MAX_WORDS
 from structsvm.parsing.derivations import attainable, derivations_of
 from structsvm.parsing.evaluation import weighted_f1
 from structsvm.parsing.featuriser import Featuriser
@@ -74,6 +74,7 @@ class Parse(PartStructure):
     """
 
     prediction_batch_size = 64
+    longest_input = MAX_WORDS
     cnf_: CNF
     filter_: CandidateFilter
     featuriser_: Featuriser

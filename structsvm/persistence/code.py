@@ -39,7 +39,7 @@ def _without_code(name: str, value: Any, original: Structure | None) -> Any:
         return None
     if isinstance(value, np.random.RandomState | np.random.Generator):
         return None
-    return without_code(value, original) if _is_state(name, value) else value
+    return without_code(value, original) if is_state(name, value) else value
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class Supplied:
         if isinstance(value, Code):
             return self._function(value)
         if name != "structure" or type(value) is not dict:
-            return self.into(value) if _is_state(name, value) else value
+            return self.into(value) if is_state(name, value) else value
         if "built_in" in value:
             return restore_structure(self.into(value), self.structure)
         return restore_structure(value, self.structure)
@@ -91,7 +91,7 @@ class Supplied:
         return functions[0] if code.length is None else functions
 
 
-def _is_state(name: str, value: Any) -> bool:
+def is_state(name: str, value: Any) -> bool:
     return name in _HOLDERS and type(value) is dict
 
 
@@ -99,7 +99,7 @@ def _codes_in(state: State) -> Iterator[Code]:
     for name, value in state.items():
         if isinstance(value, Code):
             yield value
-        elif _is_state(name, value) or name == "structure":
+        elif is_state(name, value) or name == "structure":
             yield from _codes_in(value)
 
 

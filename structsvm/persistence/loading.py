@@ -1,6 +1,7 @@
 """From an estimator to a model file, and back."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import structsvm
@@ -8,6 +9,7 @@ from structsvm.arrays import State
 from structsvm.core.structure import CodeNeededError, Structure
 from structsvm.io.atomic import PathLike
 from structsvm.persistence.code import FUNCTIONS, Supplied, without_code
+from structsvm.persistence.folders import found_from, seen_from, with_folders
 from structsvm.persistence.model_file import ModelFileError, read_model, write_model
 from structsvm.persistence.structures import built_in, plain
 from structsvm.persistence.upgrades.version_2 import upgraded_file
@@ -28,7 +30,9 @@ def save(path: PathLike, kind: str, state: State) -> None:
     """Write the state of an estimator of some public class, without its code."""
     state = {name: plain(value) for name, value in state.items()}
     original = state.pop("structure", None)  # the model has its own copy, from which `load` makes this again
-    write_model(path, {"estimator": kind, "state": without_code(state, original)})
+    write_model(
+        path, {"estimator": kind, "state": with_folders(without_code(state, original), partial(seen_from, path))}
+    )
 
 
 def load(
@@ -58,7 +62,8 @@ def read_estimator(path: PathLike, supplied: Supplied) -> Any:
     if "checkpoint" in content:
         raise ModelFileError(f"{path} is a checkpoint, not a model: finish its fit with structsvm train --resume")
     try:
-        return _estimator_of(upgraded_file(content), supplied)
+        content = upgraded_file(content)
+        return _estimator_of(content | {"state": with_folders(content["state"], partial(found_from, path))}, supplied)
     except CodeNeededError as error:
         raise ValueError(f"cannot load {path}: {error}") from None
     except (ValueError, TypeError, KeyError, IndexError, AttributeError, OverflowError) as error:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from structsvm.arrays import Floats
+from structsvm.escaping import visible
 
 INK, FAINT, BLUE, RED = "#222222", "#b8b8b8", "#0072b2", "#d62728"
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Red is kept for mistakes.
@@ -42,7 +43,7 @@ def legend(ax: Any, entries: list[tuple[Any, Any]], **style: Any) -> None:
     """Name some artists. matplotlib would drop a name that starts with `_`, and read `$` as mathematics."""
     made = ax.legend([artist for artist, _ in entries], ["?"] * len(entries), frameon=False, **style)
     for text, (_, name) in zip(made.get_texts(), entries):
-        text.set(text=str(name), parse_math=False)
+        text.set(text=visible(name), parse_math=False)
 
 
 def legend_below(ax: Any, entries: list[tuple[Any, Any]]) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from structsvm.arrays import Floats
+from structsvm.escaping import visible
 from structsvm.metrics import calibration
 from structsvm.plot import canvas
 from structsvm.structures.chain import Chain
@@ -65,7 +66,7 @@ def code_matrix(model: Any, *, ax: Any = None) -> Any:
     plus, minus = canvas.colours(2)
     cells = np.array([minus, [0.94] * 3, plus])[model.code_ + 1]
     ax.pcolormesh(np.arange(n_tasks), np.arange(n_classes), cells, edgecolors="white", lw=0.5 * (n_tasks <= 100))
-    ax.set_yticks(range(n_classes), list(map(str, model.classes_)), parse_math=False)
+    ax.set_yticks(range(n_classes), list(map(visible, model.classes_)), parse_math=False)
     ax.set(xticks=[], ylim=(n_classes - 0.5, -0.5), frame_on=False)
     ax.set_xlabel(f"{n_tasks} tasks, distance {model.min_distance_:g}", size="small")
     ax.tick_params(length=0, labelsize="small")
@@ -75,7 +76,7 @@ def code_matrix(model: Any, *, ax: Any = None) -> Any:
 def transitions(model: Any, *, ax: Any = None) -> Any:
     """Draw the weight of each pair of neighbouring labels, for a fitted model of a `Chain` or a `Graph`."""
     table, structure = _pair_table(model), model.structure_
-    labels, limit = [str(label) for label in structure.states_], np.abs(table).max() or 1.0
+    labels, limit = list(map(visible, structure.states_)), np.abs(table).max() or 1.0
     side = min(3 + 0.09 * len(labels), 11)
     ax = canvas.axes(ax, side + 1.3, side)
     image = ax.imshow(table, cmap="RdBu", vmin=-limit, vmax=limit)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from structsvm.escaping import visible
 from structsvm.plot import canvas
 from structsvm.structures.graph_inputs import as_graph
 
@@ -37,7 +38,7 @@ def words(X: Sequence[Any], Y: Sequence[Any], readings: Mapping[str, Any] | None
                 ax.text(
                     at + _WIDTH / 2,
                     _baseline(top, line),
-                    read,
+                    visible(read),
                     ha="center",
                     family="monospace",
                     size=12,
@@ -46,7 +47,7 @@ def words(X: Sequence[Any], Y: Sequence[Any], readings: Mapping[str, Any] | None
                 )
     for top in sorted({top for _, top in places}):
         for line, name in enumerate(lines):
-            ax.text(-3, _baseline(top, line), name, ha="right", color="#666666", **_AS_TEXT)
+            ax.text(-3, _baseline(top, line), visible(name), ha="right", color="#666666", **_AS_TEXT)
     ax.imshow(page, cmap="Greys", vmin=0, vmax=1.1, extent=(0, width, len(page), 0), interpolation="nearest")
     ax.set_ylim(len(page), -3)
     ax.set_axis_off()
@@ -79,7 +80,7 @@ def graph(x: Any, labels: Any, truth: Any = None, *, positions: Any = None, ax: 
     kinds = sorted({*labels, *truth}, key=str)
     for kind, colour in zip(kinds, canvas.colours(len(kinds))):
         mine = np.array([label == kind for label in labels])
-        ax.scatter(*points[mine].T, s=size, color=colour, edgecolors="white", linewidths=0.5, label=str(kind))
+        ax.scatter(*points[mine].T, s=size, color=colour, edgecolors="white", linewidths=0.5, label=visible(kind))
     if (wrong := np.array([label != right for label, right in zip(labels, truth)])).any():
         ax.scatter(*points[wrong].T, s=2.4 * size, facecolors="none", edgecolors=canvas.RED, lw=1.2, label="wrong")
     ax.set_axis_off()

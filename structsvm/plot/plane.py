@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from structsvm.arrays import Floats
+from structsvm.escaping import visible
 from structsvm.estimators.one_class import OneClassSVM
 from structsvm.plot import canvas
 
@@ -63,7 +64,7 @@ def regions(model: Any, X: Any, y: Any, *, ax: Any = None) -> Any:
     colours, extent = canvas.colours(len(classes)), (across[0], across[-1], up[0], up[-1])
     ax.imshow(0.72 + 0.28 * colours[np.searchsorted(classes, predicted)], extent=extent, origin="lower", aspect="auto")
     for label, colour in zip(classes, colours):
-        ax.scatter(*points[y == label].T, s=20, color=colour, edgecolors="white", linewidths=0.5, label=str(label))
+        ax.scatter(*points[y == label].T, s=20, color=colour, edgecolors="white", linewidths=0.5, label=visible(label))
     ax.set(xticks=[], yticks=[])
     canvas.legend_below(ax, list(zip(ax.collections[-len(classes) :], classes)))
     return ax

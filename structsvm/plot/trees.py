@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from structsvm.escaping import visible
 from structsvm.io.dependencies import Dependencies
 from structsvm.plot import canvas
 from structsvm.structures.heads import first_fault
@@ -20,7 +21,8 @@ def dependencies(tree: Dependencies, truth: Dependencies | None = None, *, ax: A
     n, heads = len(tree), tree.heads
     tags, relations = tree.tags or [""] * n, [each or "" for each in tree.relations or [""] * n]
     sizes = [
-        max(len(word), 0.8 * len(tag), 0.75 * len(name), 3) + 2 for word, tag, name in zip(tree.words, tags, relations)
+        max(len(visible(word)), 0.8 * len(tag), 0.75 * len(name), 3) + 2
+        for word, tag, name in zip(tree.words, tags, relations)
     ]
     centres, levels = _LETTER * (np.cumsum(sizes) - np.array(sizes) / 2), _levels(heads)
     width, top = _LETTER * sum(sizes), _LEVEL * (max(levels) + 0.5)
@@ -32,14 +34,14 @@ def dependencies(tree: Dependencies, truth: Dependencies | None = None, *, ax: A
 
     style = {"ha": "center", "va": "center", "parse_math": False}
     for t, (head, x, level) in enumerate(zip(heads, centres, levels)):
-        ax.text(x, -0.14, tree.words[t], size=11, color=canvas.INK, **style)
-        ax.text(x, -0.36, tags[t], size=8, color=colour("tags", t).replace(canvas.INK, canvas.BLUE), **style)
+        ax.text(x, -0.14, visible(tree.words[t]), size=11, color=canvas.INK, **style)
+        ax.text(x, -0.36, visible(tags[t]), size=8, color=colour("tags", t).replace(canvas.INK, canvas.BLUE), **style)
         y, ink = _LEVEL * level, colour("heads", t)
         source = centres[head - 1] + np.sign(t + 1 - head) * (0.04 + 0.1 / level) if head else x
         ax.plot([source, source, x, x], [0 if head else y, y, y, 0.06], color=ink, linewidth=0.9)
         ax.plot(x, 0.05, marker="v", markersize=4, color=ink)
         box = {"facecolor": "white", "edgecolor": "none", "pad": 1}
-        ax.text((source + x) / 2, y, relations[t], size=7.5, color=colour("relations", t), bbox=box, **style)
+        ax.text((source + x) / 2, y, visible(relations[t]), size=7.5, color=colour("relations", t), bbox=box, **style)
     ax.set(xlim=(0, width), ylim=(-0.5, top))
     ax.set_axis_off()
     return ax

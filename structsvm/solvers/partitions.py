@@ -169,6 +169,10 @@ class PartitionedRun(Run):
         self.n_iter += visit is not None
         return self._offer_sum(weights, self._exchange("separate", weights))
 
+    def value_at_rest(self) -> Value:
+        zeros = self.space.zeros()
+        return self._value_of(zeros, self._exchange("separate", zeros))
+
     def insert(self, constraints: Constraints) -> None:
         raise NotImplementedError("each partition caches its own constraints")
 
@@ -180,6 +184,9 @@ class PartitionedRun(Run):
         return sum(map(self.space.padded, vectors[1:]), self.space.padded(vectors[0]))
 
     def _offer_sum(self, weights: Floats, reports: list[Report]) -> float:
+        return self._offer(weights, self._value_of(weights, reports))
+
+    def _value_of(self, weights: Floats, reports: list[Report]) -> Value:
         penalty = self.problem.penalty.value(self.space, weights)
         found, bound, scale = penalty + np.sum([report.slack for report in reports], axis=0)
-        return self._offer(weights, Value(float(found), float(bound), float(scale), np.empty(0)))
+        return Value(float(found), float(bound), float(scale), np.empty(0))

@@ -3,6 +3,9 @@
     P(w) = penalty(w) + sum_i costs_i * max_y [ loss(y_i, y) + w . phi(x_i, y) - w . phi(x_i, y_i) ]
 
 A primal value comes only from `certify`, which runs the real decoder on every example at one fixed `w`.
+
+Some examples may be told to wait. They count in every primal value, but the solver takes no step on them until the
+others are roughly solved. The weights of that moment have never seen them, which is what calibration needs.
 """
 
 import math
@@ -12,7 +15,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -27,6 +30,9 @@ _ROUNDING = 1e-12
 _MOST_ROUNDING = 1e-9  # as a share of a positive dual value
 # A decoder that misses by more than this share of the scale is not exact.
 _MISS = 1e-7
+# Where w = 0 is nearly optimal, any w has a small gap. So `tol` is also a share of this multiple of the gain over it.
+_GAINS = 5.0
+_LEAST_GAIN = 1e-6  # as a share of the objective, for the optimum may be w = 0 itself
 _ADVICE = "Run check_structure, or set exact = False if the decoder is approximate by design"
 
 
@@ -79,7 +85,7 @@ class Run:
         self.rng = np.random.default_rng(settings.seed)
         self.weights = self.space.zeros()
         self.primal, self.dual = math.inf, -math.inf
-        #: The objective over the outputs that the decoder found: `primal`, unless the decoder is inexact.
+        #: The objective over the outputs that the decoder found: `primal`, unless it is inexact or some examples wait.
         self.estimate = math.inf
         self.n_iter = 0
         self.history: list[dict[str, float]] = []
@@ -89,7 +95,12 @@ class Run:
         self.snapshot: Callable[[], Any] = lambda: None
         #: Gets an entry like those of `history` for each pass before the first certificate.
         self.show_early: Callable[[dict[str, float]], None] | None = None
+        #: Whether each example has yet to join in; and the weights from just before they did.
+        self.waiting = np.zeros(len(costs), bool)
+        self.before_joining: Floats | None = None
         self._callback, self._scale = callback, 0.0
+        self._found = math.inf  # `estimate`, with the waiting examples
+        self._at_rest: Value | None = None
         # Old weights may already fit the examples. The optimum is then 0, but for the rounding in those weights.
         self._old_noise = _ROUNDING * float(problem.penalty.centre @ problem.penalty.centre)
         self._began = time.perf_counter()
@@ -114,12 +125,15 @@ class Run:
 
     @property
     def converged(self) -> bool:
-        return self.gap <= self.settings.tol
+        return self._is_within(self.settings.tol, self.primal)
 
     @property
     def goal(self) -> float:
         """The difference between primal and dual that would end the run."""
-        return max(self.settings.tol * abs(self.bracket[0]), self._rounding)
+        size = abs(self.bracket[0])
+        if self._at_rest is not None:
+            size = min(size, self._worth(self._at_rest))
+        return max(self.settings.tol * size, self._rounding)
 
     def certificate(self) -> Certificate:
         dual, primal = self.bracket
@@ -137,7 +151,9 @@ class Run:
             "inexact": "because the decoder finds nothing better, and its bound is loose",
             "tol": "at the limit of floating-point accuracy",
         }[str(self.stopped)]
-        return f"The fit has a gap of {self.gap:.3g}, above tol={self.settings.tol:g}: it stopped {reason}."
+        is_small = self.gap <= self.settings.tol
+        verdict = "which is much of what it can gain over w = 0" if is_small else f"above tol={self.settings.tol:g}"
+        return f"The fit has a gap of {self.gap:.3g}, {verdict}: it stopped {reason}."
 
     @property
     def _rounding(self) -> float:
@@ -148,15 +164,39 @@ class Run:
     def out_of_time(self) -> bool:
         return time.perf_counter() - self._began > self.settings.max_time
 
+    def has_waited_enough(self, gap: float) -> bool:
+        """Say whether some examples wait, although the others are solved to this gap or half of the budget is spent."""
+        if not self.waiting.any():
+            return False
+        settings, seconds = self.settings, time.perf_counter() - self._began
+        is_late = 2 * self.n_iter >= settings.max_iter or 2 * seconds >= settings.max_time
+        return is_late or (bool(self.history) and self._is_within(max(gap, 2 * settings.tol), self.estimate))
+
+    def let_join(self, weights: Floats | None) -> Ints:
+        """Keep the weights so far, and return the examples that were waiting."""
+        joined, self.waiting = np.flatnonzero(self.waiting), np.zeros_like(self.waiting)
+        self.before_joining, self.estimate = weights, self._found
+        return joined
+
     def online_pass(
         self, current: Callable[[], Floats], visit: Callable[[Constraints], None], completing: bool = False
     ) -> None:
         """Decode small batches, each at the `current()` weights. This certifies nothing."""
         self.n_iter += 1
+        self.follow(self.examples[~self.waiting[self.examples]], current, visit, completing)
+
+    def follow(
+        self,
+        examples: Ints,
+        current: Callable[[], Floats],
+        visit: Callable[[Constraints], None],
+        completing: bool = False,
+    ) -> None:
+        """Do the work of `online_pass` for some examples."""
         size = min(self.problem.batch_size, -(-len(self.examples) // 16)) or 1
         n_rows = np.diff(self.space.pool.first_row.sum(axis=1))
         with ThreadPoolExecutor(self.settings.n_jobs) as pool:
-            for batch in self._batches(self.rng.permutation(self.examples), size):
+            for batch in self._batches(self.rng.permutation(examples), size):
                 if self.problem.slow_decoder:  # the largest first, so that threads end together
                     batch = batch[np.argsort(-n_rows[batch], kind="stable")]
                 separate = partial(
@@ -189,7 +229,9 @@ class Run:
             bound += float(costs @ (slacks if constraints.bounds is None else np.maximum(constraints.bounds, slacks)))
             scale += float(costs @ constraints.losses)
             if visit is not None:
-                visit(constraints)
+                waits = self.waiting[constraints.examples]
+                if not waits.all():
+                    visit(constraints.take(np.flatnonzero(~waits)) if waits.any() else constraints)
                 if self.history and self.out_of_time():
                     self.n_iter -= 1
                     return None
@@ -207,12 +249,24 @@ class Run:
     def _offer(self, weights: Floats, value: Value) -> float:
         if not math.isfinite(value.found):
             raise ValueError("the objective overflows: scale the features or lower C")
+        estimate, joined = self.estimate, self._of_joined(value)
         self._keep_if_best(weights, value)
-        return value.found
+        if self.waiting.any():
+            self.estimate = min(estimate, joined)
+        return joined
 
     def _keep_if_best(self, weights: Floats, value: Value) -> None:
         if not value.bound >= self.primal:  # with no bound, the latest weights count as best
-            self.weights, self.primal, self.estimate, self._scale = weights, value.bound, value.found, value.scale
+            self.weights, self.primal, self._found, self._scale = weights, value.bound, value.found, value.scale
+            self.estimate = value.found
+
+    def _of_joined(self, value: Value) -> float:
+        """Return the objective over the outputs found, without the examples that wait."""
+        return (
+            value.found - float(self.costs[self.waiting] @ value.slacks[self.waiting])
+            if self.waiting.any()
+            else value.found
+        )
 
     def report(self, dual: float) -> bool:
         """Note the dual value after a pass, and say whether to stop."""
@@ -258,10 +312,34 @@ class Run:
         size = max(abs(primal - self.problem.offset), abs(self.dual - self.problem.offset))
         return (primal - self.dual) / size if primal != math.inf else math.inf
 
+    def _is_within(self, tol: float, primal: float) -> bool:
+        """Say whether the gap is within `tol`, both of the objective and of what there was to gain."""
+        if not self._relative(primal) <= tol:
+            return False
+        if primal - self.dual <= self._rounding or self.problem.offset:
+            return True
+        # By strong convexity the gain is at least 1/2 |w|^2 at the optimum, which mostly saves decoding at w = 0.
+        if self.problem.penalty.is_plain and primal - self.dual <= tol * _GAINS * self.problem.penalty.value(
+            self.space, self.weights
+        ):
+            return True
+        if self._at_rest is None:
+            self._at_rest = self.value_at_rest()
+        return primal - self.dual <= tol * self._worth(self._at_rest)
+
+    def value_at_rest(self) -> Value:
+        """Return the objective at w = 0, or at the penalty's centre."""
+        weights, centre = self.space.zeros(), self.problem.penalty.centre
+        weights[: len(centre)] = centre
+        return cast(Value, self.value(weights, None))  # only a pass with a visitor runs out of time
+
+    def _worth(self, at_rest: Value) -> float:
+        return max(_GAINS * (self._of_joined(at_rest) - self.dual), _LEAST_GAIN * abs(self.dual))
+
     def _stalled(self) -> bool:
         """An inexact decoder has nothing more to offer. With a bound, that is given longer to tighten."""
         patience = 1.0 if math.isnan(self.primal) else 0.1
-        return not self.problem.exact and self.found_gap <= patience * self.settings.tol
+        return not self.problem.exact and self._is_within(patience * self.settings.tol, self.estimate)
 
     def _entry(self) -> dict[str, float]:
         seconds, (dual, primal) = time.perf_counter() - self._began, self.bracket

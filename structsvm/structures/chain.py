@@ -45,7 +45,7 @@ class Chain(NodeLabelling):
         `cost_matrix[true, predicted]` for one token. By default, every mistake costs 1.
     fit_intercept : bool
         Append a constant feature 1 to each token, which is regularised like the others.
-    forbidden : "BIO", "BIOES", "IOE" or list of pairs, optional
+    forbidden : "BIO", "BIOES", "IOE", "IOB1", "IOE1" or list of pairs, optional
         Transitions `(label, next label)` that no output has. In a pair, None is the start or the end.
         "BIOES" also covers BILOU, BMES and BMEWO.
     transition_features : True or list, optional
@@ -167,7 +167,8 @@ class Chain(NodeLabelling):
 
     @cached_unsaved
     def _forbidden(self) -> Forbidden | None:
-        return None if self.forbidden is None else Forbidden.of(self.forbidden, self.label_set_)
+        is_empty = self.forbidden is None or (isinstance(self.forbidden, list | tuple) and not self.forbidden)
+        return None if is_empty else Forbidden.of(self.forbidden, self.label_set_)
 
     def _transition_axis(self) -> Axis | int:
         if self.transition_columns_ is None:

@@ -10,6 +10,7 @@ from structsvm.arrays import Array, Floats, Ints
 
 NAMES = ("one_vs_all", "all_pairs", "minimal", "random", "random_sparse")
 _TRIES = 100  # random codes to choose among
+_MOST_PAIRED = 1000
 
 
 def code_matrix(code: Any, labels: list[Any], n_tasks: int | None, seed: int) -> Ints:
@@ -51,6 +52,10 @@ def _is_table(part: Any) -> bool:
 def _part(code: Any, n_classes: int, n_tasks: int | None, rng: np.random.Generator) -> Ints:
     if not isinstance(code, str):
         return _given(code, n_classes)
+    if code == "all_pairs" and n_classes > _MOST_PAIRED:
+        raise ValueError(
+            f"there are {n_classes:,} classes, over the limit of {_MOST_PAIRED} for 'all_pairs': use another code"
+        )
     identity, n_bits = np.eye(n_classes, dtype=np.int64), (n_classes - 1).bit_length()
     if code == "one_vs_all":
         return 2 * identity - 1

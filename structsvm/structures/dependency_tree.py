@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, partial
-from itertools import chain
-from typing import Any
+from itertools import chain, islice
+from typing import Any, Self
 
 import numpy as np
 
-from structsvm.arrays import Floats, Input, Ints, Output, offsets, owners
+from structsvm.arrays import Array, Floats, Input, Ints, Output, offsets, owners
 from structsvm.compiled import compiled
 from structsvm.core.batches import Batch, CellTable, Encoded, Tables, TrainingBatch, Traits, Truth
 from structsvm.core.distribution import Distribution
@@ -18,11 +18,13 @@ from structsvm.core.restrictions import Restrictions, numbers_below
 from structsvm.errors import ExampleError, warn
 from structsvm.features.arcs import TEMPLATES, ArcFeatures, attributes_of
 from structsvm.features.tokens import as_tuples
-from structsvm.inference import arborescence, hypergraph
-from structsvm.inference.eisner import best_projective, projective_graph
+from structsvm.inference import arborescence
+from structsvm.inference.eisner import best_projective
+from structsvm.inference.eisner_marginals import ProjectiveChart
 from structsvm.pickling import public
-from structsvm.structures.heads import check_lengths, checked_heads, first_arcs, nearest_projective, split
+from structsvm.structures.heads import MAX_WORDS, check_lengths, checked_heads, first_arcs, nearest_projective, split
 from structsvm.structures.labels import share_right
+from structsvm.structures.partial import ranked
 from structsvm.weights.axes import Tally
 from structsvm.weights.blocks import Block, Rows
 from structsvm.weights.cells import CellVectors, cell_key, unpack
@@ -52,6 +54,7 @@ class DependencyTree(PartStructure):
         How many of each word's likeliest heads get features. The other arcs share one weight. None is all.
     """
 
+    longest_input = MAX_WORDS
     #: None until it is learnt. Without siblings, a structure that a network scores needs none.
     features_: Any = None
     #: How many training trees had to be made projective.
@@ -230,24 +233,35 @@ class _ProjectiveTrees(HeadDistribution):
     """By inside-outside over Eisner's recurrence."""
 
     @cached_property
-    def _graph(self) -> hypergraph.Hypergraph:
-        columns = self.structure.sibling_columns(self.batch)
-        of_siblings = columns if self.structure.siblings else None
-        return projective_graph(len(columns), of_siblings, self.batch.blocks[-1].n_columns)
+    def _sums(self) -> ProjectiveChart:
+        return ProjectiveChart(self.scores, self.structure.sibling_columns(self.batch), is_max=False)
 
     def k_best(self, k: int) -> list[tuple[Output, float]]:
-        found = hypergraph.k_best(self._graph, self.scores, k)
-        return [(_heads_of(np.sort(keys), word_starts(self.batch))[0], score) for keys, score in found]
+        allowed = self._by_word(self.scores) > -np.inf
+        if len(allowed) and np.isneginf(self._by_word(self.max_marginals())).all():
+            return []
+
+        def best(allowed: Array) -> Ints:
+            cells = self.structure.decode_batch(self.batch, self._only(allowed).scores)
+            return np.array(_heads_of(cells.keys, word_starts(self.batch))[0], np.int64)
+
+        ranking = ranked(allowed, best, lambda allowed: self._by_word(self._only(allowed).max_marginals()))
+        return [(heads.tolist(), score) for heads, score in islice(ranking, k)]
 
     def marginals(self) -> list[Floats]:
-        self._check_feasible()
-        return hypergraph.marginals(self._graph, self.scores)[0]
+        if self._sums.total == -np.inf:
+            self._check_feasible()
+        return self._sums.marginals()
 
     def max_marginals(self) -> list[Floats]:
-        return hypergraph.max_marginals(self._graph, self.scores)
+        return ProjectiveChart(self.scores, self.structure.sibling_columns(self.batch), is_max=True).marginals()
 
     def log_partition(self) -> float:
-        return hypergraph.marginals(self._graph, self.scores)[1]
+        return self._sums.total
+
+    def _only(self, allowed: Array) -> Self:
+        """Keep the trees within a (words, heads) table of what is allowed."""
+        return self.with_scores([np.where(allowed.reshape(-1, 1), self.scores[ARCS], -np.inf), *self.scores[1:]])
 
 
 class _Arborescences(HeadDistribution):

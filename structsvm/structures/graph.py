@@ -110,7 +110,9 @@ class Graph(Pairwise):
         graphs = (as_graph(x, self.directed, example) for example, x in enumerate(X))
         featured = any(len(each.edges) and each.edge_features is not None for each in graphs)
         of_edges = Tally(featured, lambda counts, known: any(counts) if known is None else known)
-        yield next(super().count_axes(X, Y)) | {"has_edge_features_": of_edges}
+        rounds = super().count_axes(X, Y)
+        yield next(rounds) | {"has_edge_features_": of_edges}
+        yield from rounds
 
     def blocks(self) -> Sequence[Block]:
         pairs = Names(int(self.pair_columns[-1]) + 1, self._pair_names)

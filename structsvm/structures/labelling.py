@@ -16,7 +16,7 @@ from structsvm.core.parts import PartStructure
 from structsvm.core.restrictions import Restrictions
 from structsvm.core.structure import derived
 from structsvm.features.encoder import Features
-from structsvm.structures.labels import LabelSet, flatten, share_right, verdicts
+from structsvm.structures.labels import LabelSet, check_few_states, flatten, share_right, verdicts
 from structsvm.structures.partial import Truths, ranked
 from structsvm.structures.states import States
 from structsvm.weights.axes import Names, Tally
@@ -139,6 +139,10 @@ class Labelling(PartStructure):
 
 class NodeLabelling(Labelling):
     """An output is a sequence of labels, one for each node."""
+
+    def count_axes(self, X: Sequence[Input], Y: Sequence[Output]) -> Iterator[dict[str, Tally]]:
+        yield from super().count_axes(X, Y)
+        check_few_states(len(self.label_set_), self.hidden_states)
 
     @derived
     def loss(self, y: Output, y_hat: Output) -> float:

@@ -4,14 +4,16 @@ import unicodedata
 from collections.abc import Hashable, Iterable, Sequence
 from functools import partial
 from itertools import chain, pairwise, repeat
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from structsvm.arrays import Array, Floats, Ints, Label, Output, State, offsets
-from structsvm.errors import ExampleError, warn
+from structsvm.errors import ExampleError
 from structsvm.features.numeric import place
+from structsvm.limits import MOST_CLASSES, MOST_STATES
 from structsvm.weights.axes import Axis, Tally
 
 _CONTAINERS: dict[str, Any] = {"array": np.ndarray, "str": str, "tuple": tuple, "list": object}
@@ -23,6 +25,7 @@ class LabelSet(Axis):
     kind = "labels"
 
     def __init__(self, labels: Sequence[Hashable], container: str = "list") -> None:
+        check_few_classes(len(labels))
         self.labels, self.container = [_plain(label) for label in labels], container
         try:
             self.columns = {label: column for column, label in enumerate(self.labels)}
@@ -70,7 +73,9 @@ class LabelSet(Axis):
         if not seen:
             cause = "label is unknown" if any(size for _, size, _ in counts) else "example is empty"
             raise ValueError(f"every {cause}: there are no labels to learn from")
-        warn_of_twins(seen)
+        forms = set(map(composed, earlier))
+        new = {composed(label): label for label in reversed(seen) if composed(label) not in forms}
+        seen = [*earlier, *new.values()]
         try:
             return cls(sorted(seen), container)
         except TypeError:
@@ -89,6 +94,10 @@ class LabelSet(Axis):
             columns = np.fromiter(map(self.columns.get, flat, repeat(-1)), np.int64, len(flat))
         except TypeError:
             columns = np.array([self.columns.get(label, -1) if _is_label(label) else -1 for label in flat])
+        if len(columns) and columns.min() < 0:
+            by_form = {composed(label): column for label, column in self.columns.items()}
+            for at in np.flatnonzero(columns < 0).tolist():
+                columns[at] = by_form.get(composed(flat[at]), -1) if isinstance(flat[at], str) else -1
         if len(columns) and columns.min() < 0:
             position = int(columns.argmin())
             shown = ", ".join(map(repr, self.labels[:30])) + (", ..." if len(self) > 30 else "")
@@ -125,19 +134,26 @@ class LabelSet(Axis):
         return {"labels": self.labels, "container": self.container}
 
 
-def warn_of_twins(labels: Iterable[Any]) -> None:
-    """Warn if two labels look the same, and differ only in how Unicode composes their accents."""
-    first: dict[str, str] = {}
-    for label in labels:
-        if isinstance(label, str) and (twin := first.setdefault(unicodedata.normalize("NFC", label), label)) != label:
-            cause = f"the labels {twin!a} and {label!a} are the same text in two Unicode forms, and count as two"
-            warn(f"{cause}; convert the data to the normal form NFC")
-            return
+def composed(label: Label) -> Label:
+    """Return a label in one Unicode form, as two that differ only in how their accents are composed are the same."""
+    return unicodedata.normalize("NFC", label) if isinstance(label, str) and not label.isascii() else label
 
 
 def least_loss(costs: Floats) -> float:
     """Return the least cost of a mistake."""
     return float(np.min(costs[~np.eye(len(costs), dtype=bool)], initial=costs.max() or 1.0))
+
+
+def check_few_classes(n_labels: int) -> None:
+    if n_labels > MOST_CLASSES:
+        raise ValueError(f"there are {n_labels:,} labels, over the limit of {MOST_CLASSES:,}")
+
+
+def check_few_states(n_labels: int, n_hidden: int = 1) -> None:
+    """Refuse more labels than a structure can give a weight for each pair of."""
+    if isinstance(n_hidden, Integral) and n_labels * n_hidden > MOST_STATES:
+        counted = f"{n_labels:,} labels" + (f" of {n_hidden} hidden states each" if n_hidden > 1 else "")
+        raise ValueError(f"there are {counted}, over the limit of {MOST_STATES:,} where neighbours have weights")
 
 
 def _distinct(flat: list[Label], starts: Ints, unknown: Label) -> list[Label]:
@@ -186,7 +202,7 @@ def share_right(Y: Sequence[Output], predicted: Sequence[Any], sample_weight: Fl
 def verdicts(truths: Iterable[Label], guesses: Iterable[Label], unknown: Label) -> list[bool | None]:
     """Say whether each guess is right, or None if the truth is unknown."""
     allowed = ([] if truth is None else members(truth, unknown) for truth in truths)
-    return [guess in labels if labels else None for labels, guess in zip(allowed, guesses)]
+    return [composed(guess) in map(composed, labels) if labels else None for labels, guess in zip(allowed, guesses)]
 
 
 def is_choice(label: Label, unknown: Label) -> bool:

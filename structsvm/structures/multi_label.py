@@ -18,7 +18,7 @@ from structsvm.inference import graph
 from structsvm.inference.network import Network, Topology
 from structsvm.pickling import public
 from structsvm.structures.graph_inputs import as_graph
-from structsvm.structures.labels import LabelSet
+from structsvm.structures.labels import LabelSet, check_few_classes, check_few_states
 from structsvm.structures.multiclass import as_nodes
 from structsvm.structures.pairwise import Layout, NetworkLabellings, Pairwise
 from structsvm.structures.partial import Truths
@@ -94,7 +94,12 @@ class MultiLabel(Pairwise):
         """Neither the labels nor the edges grow."""
         present = 1.0 * (_indicators(Y, None, self.unknown) == 1)
         yield {"n_labels_": Tally(present.shape[1], _common_width)}
-        yield {"edges_": Tally((present.T @ present, len(present)), self._chosen_edges)}
+        check_few_classes(self.n_labels_)
+        together = np.zeros(0)
+        if isinstance(self.edges, str) and self.edges == "tree":
+            check_few_states(self.n_labels_)
+            together = present.T @ present
+        yield {"edges_": Tally((together, len(present)), self._chosen_edges)}
 
     def blocks(self) -> Sequence[Block]:
         edges = Names.pairs(list(map(tuple, self._ends.tolist())), range(4))

@@ -22,7 +22,7 @@ from structsvm.inference.recurrence import Chart, choose
 from structsvm.pickling import public
 from structsvm.structures.chunks import Span, spelling_of
 from structsvm.structures.labelling import node_verdicts
-from structsvm.structures.labels import LabelSet, is_choice, members
+from structsvm.structures.labels import LabelSet, check_few_states, is_choice, members
 from structsvm.structures.segment_truths import are_tags, is_whole, seen_in, spans_of
 from structsvm.weights.axes import Names, Tally
 from structsvm.weights.blocks import Block, Rows
@@ -93,6 +93,7 @@ class Segments(DynamicProgram):
             raise ValueError(f"max_length must be a positive integer or None, got {self.max_length!r}")
         seen = seen_in(Y, self.unknown, self.max_length)
         yield {"labels_": Tally(seen.labels, self._all_labels), "max_length_": Tally(seen.longest, self._longest)}
+        check_few_states(len(self.labels_))
         yield {"tags_": Tally(seen.tags, self._all_tags)}
 
     def blocks(self) -> Sequence[Block]:

@@ -11,8 +11,8 @@ from structsvm.core.batches import CellTable, Tables
 from structsvm.errors import ExampleError
 from structsvm.features.encoder import FeatureEncoder
 from structsvm.features.numeric import place
-from structsvm.structures.chunks import LETTERS, OUTSIDE, SCHEMES, may_follow, parse_tag
 from structsvm.structures.labels import LabelSet
+from structsvm.structures.schemes import ill_formed, is_scheme
 
 
 class Forbidden(NamedTuple):
@@ -24,19 +24,20 @@ class Forbidden(NamedTuple):
 
     @classmethod
     def of(cls, forbidden: Any, labels: LabelSet) -> "Forbidden":
-        """`forbidden` is a scheme such as "BIO", or pairs of labels, in which None is the start or the end."""
+        """`forbidden` is a scheme such as "BIO", or a list of those and of pairs. None is the start or the end."""
         table = np.zeros((len(labels) + 1, len(labels) + 1))
-        if isinstance(forbidden, str) and forbidden.upper() in SCHEMES:
-            forbidden = _ill_formed(forbidden, labels.labels)
-        elif isinstance(forbidden, str) or not isinstance(forbidden, Collection):
+        if not is_scheme(forbidden) and (isinstance(forbidden, str) or not isinstance(forbidden, Collection)):
             raise ValueError(f"forbidden must be 'BIO', 'BIOES', 'IOE' or a list of pairs of labels, got {forbidden!r}")
-        for pair in forbidden:
-            if not isinstance(pair, list | tuple | np.ndarray) or len(pair) != 2:
-                raise ValueError(f"a forbidden transition is a pair (label, next label), got {pair!r}")
+        for rule in [forbidden] if isinstance(forbidden, str) else forbidden:
+            if is_scheme(rule):
+                table[ill_formed(rule, tuple(labels.labels))] = -np.inf
+                continue
+            if not isinstance(rule, list | tuple | np.ndarray) or len(rule) != 2:
+                raise ValueError(f"a forbidden transition is a pair (label, next label), got {rule!r}")
             try:
-                table[tuple(-1 if label is None else labels.encode([label])[0] for label in pair)] = -np.inf
+                table[tuple(-1 if label is None else labels.encode([label])[0] for label in rule)] = -np.inf
             except ValueError as error:
-                raise ValueError(f"forbidden transition {pair!r}: {error}") from None
+                raise ValueError(f"forbidden transition {rule!r}: {error}") from None
         return cls(table[:-1, :-1].copy(), table[-1, :-1], table[:-1, -1])
 
     def masks(self, starts: Ints, n_hidden: int) -> Tables:
@@ -64,16 +65,6 @@ class Forbidden(NamedTuple):
                 f"the true label {labels.labels[columns[token]]!r} is forbidden {where}. "
                 "Correct the labels, or forbid transitions only in predict",
             )
-
-
-def _ill_formed(scheme: str, labels: list[Any]) -> list[tuple[Any, Any]]:
-    rules, tags = SCHEMES[scheme.upper()], {None: OUTSIDE}
-    for label in labels:
-        if (tag := parse_tag(label)) is None or tag.letter not in ("O", *LETTERS[rules]):
-            example = f"'O', '{LETTERS[rules][0]}-PER' and 'I-PER'"
-            raise ValueError(f"forbidden={scheme!r} needs labels such as {example}, got {label!r}")
-        tags[label] = tag
-    return [(a, b) for a in tags for b in tags if not may_follow(tags[a], tags[b], rules)]
 
 
 def selected_columns(wanted: Any, encoder: FeatureEncoder) -> Ints | None:

@@ -37,3 +37,7 @@ class Examples:
 
     def with_inputs(self, X: Any) -> Self:
         return dataclasses.replace(self, X=X)
+
+    def run(self, places: slice) -> Self:
+        """Return some neighbouring examples."""
+        return type(self)(self.X[places], self.Y[places], self.weights[places], None, self.first + places.start)

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Iterator
 from functools import partial
 from typing import Any, cast
 
@@ -10,6 +11,7 @@ import numpy as np
 from structsvm.arrays import Floats
 from structsvm.core.decoders import Decoder, decoder_of
 from structsvm.core.model import Model
+from structsvm.core.posterior import LEAST_TO_CALIBRATE
 from structsvm.core.problem import Problem
 from structsvm.core.structure import Structure
 from structsvm.persistence.checkpoint import Checkpoint
@@ -20,14 +22,17 @@ from structsvm.solvers.run import Run, Settings, Start, total_slack
 from structsvm.training.examples import Examples
 from structsvm.training.loss_weights import class_weights, label_counts, weigh
 from structsvm.training.objective import Objective
+from structsvm.training.rehearsal import Rehearsal, folds, without
 from structsvm.training.train import Fit, Memory, Solution, Trainable, Watch
 from structsvm.training.warm_start import feature_totals, renumbering_from, warm_start
 from structsvm.weights.kernel_space import KernelSpace
 from structsvm.weights.penalty import Penalty
 from structsvm.weights.renumbering import Renumbering
-from structsvm.weights.scorers import KernelWeights, LinearWeights, SparseWeights, scorer_of
+from structsvm.weights.scorers import KernelWeights, LinearWeights, Scorer, SparseWeights, scorer_of
 from structsvm.weights.space import PerWeight, Space
 from structsvm.weights.sparse_space import SparseSpace, large_blocks
+
+_LEAST_PASSES = 12
 
 
 class OnOneMachine(Trainable):
@@ -57,9 +62,13 @@ class OnOneMachine(Trainable):
         if isinstance(objective.class_weight, str):
             self.class_weights = by_label
         self._costs = weigh(self._problem, costs, by_label, examples.loss_weight)
+        self._first_rehearsal: Scorer | None = None
+        self._examples, self.n_counted = examples, int(np.count_nonzero(self._costs))
 
     def solve(self, settings: Settings, start: Fit | None, watch: Watch) -> Solution:
         problem = self._problem
+        if not self.n_counted:
+            raise ValueError("the weight is zero for every example, once class_weight is applied")
         if problem.latent and math.isinf(self._objective.C):
             raise ValueError("C=inf cannot train with partial labels or hidden states: use a finite C")
         self._penalise(settings.solver)
@@ -69,8 +78,21 @@ class OnOneMachine(Trainable):
             run, state = alternate(problem, self._costs, settings, first, solve)
         else:
             run, state = solve(settings, first)
-        self._weights = run.weights
+        self._weights, self._costs = run.weights, run.costs  # the hard margin has found a C that binds nothing
+        if run.before_joining is not None:
+            self._first_rehearsal = scorer_of(self.decoder.blocks(), run.space, run.space.padded(run.before_joining))
         return self._solution(run)._replace(memory=self._memory(run, state), shortfall=run.shortfall())
+
+    def rehearsals(self, settings: Settings) -> Iterator[Rehearsal]:
+        for number, fold in enumerate(folds(self._costs, settings.seed)):
+            scorer = self._first_rehearsal if number == 0 else None
+            yield Rehearsal(scorer or self._rehearsed(fold, settings), list(map(self._examples.run, fold)))
+
+    def _rehearsed(self, fold: list[slice], settings: Settings) -> Scorer:
+        """After `solve`, return a rough solution without some examples."""
+        run = Run(self._problem, without(self._costs, fold), settings)
+        run.drive(SOLVERS[settings.solver], None)
+        return self._solution(run).scorer
 
     def training_scores(self) -> Floats:
         """After `solve`, return the scores of all the rows of block 0. Under a kernel, the solver has them at hand."""
@@ -93,12 +115,25 @@ class OnOneMachine(Trainable):
             start = checkpoint.resume(key, run) or start
         if start is not None:  # earlier weights may have had other signs
             start = start._replace(weights=Penalty(signs=self._problem.penalty.signs).shrunk(start.weights))
+        if start is None and self._can_hold_back(settings):
+            run.waiting = without(self._costs, folds(self._costs, settings.seed)[0]) != self._costs
         run.show_early = watch.show
         state = run.drive(SOLVERS[settings.solver], start)
         if checkpoint is not None:
             checkpoint.keep(key, run, state)
         run.snapshot = lambda: None  # it holds the solver's working memory
         return run, state
+
+    def _can_hold_back(self, settings: Settings) -> bool:
+        """Say whether the fit itself can be the first rehearsal, and still have time for the fold that joins late."""
+        is_wanted = self.will_rehearse and self.n_counted >= LEAST_TO_CALIBRATE
+        is_convex_and_soft = not self._problem.latent and math.isfinite(self._objective.C)
+        return (
+            is_wanted
+            and is_convex_and_soft
+            and settings.solver == "marginal_dual"
+            and settings.max_iter >= _LEAST_PASSES
+        )
 
     def _solution(self, run: Run) -> Solution:
         return Solution(scorer_of(self.decoder.blocks(), run.space, run.weights), run.certificate())

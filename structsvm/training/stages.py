@@ -20,7 +20,7 @@ from structsvm.training.objective import Objective
 from structsvm.training.progress import note_fit
 from structsvm.training.train import Fit, Trainable, train
 
-FOLDS = 5
+_FOLDS = 5
 Result = TypeVar("Result")
 
 
@@ -45,7 +45,7 @@ class Stage:
 
         All the fits share the features of the `whole` one, and start from its dual solution for the other folds.
         """
-        n_folds = min(FOLDS, max(data.gather(len)))
+        n_folds = min(_FOLDS, max(data.gather(len)))
         alone = dataclasses.replace(settings, n_jobs=1)
         start = None if whole.memory is None else whole  # weights alone would bring what they know of the fold
 
@@ -74,7 +74,7 @@ def seed_of(random_state: int) -> int:
 
 def _folds(n_examples: int) -> Ints:
     """Neighbouring sentences share their rare words, so a fold is a run of them from every partition."""
-    return np.arange(n_examples) * min(FOLDS, n_examples) // max(n_examples, 1)
+    return np.arange(n_examples) * min(_FOLDS, n_examples) // max(n_examples, 1)
 
 
 def _without_fold(examples: Examples, fold: int) -> Examples:

@@ -3,10 +3,11 @@
 import dataclasses
 import time
 from collections import Counter
+from collections.abc import Iterator
 
 import numpy as np
 
-from structsvm.arrays import Ints
+from structsvm.arrays import Floats, Ints
 from structsvm.core.batches import map_batches
 from structsvm.core.decoders import decoder_of
 from structsvm.core.model import Certificate, Model
@@ -18,6 +19,7 @@ from structsvm.training.local import OnOneMachine, own_copy
 from structsvm.training.loss_weights import ClassWeights, class_weights
 from structsvm.training.objective import Objective
 from structsvm.training.progress import note
+from structsvm.training.rehearsal import Rehearsal, folds, without
 from structsvm.training.stages import seed_of
 from structsvm.training.train import Fit, Solution, Trainable, Watch, train
 from structsvm.weights.kernels import Expansion, Kernel
@@ -35,6 +37,8 @@ class SeparateTasks(Trainable):
         self.class_weights = by_label if isinstance(objective.class_weight, str) else None
         self._rows = self.decoder.learn(examples.X, examples.Y).rows[0].matrix
         self._objective = dataclasses.replace(objective, C=objective.C / 2, l1=objective.l1 / 2, class_weight=None)
+        self.n_counted = int(np.count_nonzero(self._examples.weights))
+        self._signs = self.decoder.structure.code_[self.decoder.structure.label_set_.encode(list(examples.Y))]
         self._kernel: Kernel | None = None
         if objective.kernel is not None:  # all the tasks share one kernel
             self._kernel = objective.kernel.for_rows(examples.X, examples.weights, bool(structure.fit_intercept))
@@ -43,12 +47,29 @@ class SeparateTasks(Trainable):
             self._objective = dataclasses.replace(self._objective, kernel=shared)
 
     def solve(self, settings: Settings, start: Fit | None, watch: Watch) -> Solution:
-        began, structure = time.perf_counter(), self.decoder.structure
-        signs = structure.code_[structure.label_set_.encode(list(self._examples.Y))]
+        began = time.perf_counter()
+        tasks = self._solved(self._examples.weights, settings)
+        certificates = [model.certificate for _, model in tasks if model is not None]
+        certificate = _summed(certificates, settings.tol, time.perf_counter() - began)
+        shortfall = (
+            f"The fit has a gap of {certificate.gap:.3g}, above tol={settings.tol:g}: "
+            f"{sum(not each.converged for each in certificates)} tasks stopped at max_iter or max_time. "
+            "Raise those or tol, or scale the features."
+        )
+        return Solution(self._joined(tasks), certificate, shortfall=None if certificate.converged else shortfall)
+
+    def rehearsals(self, settings: Settings) -> Iterator[Rehearsal]:
+        for fold in folds(self._examples.weights, settings.seed):
+            tasks = self._solved(without(self._examples.weights, fold), dataclasses.replace(settings, verbose=False))
+            yield Rehearsal(self._joined(tasks), list(map(self._examples.run, fold)))
+
+    def _solved(self, weights: Floats, settings: Settings) -> list[tuple[Ints, Model | None]]:
+        """Return each task's rows and model, for the examples that have a weight."""
+        began, signs = time.perf_counter(), self._signs
         alone = dataclasses.replace(settings, n_jobs=1, seed=seed_of(settings.seed), verbose=False)
 
         def solve_task(task: int, _: int) -> tuple[Ints, Model | None]:
-            rows = np.flatnonzero(signs[:, task] * self._examples.weights)
+            rows = np.flatnonzero(signs[:, task] * weights)
             if not len(rows):
                 return rows, None
             time_left = max(began + settings.max_time - time.perf_counter(), 1e-9)
@@ -61,15 +82,7 @@ class SeparateTasks(Trainable):
                 note(f"task {task + 1} of {signs.shape[1]}: {len(rows):,} examples, gap {model.certificate.gap:.2%}")
             return rows, model
 
-        tasks = map_batches(solve_task, signs.shape[1], 1, settings.n_jobs)
-        certificates = [model.certificate for _, model in tasks if model is not None]
-        certificate = _summed(certificates, settings.tol, time.perf_counter() - began)
-        shortfall = (
-            f"The fit has a gap of {certificate.gap:.3g}, above tol={settings.tol:g}: "
-            f"{sum(not each.converged for each in certificates)} tasks stopped at max_iter or max_time. "
-            "Raise those or tol, or scale the features."
-        )
-        return Solution(self._joined(tasks), certificate, shortfall=None if certificate.converged else shortfall)
+        return map_batches(solve_task, signs.shape[1], 1, settings.n_jobs)
 
     def _task(self, rows: Ints, signs: Ints) -> Trainable:
         X = self._examples.X[rows]

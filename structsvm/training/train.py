@@ -4,7 +4,7 @@ import contextlib
 import copy
 import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import compress
 from typing import NamedTuple, Self
@@ -12,14 +12,17 @@ from typing import NamedTuple, Self
 from sklearn.exceptions import ConvergenceWarning
 
 from structsvm.arrays import Label, State
+from structsvm.core.calibration import Judge
 from structsvm.core.decoders import Decoder, decoder_of
 from structsvm.core.learning import take_features
 from structsvm.core.model import Certificate, Model
+from structsvm.core.posterior import LEAST_TO_CALIBRATE
 from structsvm.core.problem import Fingerprint
 from structsvm.errors import warn
 from structsvm.features.encoder import FeatureEncoder
 from structsvm.solvers.run import Settings
 from structsvm.training.progress import progress
+from structsvm.training.rehearsal import Rehearsal, rehearsed_temperature, rough
 from structsvm.weights.axes import Names
 from structsvm.weights.renumbering import Renumbering
 from structsvm.weights.scorers import LinearWeights, Scorer
@@ -80,8 +83,12 @@ class Trainable(ABC):
     """A structure that is bound to a training set and an objective, wherever those are and however it is solved."""
 
     decoder: Decoder
+    #: How many examples have a weight. It is known once the problem is solved.
+    n_counted: int
     #: What `class_weight="balanced"` came to.
     class_weights: Mapping[Label, float] | None = None
+    #: Whether `rehearsals` will be asked for, so that `solve` may prepare the first.
+    will_rehearse = False
     #: The model that `partial_fit` goes on from.
     earlier: Model | None = None
     #: Whether to drop the features whose weights are all 0, as after a fit with `l1`.
@@ -93,6 +100,10 @@ class Trainable(ABC):
     def solve(self, settings: Settings, start: Fit | None, watch: Watch) -> Solution:
         """Find the weights. `start` is an earlier fit, which may only save time."""
 
+    @abstractmethod
+    def rehearsals(self, settings: Settings) -> Iterator[Rehearsal]:
+        """After `solve`, yield rough solutions that each lack a fold of the examples."""
+
 
 def train(
     trainable: Trainable,
@@ -100,8 +111,12 @@ def train(
     start: Fit | None = None,
     callback: Callable[[Model], object] | None = None,
     warns: bool = True,
+    judge: Judge | None = None,
 ) -> Fit:
-    """Solve a problem. `callback` gets the model after each certified pass, and returns a true value to stop."""
+    """Solve a problem. `callback` gets the model after each certified pass, and returns a true value to stop.
+
+    With a `judge`, the model is also calibrated, if it has probabilities and there are enough examples.
+    """
 
     def model_of(solution: Solution, decoder: Decoder = trainable.decoder) -> Model:
         temperature = None if trainable.earlier is None else trainable.earlier.temperature
@@ -109,14 +124,25 @@ def train(
         scorer, certificate = solution.scorer, solution.certificate
         return Model(decoder.structure, scorer, certificate, joint_features, trainable.class_weights, temperature)
 
+    trainable.will_rehearse = judge is not None and trainable.decoder.has_probabilities
     report = None if callback is None else lambda solution: callback(model_of(solution))
     with progress(settings.tol) if settings.verbose and trainable.has_passes else contextlib.nullcontext() as show:
         solution = trainable.solve(settings, start, Watch(show, report))
     if warns and solution.shortfall is not None:
         warn(solution.shortfall, ConvergenceWarning)
-    if trainable.is_sparse:
-        return Fit(model_of(*_without_unused_features(solution, trainable.decoder)), solution.memory)
-    return Fit(model_of(solution), solution.memory)
+    model = (
+        model_of(*_without_unused_features(solution, trainable.decoder)) if trainable.is_sparse else model_of(solution)
+    )
+    fit = Fit(model, solution.memory)
+    return fit if judge is None else _calibrated(fit, trainable, settings, judge)
+
+
+def _calibrated(fit: Fit, trainable: Trainable, settings: Settings, judge: Judge) -> Fit:
+    if trainable.n_counted < LEAST_TO_CALIBRATE or not trainable.will_rehearse:
+        return fit
+    rehearsals = trainable.rehearsals(rough(settings, fit.model.certificate.n_iter))
+    temperature = rehearsed_temperature(trainable.decoder, rehearsals, judge)
+    return fit if temperature is None else fit._replace(model=fit.model.at_temperature(temperature))
 
 
 def _without_unused_features(solution: Solution, decoder: Decoder) -> tuple[Solution, Decoder]:

@@ -1,5 +1,6 @@
 import json
 import pickle
+import re
 import subprocess
 import sys
 
@@ -54,9 +55,11 @@ def test_the_command_trains_what_python_does(succeeds, parser):
 
 def test_predict_keeps_every_other_line_and_column(succeeds, saved):
     def others(text):
-        return [row[:3] + row[4:6] + row[8:] for row in (line.split("\t") for line in text.splitlines())]
+        return [row[:3] + row[4:6] + row[9:] for row in (line.split("\t") for line in text.splitlines())]
 
-    assert others(succeeds("predict model odd", odd=ODD)) == others(ODD)
+    parsed = succeeds("predict model odd", odd=ODD)
+    assert others(parsed) == [row for row in others(ODD) if not re.fullmatch(r"\d+\.\d+", row[0])]
+    assert {line.split("\t")[8] for line in parsed.splitlines() if line[:1].isdigit()} == {"_"}  # DEPS was the gold's
 
 
 @pytest.mark.parametrize("option", ["--text", ""])

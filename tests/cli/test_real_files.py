@@ -68,12 +68,14 @@ def test_a_terminal_escape_is_shown_and_not_obeyed(run):
     assert all("\x1b" not in out + err and r"\x1b[2J" in out + err for _, out, err in outputs)
 
 
-def test_costs_and_unlabelled_lines(run):
-    status, _, said = run("train classifier train -o model", train="+1 cost:2 1:1\n0 1:2\n-1 2:1\n-1 1:1\n")
-    assert status == 0 and "those lines (1) are left out" in said
+def test_costs_and_unlabelled_lines(run, succeeds, refused):
+    said = refused("train classifier train -o model", train="+1 cost:2 1:1\n0 1:2\n-1 2:1\n-1 1:1\n")
+    assert "line 2" in said and "--no-zero-is-label" in said
+    succeeds("train classifier train -o model --no-zero-is-label")
+    assert "--no-zero-is-label" in refused("evaluate model train")
     expected = MulticlassSVM().fit([[0, 1, 0], [0, 0, 1], [0, 1, 0]], [1, -1, -1], [2, 1, 1])
     assert load("model").coef_ == pytest.approx(expected.coef_)
-    assert json.loads(run("evaluate model train --json")[1])["n_examples"] == 3
+    assert json.loads(run("evaluate model train --json --no-zero-is-label")[1])["n_examples"] == 3
 
 
 def test_multi_label_files(succeeds):
@@ -110,8 +112,8 @@ def test_the_spanish_files_as_they_come(succeeds, run, data_dir):
     folder = data_dir / "nltk_data/corpora/conll2002"
     Path("train").write_bytes((folder / "esp.train").read_text(encoding="utf-8").encode("latin-1"))
     status, _, said = run("train tagger train -o model --forbid BIO --tol 0.3")
-    assert status == 0 and said.count("Windows-1252 was assumed") == said.count("were repaired") == 1
+    assert status == 0 and said.count("warning") == said.count("were repaired") == 1
     X, Y = read_conll(folder / "esp.testb")
     Path("tagged").write_text(succeeds(f"predict model {folder / 'esp.testb'}"), encoding="utf-8")
-    assert read_conll("tagged")[1] == (tagger := Tagger.load("model")).predict(X)
-    assert tagger.evaluate(X, Y).chunks.f1 > 75
+    assert read_conll("tagged", label_column=3)[1] == (tagger := Tagger.load("model")).predict(X)
+    assert tagger.evaluate(X, Y).chunks.f1 > 75 and {"España", "según"} <= tagger.vocabulary_

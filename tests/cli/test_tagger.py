@@ -113,9 +113,14 @@ def test_options(succeeds, options):
 
 
 def test_transitions_can_be_forbidden_only_in_prediction(succeeds):
-    succeeds("train tagger train -o model")
+    succeeds("train tagger slips -o model", slips="the DT B-NP\ntide NN I-NP\n\ntide NN I-NP\n")
     assert "I-NP" in succeeds("predict model word", word="tide NN\n")
     assert "I-NP" not in succeeds("predict model word --forbid BIO")
+
+
+def test_the_scheme_of_the_training_labels_is_obeyed(succeeds):
+    succeeds("train tagger train -o model")
+    assert "I-NP" not in succeeds("predict model word", word="tide NN\n")
 
 
 def test_own_features_are_needed_again(succeeds, refused, run):

@@ -210,3 +210,12 @@ def test_a_killed_worker_costs_only_time(client, ocr):
     assert_overlaps(model, 230.3801, 230.3804)
     assert all(entry["dual"] <= 230.3804 and entry["primal"] >= 230.3801 for entry in model.history_)
     assert model.objective(train.X, train.Y) == pytest.approx(model.primal_)
+
+
+def test_a_fit_calibrates_itself_as_on_one_machine(client):
+    random = np.random.default_rng(0)
+    y = random.integers(3, size=1500)
+    X = np.eye(3)[y] * 1.5 + random.normal(size=(1500, 3))
+    there = fit(MulticlassSVM(tol=0.05), bag(X, y), client=client)
+    assert there.temperature_ == pytest.approx(MulticlassSVM(tol=0.05).fit(X, y).temperature_, rel=0.3)
+    assert there.predict_proba(X).max(axis=1).mean() == pytest.approx(there.score(X, y), abs=0.05)

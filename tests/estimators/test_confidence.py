@@ -8,6 +8,7 @@ import pytest
 from oracles import chain_phi, labellings, random_chains
 from scipy.special import softmax
 from second_order import SecondOrder
+from toys import at_temperature
 
 from structsvm import (
     DependencyParser,
@@ -66,7 +67,7 @@ def test_probabilities_equal_enumeration(name, tmp_path):
 
 
 def test_restrictions_apply():
-    model, only = StructuredSVM(Chain()).fit(X, Y), {"known": {0: 1}, "forbidden": [(1, 1)]}
+    model, only = at_temperature(StructuredSVM(Chain()).fit(X, Y), 1.0), {"known": {0: 1}, "forbidden": [(1, 1)]}
     listed = [z for z in labellings(3)(X[2]) if z[0] == 1 and (1, 1) not in itertools.pairwise(z)]
     chances = softmax([model.coef_ @ chain_phi(3)(X[2], z) for z in listed])
     (best,) = model.predict_confidence(X[2:3], known=[{0: 1}], forbidden=[(1, 1)])
@@ -145,7 +146,7 @@ def test_classifiers_rank_and_calibrate(model):
 def test_a_parsers_marginals_and_known_brackets_equal_enumeration():
     structure, sentences, brackets = CASES["parse"]
     parser, words = MaxMarginParser("basic", grammar=structure.grammar).fit(sentences, brackets), list("aaaa")
-    trees = parser.k_best(words, 10_000, probabilities=True)
+    trees = at_temperature(parser, 0.5).k_best(words, 10_000, probabilities=True)
     marginals = parser.predict_marginals(words)
     for bracket in {bracket for tree, _ in trees for bracket in brackets_of(tree)}:
         having = [(tree, p) for tree, p in trees if bracket in brackets_of(tree)]
@@ -156,6 +157,7 @@ def test_a_parsers_marginals_and_known_brackets_equal_enumeration():
 
 def test_a_dependency_parsers_marginals_equal_enumeration():
     parser, words = DependencyParser().fit(load_toy_dependencies()[:40]), ["The", "cat", "sleeps", "."]
+    parser.calibrate(load_toy_dependencies()[40:50])
     expected = np.zeros((4, 5))
     for tree, chance in parser.k_best(words, 1000, probabilities=True):
         expected[range(4), tree.heads] += chance

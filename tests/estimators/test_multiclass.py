@@ -16,6 +16,7 @@ def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
 
+@pytest.mark.filterwarnings("ignore:Liblinear failed")  # the peer says so now and then, from the same seed
 def test_agrees_with_liblinear():
     X, y = load_iris(return_X_y=True)
     peer = LinearSVC(multi_class="crammer_singer", tol=1e-8, max_iter=10**6, random_state=0).fit(X, y)

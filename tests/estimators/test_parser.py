@@ -106,7 +106,7 @@ def test_a_raw_bracket_is_the_treebanks_bracket():
     tree = Tree.fromstring("(NP (NN tea) (PRN (-LRB- -LRB-) (NN milk) (-RRB- -RRB-)))")
     parser = MaxMarginParser().fit([tree])
     ((raw, score),), ((_, expected),) = (parser.k_best(x, 1) for x in (["tea", "(", "milk", ")"], tree.leaves()))
-    assert raw.pos()[1] == ("(", "-LRB-") and score == pytest.approx(expected)
+    assert raw == tree and score == pytest.approx(expected)
 
 
 def test_trees_from_an_nltk_reader(tmp_path, monkeypatch):

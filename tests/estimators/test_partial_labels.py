@@ -9,6 +9,7 @@ from oracles import chain_phi, labellings, random_chains
 from scipy.special import softmax
 from second_order import SecondOrder
 from sklearn.datasets import load_digits
+from toys import at_temperature
 
 from structsvm import (
     DependencyParser,
@@ -78,6 +79,7 @@ def test_the_score_counts_what_is_known():
 def test_hidden_states_are_summed_or_maximised_out(graph, tmp_path):
     inputs = PATHS if graph else X
     model = StructuredSVM(Graph(True, hidden_states=2) if graph else Chain(hidden_states=2)).fit(inputs, WHOLE)
+    at_temperature(model, 1.0)
     states = np.array([z for z in labellings(6)(X[2]) if z[1] // 2 != 1])
     scores, labels, only = (
         np.array([model.coef_ @ chain_phi(6)(X[2], z) for z in states]),

@@ -46,7 +46,7 @@ def test_extra_features_count_and_must_be_given_again(extra, tmp_path):
     assert load(path, features=constant, extra_features=extra).predict([list(zip(*new))]) == tagger.predict(new)
     with pytest.raises(ValueError, match="extra_features"):
         Tagger.load(path, constant)
-    with pytest.warns(UserWarning, match="right function"):
+    with pytest.raises(ValueError, match="right function"):
         Tagger.load(path, lambda words: [["other"]] * len(words), extra)
 
 
@@ -120,6 +120,8 @@ def test_labels_that_break_the_scheme_are_repaired_and_counted(scheme, broken, r
     assert tagger.predict([list("abcd")]) == [right.split()]
 
 
-def test_labels_in_two_unicode_forms_warn():
-    with pytest.warns(UserWarning, match="two Unicode forms"):
-        Tagger().fit([["a", "b"]], [["caf\u00e9", "cafe\u0301"]])
+def test_labels_in_two_unicode_forms_are_one():
+    words, labels = [["a", "b", "c"]], [["caf\u00e9", "cafe\u0301", "tea"]]
+    tagger = Tagger().fit(words, labels)
+    assert tagger.labels_ == ["caf\u00e9", "tea"]
+    assert tagger.score(words, labels) == 1 and tagger.evaluate(words, labels).token_accuracy == 100

@@ -1,7 +1,5 @@
 """The quirks of real corpora. Each file gives what a clean one gives, or a message that names the cause."""
 
-import warnings
-
 import nltk
 import pytest
 
@@ -85,9 +83,10 @@ def test_short_files_that_look_like_something_else(text, saved):
     assert read_conll(saved(text)) == ([[(word,) for word, _ in rows]], [[label for _, label in rows]])
 
 
-def test_a_second_column_of_entities_is_pointed_out(saved):
-    with pytest.warns(UserWarning, match="column 3 looks like a label"):
-        read_conll(saved("1\tUlm\tB-LOC\tO\n2\tsleeps\tO\tO\n"))
+def test_a_second_column_of_entities_is_no_input_unasked(saved):
+    with pytest.raises(FormatError, match=r"columns 3 and 4 both look like the label.*--label-column"):
+        read_conll(path := saved("1\tUlm\tB-LOC\tO\n2\tsleeps\tO\tO\n"))
+    assert read_conll(path, label_column=2) == ([[("Ulm",), ("sleeps",)]], [["B-LOC", "O"]])
 
 
 def test_sentences_of_different_widths(saved):
@@ -152,33 +151,66 @@ def test_conllu_plus(saved):
     assert read_conllu(path, label_column="MY:NE")[1] == [["O", "O"]]
 
 
-def test_an_assumed_encoding_is_said_once_for_a_corpus(saved):
-    paths = [saved(("(S (N Москва) (V спит))\n" * 2).encode("cp1251"), name) for name in "abc"]
-    with warnings.catch_warnings(record=True, action="always") as said:
-        read_trees(paths)
-    assert len(said) == 1
-    assert all(part in str(said[0].message) for part in ("a, line 1", "Windows-1252", "Ìîñêâà", "--encoding"))
-    assert read_trees(paths, encoding="cp1251")[0].leaves() == ["Москва", "спит"]
+RUSSIAN = "Москва спит , а поезд идёт на север через большие тёмные леса и широкие реки"  # noqa: RUF001
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "sentence, encoding",
+    [
+        (RUSSIAN, "cp1251"),
+        (RUSSIAN, "koi8-r"),
+        ("Η γάτα κοιμάται στον ήλιο και τα παιδιά παίζουν στην αυλή", "cp1253"),  # noqa: RUF001
+        ("Příliš žluťoučký kůň úpěl ďábelské ódy a šel přes řeku", "cp1250"),
+        ("El niño llegó a España después de una larga travesía por el océano", "latin-1"),
+        ("我们 今天 在 北京 学习 中文 和 历史 然后 回家 吃饭", "gbk"),
+        ("私 は 東京 で 日本語 を 勉強 して います", "shift_jis"),
+    ],
+)
+def test_older_encodings_are_read_rightly(sentence, encoding, saved):
+    words = sentence.split()
+    assert read_conll(saved("".join(f"{word} O\n" for word in words).encode(encoding)))[0] == [list(zip(words))]
+    assert read_trees(saved(f"(S {' '.join(f'(N {word})' for word in words)})".encode(encoding)))[0].leaves() == words
 
 
 def test_a_bad_byte_is_located(saved):
     path = saved("é O\n".encode() * 5000 + b"\xe9 O\n")
     with pytest.raises(FormatError, match=r"line 5001: .*--encoding"):
         read_conll(path, encoding="utf-8")
-    with pytest.warns(UserWarning, match="--encoding"):
-        read_conll(path)
 
 
 def test_a_late_accent_decides_the_encoding(saved):
-    with pytest.warns(UserWarning, match="line 100001"):
-        assert read_conll(saved(b"a O\n" * 100_000 + b"\xe9 O\n"))[0][0][-1] == ("é",)
+    late = "Él O\nllegó O\na O\nEspaña O\ndespués O\n".encode("latin-1")
+    assert read_conll(saved(b"la O\n" * 100_000 + late))[0][0][-2] == ("España",)
 
 
-def test_a_first_row_of_text_is_said_to_be_the_header(saved):
-    with pytest.warns(UserWarning, match="line 1: the row that starts with 'fine film' was taken as the header"):
-        read_table(path := saved("fine film,good\ndull,bad\nslow,bad\n"))
-    assert len(read_table(path, header=False)[1]) == 3
-    assert len(read_table(saved("text,label\ndull,bad\n"))[1]) == 1
+@pytest.mark.parametrize(
+    "text",
+    [
+        "fine film,good\ndull,bad\nslow,bad\n",
+        "?,red,plum\n1,green,apple\n2,yellow,pear\n",
+        "NA,red,plum\n1,red,apple\n2,green,pear\n",
+        ",red,plum\n4,green,apple\n2,yellow,pear\n",
+        "12%,red,plum\n4,green,apple\n2,yellow,pear\n",
+    ],
+)
+def test_a_first_row_that_may_be_data_is_never_lost(text, saved):
+    with pytest.raises(FormatError, match=r"line 1: this row may be a header or data.*--no-header"):
+        read_table(path := saved(text))
+    assert len(read_table(path, header=False, text_columns=["1"])[1]) == 3
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "text,label\ndull,bad\n",
+        "colour,size,fruit\n" + "red,small,plum\ngreen,large,apple\n" * 2,
+        "name,town\n" + "".join(f"Ada{letter},Ulm{letter}\n" for letter in "abcdefghij"),
+        ",colour,fruit\n0,red,plum\n1,green,apple\n",
+    ],
+)
+def test_a_header_of_text_above_text_is_known_by_its_names_or_its_novelty(text, saved):
+    assert len(read_table(saved(text))[1]) == text.count("\n") - 1
 
 
 def test_svmlight_costs(saved):
@@ -186,13 +218,15 @@ def test_svmlight_costs(saved):
     X, y, weights = read_svmlight(path, weights=True)
     assert (X.toarray().tolist(), y.tolist(), weights.tolist()) == ([[0, 1, 0], [0, 0, 1]], [1, -1], [2, 1])
     assert open_data(path).format == "svmlight"
-    with pytest.warns(UserWarning, match="weights=True"):
+    with pytest.raises(FormatError, match=r"line 1.*weights=True"):
         read_svmlight(path)
+    assert len(read_svmlight(path, weights=False)) == 2
 
 
-def test_svmlight_zero_is_no_class_among_plus_and_minus_one(saved):
-    with pytest.warns(UserWarning, match="line 2: the target 0 marks an unlabelled line"):
-        assert read_svmlight(path := saved("+1 1:1\n0 1:2\n-1 2:1\n"))[1].tolist() == [1, -1]
+def test_svmlight_zero_among_plus_and_minus_one_must_be_explained(saved):
+    with pytest.raises(FormatError, match=r"line 2: .*zero_is_label=True or False"):
+        read_svmlight(path := saved("+1 1:1\n0 1:2\n-1 2:1\n"))
+    assert read_svmlight(path, zero_is_label=False)[1].tolist() == [1, -1]
     assert read_svmlight(path, zero_is_label=True)[1].tolist() == [1, 0, -1]
 
 

@@ -65,7 +65,6 @@ SAVES = [
     lambda text: text.encode(),
     lambda text: gzip.compress(text.encode("utf-16")),
     lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
-    lambda text: text.replace("\n", "\r\r\n").encode("latin-1"),
     lambda text: text.replace("\n", "\r").encode("utf-16-be"),
     lambda text: text.replace("\n", " \t\n").encode(),
     lambda text: ("\n\n" + text.replace("\n\n", "\n \n\n") + "\n\n").encode(),
@@ -143,7 +142,7 @@ def test_an_empty_file_is_refused(corpus, saved):
 @pytest.mark.parametrize(
     ("text", "flat", "name"),
     [
-        ("a\tb\nc\td\n", True, "table"),
+        ("a\tlabel\nc\td\n", True, "table"),
         ("a\tb\nc\td\n", False, "conll"),
         ("Flowers\n\nsize\tkind\n1\tx\n2\ty\n", None, "table"),
         ("a\tCase=Nom\tN\nb\tCase=Acc\tN\n\nc\tCase=Nom\tN\n", None, "conll"),

@@ -10,7 +10,7 @@ def read_sentences(path, tagged, encoding):
     return sentences_in(path, read_lines(path, encoding), tagged, check_length, False)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "latin-1"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_files_as_people_save_them(encoding, saved):
     path = saved("niño\t10\u00a0000 \r\r\n\r\nend".encode(encoding))
     assert list(read_sentences(path, False, None)) == [(1, ["niño", "10\u00a0000"]), (2, []), (3, ["end"])]
@@ -23,7 +23,5 @@ def test_a_token_without_a_tag(saved):
         next(sentences)
 
 
-def test_a_line_of_only_no_break_spaces_is_noticed(tmp_path):
-    (tmp_path / "text").write_text("a\u00a0big\u00a0dog\n", encoding="utf-8")
-    with pytest.warns(UserWarning, match="line 1.*one word"):
-        list(read_sentences(tmp_path / "text", False, None))
+def test_a_line_of_only_no_break_spaces_is_split_at_them(saved):
+    assert list(read_sentences(saved("a\u00a0big\u00a0dog\n"), False, None)) == [(1, ["a", "big", "dog"])]

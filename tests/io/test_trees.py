@@ -64,9 +64,19 @@ def test_special_spaces(read):
 def test_lemmas(read):
     assert read("(S (NNS dogs dog) (-NONE- *) (VBD ran run))") == [parse("(S (NNS dogs) (-NONE- *) (VBD ran))")]
     mixed = "(S (NP the dog) (VP ran))"
-    assert read(mixed, lemmas=False) == [parse(mixed)]
-    with pytest.warns(UserWarning, match=r"line 1: \(NP the dog\) was read as \(tag word lemma\)"):
-        read(mixed)
+    assert read(mixed) == read(mixed, lemmas=False) == [parse(mixed)]
+    assert read(mixed, lemmas=True) == [parse("(S (NP the) (VP ran))")]
+
+
+@pytest.mark.parametrize("text", ["(S (NP the dog) (VP barks loudly))", "(S (NNS dogs dog) (VBP bark) (. .))"])
+def test_two_words_that_may_be_a_lemma_are_refused(text, read):
+    with pytest.raises(FormatError, match=r"line 1: .* may be two words, or a word and its lemma.*--no-lemmas"):
+        read(text)
+
+
+def test_words_in_brackets_of_their_own(read):
+    text = "(NP (NN (Hujan)))\n(S (NP (NN (kerja sama))) (VP (VB (datang))) (Z (.)))"
+    assert read(text) == [parse("(NP (NN Hujan))"), parse("(S (NP (NN kerja_sama)) (VP (VB datang)) (Z .))")]
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 import tiny
 from sklearn.pipeline import make_pipeline
 
-from structsvm import StructuredSVM
+from structsvm import StructuredSVM, Tagger, load
 from structsvm.encoders import Encoder
 from structsvm.neural import pretrained
 from structsvm.neural.pieces import as_written
@@ -85,3 +85,48 @@ def test_without_the_extra_the_message_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "transformers", None)
     with pytest.raises(ImportError, match=r"pip install.*\[encoders\]"):
         Encoder("any").fit()
+
+
+def unusual(kind, tiny_encoder, folder):
+    import transformers
+
+    tokenizer = transformers.AutoTokenizer.from_pretrained(tiny_encoder)
+    sizes = {"vocab_size": len(tokenizer), "hidden_size": 16, "num_hidden_layers": 3, "intermediate_size": 16}
+    config = {
+        "xlnet": lambda: transformers.XLNetConfig(
+            vocab_size=len(tokenizer), d_model=16, n_layer=3, n_head=2, d_inner=16
+        ),
+        "longformer": lambda: transformers.LongformerConfig(**sizes, num_attention_heads=2, attention_window=[8] * 3),
+        "fnet": lambda: transformers.FNetConfig(**sizes),
+    }[kind]()
+    transformers.AutoModel.from_config(config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
+def test_xlnet_works(tiny_encoder, tmp_path):
+    X, folder = [["the", "cats", "sat"], ["the", "cat", "sat"]], unusual("xlnet", tiny_encoder, tmp_path)
+    for found, x in zip(Encoder(folder).transform(X), X):
+        np.testing.assert_allclose(found, by_hand(folder, x, 2), atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["longformer", "fnet"])
+def test_models_that_cannot_be_batched_are_refused_by_name(kind, tiny_encoder, tmp_path_factory):
+    with pytest.raises(ValueError, match=f": {kind} (pads|takes no)"):
+        Encoder(unusual(kind, tiny_encoder, tmp_path_factory.mktemp("model"))).fit()
+
+
+def test_a_card_that_only_emulates_bfloat16_is_not_given_it(tiny_encoder, monkeypatch):
+    import torch
+
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation=True: including_emulation)
+    assert pretrained.fastest_dtype("cuda:0") == "float32"
+    with pytest.raises(ValueError, match="cuda does not compute in bfloat16"):
+        Encoder(tiny_encoder, dtype="bfloat16", device="cuda").fit()
+
+
+def test_a_loaded_model_keeps_its_dtype(tiny_encoder, tmp_path):
+    X = [["the", "cats", "sat"]]
+    tagger = Tagger(encoder=Encoder(tiny_encoder, dtype="bfloat16")).fit(X, [["D", "N", "V"]])
+    tagger.save(tmp_path / "model")
+    assert load(tmp_path / "model").k_best(X[0], 3) == tagger.k_best(X[0], 3)

@@ -1,3 +1,4 @@
+import copy
 import json
 import pickle
 import shutil
@@ -6,6 +7,7 @@ import numpy as np
 import pytest
 import tiny
 from sklearn.base import clone
+from toys import at_temperature
 
 from structsvm import DependencyParser, MaxMarginParser, StructuredSVM, Tagger, load
 from structsvm.cli import main
@@ -51,6 +53,7 @@ def test_the_tagger_reaches_the_optimum_of_a_plain_chain(tagger):
 
 
 def test_the_tagger_ranks_restricts_and_learns_more(tagger):
+    tagger = at_temperature(copy.copy(tagger), 1.0)
     (best, *_), (confidence, *_) = tagger.k_best(WORDS[0], 3, probabilities=True), tagger.predict_confidence(WORDS)
     assert best[0] == tagger.predict(WORDS)[0] == confidence.output and best[1] == pytest.approx(confidence.probability)
     assert tagger.predict([["the", "dog"]], known=[["VERB", None]])[0][0] == "VERB"
@@ -156,7 +159,7 @@ def test_some_brackets(tiny_encoder):
         parser.fit(words, [*TREES[:10], [(0, 2), (1, 3)]])
     with pytest.warns(UserWarning, match="the first is sentence 10"):
         parser.fit(words, [*TREES[:10], [("ZZ", 0, 1), ("VP", 1, 3)]])
-    assert ("VP", 1, 3) in parser.predict_confidence(words[10:])[0].parts
+    assert ("VP", 1, 3) in at_temperature(parser, 1.0).predict_confidence(words[10:])[0].parts
 
 
 def test_a_tree_of_raw_text_can_be_printed_and_read(parser):

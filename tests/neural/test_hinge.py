@@ -175,8 +175,13 @@ def test_arcs_may_be_padded_on_both_axes():
         random_scores("x", lambda _: [(4, 5, 7)], 0)[0][0],
     )
     own = [[table[: len(x), : len(x) + 1].reshape(-1)] for table, x in zip(scores, WORDS)]
-    assert decode(DependencyTree(), WORDS, scores) == decode(DependencyTree(), WORDS, own)
-    found, expected = (hinge_loss(DependencyTree(), WORDS, Y, each, "none") for each in (scores[..., None], own))
+    lengths = list(map(len, WORDS))
+    with pytest.raises(ValueError, match="lengths="):
+        decode(DependencyTree(), WORDS, scores)
+    assert decode(DependencyTree(), WORDS, scores, lengths=lengths) == decode(DependencyTree(), WORDS, own)
+    found, expected = (
+        hinge_loss(DependencyTree(), WORDS, Y, each, "none", lengths=lengths) for each in (scores[..., None], own)
+    )
     assert_same_with_gradients(found, expected, [scores])
 
 

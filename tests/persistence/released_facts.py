@@ -1,6 +1,7 @@
 """What a user can see of a stored object through public names, in the form that `expected.json` has."""
 
 import contextlib
+import copy
 import dataclasses
 import gzip
 import io
@@ -23,6 +24,8 @@ from scipy import sparse
 from structsvm import Structure, Tagger, load
 from structsvm.cli import main
 from structsvm.grammar import Grammar
+from structsvm.persistence.model_file import read_model, write_model
+from structsvm.persistence.upgrades.version_2 import upgraded_file
 
 TEXT = "We saw a dog.Ada left Oslo. Cats ran."
 LONGEST = 120  # characters of JSON, beyond which only a checksum is kept
@@ -174,15 +177,30 @@ def parameters(model):
     return {name: parameters(each) if hasattr(each, "get_params") else brief(each) for name, each in params.items()}
 
 
+def at_temperature_1(model):
+    """Earlier releases gave the probabilities of a model that was not calibrated. This is the changelog's way back."""
+    twin = copy.copy(model)
+    twin.model_ = model.model_.at_temperature(1.0)
+    return twin
+
+
 def answer(question, model, data):
     if question == "get_params":
         return parameters(model)
+    if question in ("predict_confidence", "entities", "k_best probabilities") and model.temperature_ is None:
+        model = at_temperature_1(model)
     return brief(QUESTIONS[question](model, data))
 
 
 def assert_answers(model, data, expected):
     for question, each in expected.items():
         assert_holds(answer(question, model, data), each, question)
+
+
+def assert_answers_after_training(model, data, expected):
+    """A model that has been trained further lists no words but those of its features."""
+    lists_words = getattr(model, "vocabulary_", None) is not None
+    assert_answers(model, data, {name: each for name, each in expected.items() if lists_words or name != "vocabulary_"})
 
 
 def assert_overlaps(model, dual, primal):
@@ -210,14 +228,26 @@ def opened_from_command(path, train):
     return Tagger.load(path, features=features, extra_features=extra)
 
 
+def calibrated_copy(path):
+    """Return a file like this one, with the temperature 1 if it has none. It may need code that is not at hand."""
+    content = upgraded_file(read_model(path))
+    content["state"]["model_"]["temperature"] = content["state"]["model_"]["temperature"] or 1.0
+    write_model("calibrated.ssvm", content)
+    return "calibrated.ssvm"
+
+
 def printed(command):
     """Return a command's output, as values if it is JSON."""
+    if "--confidence" in command or "--k-best" in command:
+        command = command.replace("model.ssvm", calibrated_copy("model.ssvm"))
     text = run(command)
     if "--json" not in command:
         return text
     if command.startswith("predict"):
         return brief([json.loads(line) for line in text.splitlines()])
     values = json.loads(text)
+    if "count_failures" in values:  # true by default since version 2, and none of these sentences fails
+        values["count_failures"] = "--count-failures" in command
     return values if command.startswith("inspect") else {key: brief(value) for key, value in values.items()}
 
 
@@ -269,7 +299,9 @@ def grammar_facts(grammar, words):
 def result_facts(value):
     facts = {"value": brief(value)}
     if hasattr(value, "conllu"):
-        facts["conllu"] = brief(value.conllu())
+        facts["conllu"] = brief(
+            value.conllu() if value.source else value.conllu().partition("\n")[2]
+        )  # less its sent_id
     if hasattr(value, "interval"):
         facts["interval"] = plain(value.interval(n_resamples=20))
     if hasattr(value, "skipped"):

@@ -7,6 +7,7 @@ from persistence.released_cases import COMMANDS
 from persistence.released_data import FOLDER, INPUTS
 from persistence.released_facts import (
     assert_answers,
+    assert_answers_after_training,
     assert_holds,
     assert_overlaps,
     opened_from_command,
@@ -55,4 +56,4 @@ def test_training_goes_on_from_it(name):
     run(expected["command"])
     model = opened_from_command("later.ssvm", COMMANDS[name].train)
     assert_overlaps(model, *expected["bracket"])
-    assert_answers(model, None, expected["facts"])
+    assert_answers_after_training(model, None, expected["facts"])

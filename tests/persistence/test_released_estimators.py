@@ -6,7 +6,13 @@ import shutil
 import pytest
 from persistence.released_cases import MODELS
 from persistence.released_data import FOLDER
-from persistence.released_facts import assert_answers, assert_overlaps, recorded, unpickled
+from persistence.released_facts import (
+    assert_answers,
+    assert_answers_after_training,
+    assert_overlaps,
+    recorded,
+    unpickled,
+)
 
 from structsvm import load
 
@@ -86,7 +92,7 @@ def test_it_learns_from_new_labels_and_features(name, form):
     expected = EXPECTED[name]["partial_fit"]
     model.set_params(tol=1e-3).partial_fit(*data.later)
     assert_overlaps(model, *expected["bracket"])
-    assert_answers(model, data, expected["facts"])
+    assert_answers_after_training(model, data, expected["facts"])
 
 
 def test_a_subclass_of_a_chain_keeps_its_training_marginals():

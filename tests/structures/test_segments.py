@@ -44,7 +44,7 @@ def test_a_tagger_answers_in_the_scheme_of_training(tags, tmp_path):
         ([(0, 4, "a")], "longer than max_length=3"),
         ([(3, 5, "a")], "runs past the 4 tokens"),
         ([(0, 1)], "a segment is"),
-        (["NOUN"] * 4, "not O or a chunk tag"),
+        (["B-NP", "NOUN", "O", "O"], "not O or a chunk tag"),
     ],
 )
 def test_bad_segments_are_named(y, message):

@@ -1,6 +1,6 @@
 """The commands for a classifier, which gives each example one label or a set of them."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,8 +14,8 @@ from structsvm.cli.tasks import flat, scores, training
 from structsvm.cli.tasks.examples import FileExamples, read_training_set
 from structsvm.cli.tasks.inputs import Inputs
 from structsvm.cli.tasks.labels import spelled, true_labels
-from structsvm.core.encoding import inputs_of
-from structsvm.errors import warn
+from structsvm.core.examples import inputs_of
+from structsvm.io.blocks import as_field
 from structsvm.io.svmlight import SvmlightReader
 from structsvm.metrics import tagging_scores
 from structsvm.metrics.classes import class_report, multi_label_report
@@ -43,7 +43,7 @@ def train(args: Flags) -> None:
     model, inputs, examples, X, Y = _afresh(args) if args.earlier is None else _from_earlier(args.earlier, args)
 
     def for_calibration(model: Classifier, dev: FileExamples) -> tuple[object, Array]:
-        dev = _labelled(model, dev)
+        dev = _labelled(model, dev, args)
         return inputs.X(dev), _targets(model, dev, args)
 
     job = training.Job(
@@ -55,7 +55,7 @@ def train(args: Flags) -> None:
         content=examples.content(),
         shipment=lambda: examples.weighted(_rows(X), Y.tolist()),
         dev=inputs.read_dev(args),
-        score=lambda model, dev: _held_out_score(model, inputs, dev),
+        score=lambda model, dev: _held_out_score(model, inputs, _labelled(model, dev, args)),
         for_calibration=for_calibration,
     )
     with examples.located():
@@ -78,9 +78,7 @@ def _afresh(args: Flags) -> _Start:
     weights = training.class_weight(args, classes)
     if len(classes) == 1:
         raise ValueError(f"every label is {min(classes)!r}: give another --label-column, or use train one-class")
-    if len(classes) > max(20, len(y) / 2):
-        cause = f"there are {len(classes):,} labels in {len(y):,} examples"
-        warn(f"{cause}; is --label-column right?")
+    _check_few_labels(classes, len(y), args)
     training.announce(args, f"Training on {len(y):,} examples of {len(classes):,} classes")
     model = _multiclass_model(args, has_named_features=isinstance(X, list))
     return _Start(model.set_params(**weights), inputs, examples, X, y)
@@ -108,13 +106,20 @@ def _multi_label(examples: FileExamples, reader: SvmlightReader, args: Flags) ->
 def _from_earlier(path: str, args: Flags) -> _Start:
     model, spec = training.earlier_model(path, CLASSIFIER, args, fixed=("code", *_OF_CODES, "edges", "unknown"))
     inputs = Inputs.for_model(model, spec)
-    examples = _labelled(model, inputs.read_more(args))
+    examples = _labelled(model, inputs.read_more(args), args)
     training.announce(args, f"Training on {len(examples.items):,} more examples")
     Y = _targets(model, examples, args)
     if Y.dtype.kind == "U" and not all(isinstance(label, str) for label in model.structure_.labels_):
         raise ValueError(f"the classes of {path} are numbers, so a new one must be a number too")
+    _check_few_labels(set(Y.ravel().tolist()).difference(model.structure_.labels_), len(Y), args)
     model.set_params(**training.class_weight(args, Y.ravel().tolist()))
     return _Start(model, inputs, examples, inputs.X(examples), Y)
+
+
+def _check_few_labels(labels: Collection[object], n_examples: int, args: Flags) -> None:
+    if len(labels) > max(20, n_examples / 2) and not args.many_labels:
+        cause = f"there are {len(labels):,} labels in {n_examples:,} examples, so --label-column is probably wrong"
+        raise ValueError(f"{cause}; if it is right, give --many-labels")
 
 
 def _classes(examples: FileExamples, args: Flags, like: list[object] | None = None) -> Array:
@@ -134,7 +139,6 @@ def _rows(X: Any) -> Any:
 
 
 def _held_out_score(model: Classifier, inputs: Inputs, dev: FileExamples) -> training.Score:
-    dev = _labelled(model, dev)
     predicted = flat.predicted_labels(model, inputs, dev)
     gold = _gold(model, dev)
     if _is_multi_label(model):
@@ -155,14 +159,14 @@ def _ranked_lines(model: Classifier, X: Any, k: int) -> Iterator[str]:
     """Yield a line for each example, with its likeliest labels, each followed by its probability."""
     for x in inputs_of(X):
         ranked = model.k_best(x, k, probabilities=True)
-        yield "\t".join(f"{spelled(label)}\t{probability:.4f}" for label, probability in ranked) + "\n"
+        yield "\t".join(f"{as_field(spelled(label))}\t{probability:.4f}" for label, probability in ranked) + "\n"
 
 
 def evaluate(model: Classifier, spec: InputSpec, args: Flags) -> None:
     inputs = Inputs.for_model(model, spec)
     pairs: list[tuple[str, str]] = []
     for path in args.files:
-        examples = _labelled(model, inputs.read(path, args))
+        examples = _labelled(model, inputs.read(path, args), args)
         inputs.check_width(examples)
         pairs += zip(_gold(model, examples), flat.predicted_labels(model, inputs, examples))
     known = [(truth, guess) for truth, guess in pairs if truth != model.structure_.unknown]
@@ -177,11 +181,11 @@ def _is_multi_label(model: Classifier) -> bool:
     return isinstance(model.structure_, MultiLabel)
 
 
-def _labelled(model: Classifier, examples: FileExamples) -> FileExamples:
+def _labelled(model: Classifier, examples: FileExamples, args: Flags) -> FileExamples:
     """Leave out the lines that SVM-light marks as unlabelled, unless the model has 0 as a class."""
     reader = examples.reader
     if isinstance(reader, SvmlightReader) and model.structure_.labels_ == [-1, 1]:
-        return FileExamples(reader, reader.without_unlabelled(examples.items))
+        return FileExamples(reader, reader.without_unlabelled(examples.items, args.zero_is_label))
     return examples
 
 

@@ -1,6 +1,6 @@
 """What `predict --confidence` and `--k-best` do for every kind of model."""
 
-from structsvm.errors import warn
+from structsvm.core.posterior import NOT_CALIBRATED
 from structsvm.estimators.base import Estimator
 
 
@@ -12,7 +12,7 @@ def check(model: Estimator, path: str) -> None:
     if not can_calibrate(model):
         raise ValueError(f"{path} holds a {type(model).__name__}, which gives no probabilities")
     if model.temperature_ is None:
-        warn(f"{path} is not calibrated, so its probabilities only rank: train with --dev")
+        raise ValueError(f"{path}: {NOT_CALIBRATED}")
 
 
 def comments(rank: int | None, probability: float) -> str:

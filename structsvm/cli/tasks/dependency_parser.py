@@ -74,14 +74,19 @@ def predict(parser: DependencyParser, spec: InputSpec, args: Flags) -> None:
         args.refuse("keep_tags", "tagged", because="does not go with --text, as raw text has no tags")
         _write_parsed(parser, iter(parser.split_text(records.read_text(args))), args)
         return
-    sample, lines = peek(read_lines(args.file, args.encoding))
-    if not is_conllu(sample):
-        _write_parsed(parser, _tokenised_sentences(lines, args), args)
-        return
-    reader = DependencyReader(args.file, _without_confidence(lines), trees=False, partial=False, skip_bad=args.skip_bad)
-    _write_parsed(parser, reader.sentences(), args)
-    if not args.json:
-        sys.stdout.write(reader.tail)
+    readers: list[DependencyReader] = []
+
+    def read() -> Iterator[Dependencies]:
+        sample, lines = peek(read_lines(args.file, args.encoding))
+        if not is_conllu(sample):
+            return _tokenised_sentences(lines, args)
+        lines = _without_confidence(lines)
+        readers.append(DependencyReader(args.file, lines, trees=False, partial=False, skip_bad=args.skip_bad))
+        return readers[-1].sentences()
+
+    _write_parsed(parser, records.checked_first(read, args), args)
+    if readers and not args.json:
+        sys.stdout.write(readers[-1].tail)
 
 
 def _tokenised_sentences(lines: Iterator[Line], args: Flags) -> Iterator[Dependencies]:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any, NamedTuple
 
-from structsvm.cli.escaping import visible
 from structsvm.cli.flags import Flags
 from structsvm.cli.options import READING
 from structsvm.errors import ExampleError
+from structsvm.escaping import visible
 from structsvm.io.collector import collector_paused
 from structsvm.io.conllu import ConlluReader
 from structsvm.io.data import open_data
@@ -138,8 +138,8 @@ def read_training_set(
             first.multi_label |= reader.multi_label
     if not examples.items:
         raise FormatError(args.files[0], None, "it has no examples")
-    if isinstance(first, SvmlightReader) and flat and labelled and not args.zero_is_label:
-        examples.items = first.without_unlabelled(examples.items)
+    if isinstance(first, SvmlightReader) and flat and labelled:
+        examples.items = first.without_unlabelled(examples.items, args.zero_is_label)
     if not args.quiet:
         note(examples.description())
     return examples

@@ -10,8 +10,11 @@ import numpy as np
 from structsvm.cli.flags import Flags
 from structsvm.cli.models import TAGGER, InputSpec, input_encoder
 from structsvm.cli.tasks.examples import COLUMN_FORMATS, FileExamples, Layouts, batches, open_file
+from structsvm.cli.tasks.labels import spelled
 from structsvm.estimators.base import Estimator
+from structsvm.estimators.tagging import Tagger
 from structsvm.features.encoder import FeatureEncoder
+from structsvm.io.columns import Known
 from structsvm.io.messages import FormatError
 from structsvm.io.reader import Example, Reader
 from structsvm.io.svmlight import SvmlightReader
@@ -37,6 +40,9 @@ class Inputs:
     @classmethod
     def for_model(cls, model: Estimator, spec: InputSpec, of_words: bool = False) -> Self:
         layouts = _layouts_from_python(model) if spec.format is None else _training_layouts(spec)
+        if isinstance(model, Tagger) and "conll" in layouts:
+            known = Known(set(map(spelled, model.labels_)), any(" " in word for word in model.vocabulary_ or ()))
+            layouts = {**layouts, "conll": {**layouts["conll"], "known": known}}
         return cls(spec, layouts, of_words, None if spec.kind == TAGGER else input_encoder(model))
 
     def X(self, examples: FileExamples) -> Any:

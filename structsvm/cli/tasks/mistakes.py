@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterator, Sequence
 from itertools import groupby
 
-from structsvm.cli.escaping import visible
 from structsvm.cli.report import Json
+from structsvm.escaping import visible
 from structsvm.metrics import unknown_word_accuracy
 
 Sequences = Sequence[Sequence[str]]

@@ -21,7 +21,7 @@ from structsvm.io.cleaning import clean_tree
 from structsvm.io.messages import FormatError
 from structsvm.io.raw_text import penn_words
 from structsvm.io.text import read_lines
-from structsvm.io.trees import format_tree, read_trees
+from structsvm.io.trees import check_writable_words, escape_brackets, format_tree, read_trees
 from structsvm.metrics import bracket_mistakes
 from structsvm.parsing.cnf import check_length
 from structsvm.parsing.converted import ConvertedCNF
@@ -83,12 +83,12 @@ def _model(args: Flags) -> MaxMarginParser:
 
 def _held_out_score(parser: MaxMarginParser, gold: list[Tree]) -> training.Score:
     parsed = _parse(parser, [Sentence(each.words) for each in sentences_of(gold)])
-    return training.Score("F1", bracket_scores(gold, parsed, count_failures=True).f1)
+    return training.Score("F1", bracket_scores(gold, parsed).f1)
 
 
 def predict(parser: MaxMarginParser, spec: InputSpec, args: Flags) -> None:
     """A blank line stays blank, so that the output lines up with the input."""
-    lines = _split_lines(parser, args) if args.text else _tokenised_lines(args)
+    lines = _split_lines(parser, args) if args.text else records.checked_first(partial(_tokenised_lines, args), args)
     fallbacks = []
     for batch in records.in_batches(lines, _BATCH, args):
         trees = iter(_parse(parser, [line.tokens for line in batch if line.tokens]))
@@ -124,14 +124,15 @@ def _tokenised_lines(args: Flags) -> Iterator[_Line]:
     lines = read_lines(args.file, args.encoding)
     for number, tokens in sentences_in(args.file, lines, args.tagged, check_length, args.skip_bad):
         words = [word for word, _ in tokens] if args.tagged else tokens
+        try:
+            check_writable_words(words)
+        except ValueError as error:
+            raise FormatError(args.file, number, str(error)) from None
         yield _Line(number, tokens, Dependencies(words))
 
 
 def _text(parser: MaxMarginParser, line: _Line, tree: Tree, args: Flags) -> str:
-    try:
-        brackets = format_tree(tree)
-    except ValueError as error:
-        raise FormatError(args.file, line.number, str(error)) from None
+    brackets = format_tree(tree)
     more = _probabilities(parser, line.tokens, args) if args.wants_probabilities else {}
     if args.json:
         return records.as_json(line.as_written, {"tag": _tags(tree)}, tree=brackets, **more)
@@ -203,7 +204,7 @@ def _read(paths: list[str], args: Flags, grammar: Grammar | None, clean: bool) -
         clean=dropping if args.drop_label or args.drop_word else clean,
         on_error="skip" if args.skip_bad else "raise",
         encoding=args.encoding,
-        lemmas=written is None,
+        lemmas=args.lemmas if written is None else False,
     )
     if written is not None:
         _restore_brackets(trees, written)
@@ -212,7 +213,7 @@ def _read(paths: list[str], args: Flags, grammar: Grammar | None, clean: bool) -
 
 def _restore_brackets(trees: list[Tree], words: set[str]) -> None:
     """A file of trees must write the word "(" as -LRB-, but a grammar has it as it is."""
-    spelled = {word.replace("(", "-LRB-").replace(")", "-RRB-"): word for word in words}
+    spelled = {escape_brackets(word): word for word in words}
     for tree in trees:
         for place in tree.treepositions("leaves"):
             if tree[place] not in words:

@@ -1,8 +1,10 @@
 """Raw text in, and JSON lines out."""
 
 import json
+import os
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import TypeVar
 
@@ -23,6 +25,13 @@ def read_text(args: Flags) -> str:
     if is_conllu(lines, len(COLUMNS)):
         raise FormatError(args.file, None, "it is CoNLL-U and not raw text, so leave out --text")
     return "\n".join(line for _, line in lines)
+
+
+def checked_first(read: Callable[[], Iterator[Sentence]], args: Flags) -> Iterator[Sentence]:
+    """Go through a file once before parsing it, so that a bad sentence is refused before the work starts."""
+    if os.path.isfile(args.file) and not args.skip_bad:
+        deque(read(), maxlen=0)
+    return read()
 
 
 def in_batches(sentences: Iterator[Sentence], size: int, args: Flags) -> Iterator[list[Sentence]]:

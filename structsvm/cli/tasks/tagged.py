@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from structsvm import Dependencies, Tagger
@@ -11,7 +12,9 @@ from structsvm.cli.tasks import confidence, records
 from structsvm.cli.tasks.labels import spelled
 from structsvm.core.confidence import Confidence
 from structsvm.encoders import keeping_vectors
+from structsvm.estimators.entities import Chunking
 from structsvm.estimators.tagging import TaggedText
+from structsvm.io.blocks import as_field
 
 Forbidden = str | list[tuple[object, object]] | None
 Labels = Sequence[object]
@@ -35,7 +38,7 @@ class Printer:
                 yield write(sentence, x, best, text)
 
     def _plain(self, sentence: Dependencies, labels: Labels, text: str | None) -> str:
-        tagged = _tagged(sentence, labels, text)
+        tagged = self._tagged(sentence, labels, text)
         if self.args.json:
             entities = [each._asdict() for each in tagged.entities]
             return records.as_json(sentence, {"label": tagged.labels}, entities=entities) + "\n"
@@ -43,7 +46,7 @@ class Printer:
 
     def _record(self, sentence: Dependencies, x: Any, best: Confidence, text: str | None) -> str:
         """Return a line of JSON."""
-        tagged = _tagged(sentence, best.output, text)
+        tagged = self._tagged(sentence, best.output, text)
         columns: dict[str, Sequence[object]] = {"label": tagged.labels}
         entities = [each._asdict() for each in tagged.entities]
         if self.args.confidence:
@@ -75,10 +78,14 @@ class Printer:
             return [(best.output, best.probability)]
         return self.tagger.k_best(x, self.args.k_best, probabilities=True, forbidden=self.forbidden)
 
+    def _tagged(self, sentence: Dependencies, labels: Labels, text: str | None) -> TaggedText:
+        tagged = TaggedText.of(text or " ".join(sentence.words), sentence, labels, self._chunking)
+        return tagged._replace(labels=list(map(spelled, labels)))
 
-def _tagged(sentence: Dependencies, labels: Labels, text: str | None) -> TaggedText:
-    return TaggedText.of(text or " ".join(sentence.words), sentence, list(map(spelled, labels)))
+    @cached_property
+    def _chunking(self) -> Chunking:
+        return Chunking(self.tagger.structure_)
 
 
 def _table(columns: list[Iterable[object]]) -> str:
-    return "".join("\t".join(map(str, row)) + "\n" for row in zip(*columns)) + "\n"
+    return "".join("\t".join(map(as_field, row)) + "\n" for row in zip(*columns)) + "\n"

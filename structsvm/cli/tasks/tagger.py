@@ -29,6 +29,7 @@ def train(args: Flags) -> None:
         inputs = _reconnect(tagger, spec, args.earlier, args)
         examples = inputs.read_more(args)
         earlier_labels = tagger.labels_
+        tagger.set_params(many_labels=args.many_labels)
     dev = inputs.read_dev(args)
 
     X = inputs.X(examples)

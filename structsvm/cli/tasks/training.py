@@ -15,13 +15,13 @@ from sklearn.base import BaseEstimator
 
 from structsvm import Checkpoint, choose_C
 from structsvm.cli import report
-from structsvm.cli.escaping import visible
 from structsvm.cli.flags import Flags, flag
 from structsvm.cli.models import InputSpec, open_model
 from structsvm.cli.options import READING
 from structsvm.cli.tasks import cluster, confidence
-from structsvm.core.confidence import NothingToCalibrateError
+from structsvm.core.calibration import NothingToCalibrateError
 from structsvm.encoders import keeping_vectors
+from structsvm.escaping import visible
 from structsvm.estimators import parameters
 from structsvm.io.atomic import check_writable
 from structsvm.io.messages import ENCODINGS
@@ -36,7 +36,7 @@ _WATCHING_SHARE = 0.2  # of the time in a fit, the most that goes to scoring hel
 _FREE = {"files", "output", "dev", "quiet", "encoding", "features", "grammar", "skip_bad", "cache_size", *READING}
 _FREE |= {"run", "tol", "max_iter", "max_time", "n_jobs", "checkpoint", "checkpoint_every", "resume"}
 _FREE |= {"extra_features", "many_labels", "zero_is_label", "drop_label", "drop_word", "no_splitter"}
-_FREE |= {"encoder_cache", "device"}
+_FREE |= {"encoder_cache", "device", "earlier", "encoder", "lemmas"}
 
 Estimator = TypeVar("Estimator", bound=BaseEstimator)
 Dev = TypeVar("Dev")
@@ -135,7 +135,7 @@ def train(job: Job[Estimator, Dev], args: Flags) -> Estimator:
             model.calibrate(*job.for_calibration(model, job.dev))
             announce(args, f"Calibrated on {args.dev}: the temperature is {model.temperature_:.3g}")
         except NothingToCalibrateError as error:
-            announce(args, f"Not calibrated: {error}")
+            announce(args, f"Not calibrated on {args.dev}: {error}")
     return model
 
 

@@ -1,7 +1,7 @@
 """The marginal dual: several algorithms under one name, chosen by the shape of a problem's marginals.
 
 `local_polytope` steps on the marginals of nodes and edges, `smo` on one capped simplex, and `mixtures` on
-mixtures of the outputs that any decoder finds. `newton` takes over a flat problem on which the first is slow.
+mixtures of the outputs that any decoder finds. `newton` and `newton_sets` take over where those are slow.
 """
 
 from typing import Any

@@ -12,9 +12,11 @@ The multipliers are messages: whatever they are, they bound every example's max 
 of the edges' mass is feasible, and gives D. So is any mixture of such copies and the truth, in which the errors that
 repairs make in w cancel; with few weights, D is that of the best mixture.
 
-Stop: when the gap between the two is within `tol`. A flat problem that is slow to get there goes on by `newton`.
+Stop: when the gap between the two is within `tol`. A flat problem that is slow to get there goes on by `newton`,
+and a network with few weights by `newton_sets`.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,9 +28,10 @@ from structsvm.solvers.array_checks import distributions, floats
 from structsvm.solvers.averaging import RunningAverage
 from structsvm.solvers.cutting_plane import Planes
 from structsvm.solvers.marginal_dual import local_polytope_steps as steps
-from structsvm.solvers.marginal_dual import newton
+from structsvm.solvers.marginal_dual import newton, newton_sets
 from structsvm.solvers.marginal_dual.local_polytope_steps import EDGES, NODES, Iterate, Scratch
 from structsvm.solvers.run import Run, Start
+from structsvm.solvers.working_sets import DualPoint
 from structsvm.weights.cells import CellVectors, pack
 from structsvm.weights.penalty import dual_value
 
@@ -39,6 +42,8 @@ _MIN_VISITS = 512  # fewer visits in a call would cost less than the call
 _STATES_PER_CALL = 1 << 20  # so that Ctrl-C gets through
 _FEW_WEIGHTS = 1 << 15
 _PASSES_PER_LATEST = 4  # on a network a certificate is dear, and the average's is mostly the better one
+_JOINING_GAP = 0.1  # at which any waiting examples join the others
+_STALLED_GAP = 0.5  # a network that is still so far off has badly scaled features
 _RUNS, _LONGEST_RUN = 4096, 32  # a sweep has at least this many runs, to stay random
 
 
@@ -70,13 +75,16 @@ class PolytopePoint(NamedTuple):
         return [mass[slice(*np.searchsorted(owners, [example, example + 1]))].copy() for mass, owners in owned]
 
 
-def solve(run: Run, start: Start | None) -> PolytopePoint:
+def solve(run: Run, start: Start | None) -> PolytopePoint | DualPoint:
     ascent = Ascent(run, start.state if start is not None and isinstance(start.state, PolytopePoint) else None)
     run.snapshot, at, dual, latest = ascent.point, ascent.at, 0.0, None
     if start is not None:
         run.certify_by_messages(start.weights, at.messages)
     last = run.n_iter + newton.passes_before(ascent.shape, run.space)
+    last_with_edges = run.n_iter + newton_sets.passes_before(run) if len(at.edges) else math.inf
     while run.n_iter < last:
+        if run.n_iter >= last_with_edges and run.found_gap > _STALLED_GAP:
+            return newton_sets.solve(run)
         run.n_iter += 1
         ascent.sweeps()
         if not len(at.edges) or run.n_iter % _PASSES_PER_LATEST == 1 or run.weights is latest:
@@ -87,18 +95,22 @@ def solve(run: Run, start: Start | None) -> PolytopePoint:
         if run.report(dual):
             run.finish(None, dual)
             return ascent.point(last=True)
+        if run.has_waited_enough(_JOINING_GAP):
+            run.let_join(ascent.average.value.copy())
     return _by_newton(run, ascent, dual)
 
 
 def _by_newton(run: Run, ascent: "Ascent", dual: float) -> PolytopePoint:
     """Finish a flat problem on which single steps are slow: its features are badly scaled, or C is large."""
     at, space = ascent.at, run.space
+    if run.waiting.any():
+        run.let_join(None)  # the weights so far are too poor to calibrate by
     method = newton.ProximalNewton(ascent.shape, space, at.costs, at.nodes, space.table(run.weights, NODES))
     while True:
         run.n_iter += 1
         method.step(accuracy=0.01 * (min(run.primal, run.estimate) - dual))
         at.nodes[:], space.table(ascent.weights, NODES)[:] = method.mass, method.weights_of(method.mass)
-        run.certify_by_messages(space.from_coef(method.table.ravel()), at.messages)
+        run.certify_by_messages(space.from_coef(method.weights.ravel()), at.messages)
         if run.report(dual := max(dual, ascent.dual())):
             run.finish(None, dual)
             return ascent.point()
@@ -137,14 +149,15 @@ class Ascent:
         )
         np.add.at(pulls, shape.ends, messages + self.penalty * sides)
         degrees = np.bincount(shape.ends.ravel(), minlength=n_nodes).astype(np.float64)
-        self.at = Iterate(nodes, edges, messages, sides, pulls, costs > 0, costs, costs * norms, degrees)
+        awake = (costs > 0) & ~run.waiting[shape.examples]
+        self.at = Iterate(nodes, edges, messages, sides, pulls, awake, costs, costs * norms, degrees)
         self.weights = self.space.zeros() if start is None else self._weights_of_mass()
         self._mixture = Planes(run.costs)
         self.average, self.average_messages = RunningAverage(self.weights), RunningAverage(messages)
 
     def sweeps(self) -> None:
         """Take one whole pass, then sweeps over what is awake, for a budget that grows as the run goes on."""
-        run, everything = self.run, np.flatnonzero(self.at.costs)
+        run, everything = self.run, np.flatnonzero(self.at.costs * ~self.run.waiting[self.shape.examples])
         self._sweep(self._shuffled(everything), whole=True)
         budget = (_SWEEPS + run.n_iter // 8) * max(len(everything), _MIN_VISITS) * min(1.0, run.n_iter / 8)
         while budget > 0 and not run.out_of_time() and len(awake := np.flatnonzero(self.at.awake)):

@@ -13,7 +13,7 @@ The iterate w jitters about the optimum, and a running average of it has a far l
 decoder runs at the average, which stands still during a pass: each pass yields a certificate at no cost.
 Under a kernel a step costs far more than decoding, so there are no sweeps until late in a run.
 
-Stop: when the gap between the best average and D is within `tol`.
+Stop: when the gap between the best average and D is within `tol`. A slow fit with few weights goes on by `newton_sets`.
 """
 
 import numpy as np
@@ -21,12 +21,16 @@ import numpy as np
 from structsvm.arrays import Floats, Ints
 from structsvm.core.problem import Constraints
 from structsvm.solvers.averaging import RunningAverage
+from structsvm.solvers.marginal_dual import newton_sets
 from structsvm.solvers.run import Run, Start
 from structsvm.solvers.working_sets import DualPoint, WorkingSets
 
 PATIENCE = 5  # visits for which an output with no mass is kept
 _ONLINE_PASSES = 2  # at first w moves so fast that the decoder must follow it
 _SLOW_RISE = 0.01  # a slow decoder follows w until the dual rises by less than this in a pass
+_JOINING_GAP = 0.2  # at which any waiting examples join the others
+_JOINING_RISE = 0.1  # or, with a slow decoder, at this rise: its first certificate may be its last
+_CATCHING_UP = 4  # passes over those examples alone
 _MIN_VISITS = 256  # fewer visits in a call would cost less than the call
 _MAX_REPEATS = 8
 _STRETCH, _WIDE_GAP = 0.35, 3e-3  # a stretch of half the gap or more could keep that gap open
@@ -43,7 +47,10 @@ def solve(run: Run, start: Start | None) -> DualPoint:
     rise = 1.0  # of the dual in the last pass, as a share of it
     # Earlier weights with no dual point are certified once, and then the dual has as far to rise as from nothing.
     early = start is None or (start.state is None and run.problem.slow_decoder)
+    last = run.n_iter + newton_sets.passes_before(run)
     while True:
+        if run.n_iter >= last:
+            return newton_sets.solve(run)
         rising = run.problem.slow_decoder and rise > max(_SLOW_RISE, run.settings.tol / 5)
         early = early and (run.n_iter < n_online or rising)
         if early and (start is None or run.n_iter):
@@ -55,6 +62,10 @@ def solve(run: Run, start: Start | None) -> DualPoint:
         if run.report(sets.dual()):
             break
         rise = 1 - before / run.dual if run.dual > 0 else 0.0
+        if run.has_waited_enough(_JOINING_GAP) or (
+            run.problem.slow_decoder and rise < _JOINING_RISE and run.waiting.any()
+        ):
+            ascent.let_join()
     point = sets.refresh()
     run.finish(sets.penalty.shrunk(ascent.average.value), sets.dual())
     return point
@@ -83,6 +94,14 @@ class _AveragedAscent:
     def visit(self, constraints: Constraints) -> None:
         self.sets.insert(self.run.problem.in_stretches(constraints))
         self._ascend(constraints.examples)
+
+    def let_join(self) -> None:
+        """Bring the waiting examples up with the others."""
+        self.run.space.trim(self.average.value, self.sets.weights)
+        joined = self.run.let_join(self.sets.penalty.shrunk(self.average.value).copy())
+        for _ in range(_CATCHING_UP):
+            self.run.follow(joined, lambda: self.sets.weights, self.visit)
+        self.sweep()
 
     def sweep(self) -> None:
         """Revisit the examples that still had a gap; the next pass of the decoder wakes the others.

@@ -7,10 +7,12 @@ function with gradient `w - w(a)`. This is the augmented Lagrangian method with 
 Toh, SIAM J. Optim. 2018). A step costs the cube of the number of weights, and is blind to the scale of the features.
 """
 
+from abc import ABC, abstractmethod
+
 import numpy as np
 from scipy import linalg, sparse
 
-from structsvm.arrays import Floats
+from structsvm.arrays import Array, Floats
 from structsvm.core.polytopes import Simplices
 from structsvm.weights.penalty import penalty_from_norm
 from structsvm.weights.space import Space
@@ -30,59 +32,88 @@ def passes_before(shape: Simplices, space: Space) -> float:
     return max(_LEAST_PASSES, 10 * (n_nodes * n_features**2 + size**3 / 3) / (_FLOPS_PER_VISIT * n_nodes * size + 1e5))
 
 
-class ProximalNewton:
-    """`mass` is (nodes, states), and `table` the (features, states) weights."""
+class ProximalSteps(ABC):
+    """`mass` has a simplex in each row, with its cost. `stiffness` is about `sum_i cost_i |features_i|^2`."""
+
+    costs: Floats
+    mass: Floats
+    weights: Floats
+    sigma: float
+    stiffness: float
+
+    @abstractmethod
+    def weights_of(self, mass: Floats) -> Floats:
+        """Return w(a)."""
+
+    @abstractmethod
+    def gains(self, weights: Floats) -> Floats:
+        """Return each state's loss, plus its score less that of the truth."""
+
+    @abstractmethod
+    def curvature(self, support: Array) -> Floats:
+        """Return the Hessian, less the identity, over sigma. `support` marks the states that have mass."""
+
+    def step(self, accuracy: float) -> None:
+        """Move on only once `|w - w(a)|^2 / 2`, which is what the dual value loses, is within `accuracy`."""
+        self.sigma = min(self.sigma, _MOST_STIFFNESS / max(self.stiffness, 1e-300))
+        value, mass = self._smoothed(self.weights)
+        for _ in range(_STEPS):
+            gradient = self.weights - self.weights_of(mass)
+            direction = self._direction(mass, gradient)
+            for length in 0.5 ** np.arange(30):
+                trial = self._smoothed(weights := self.weights + length * direction)
+                if trial[0] <= value + 1e-4 * length * np.vdot(gradient, direction) + 1e-13 * abs(value):
+                    (value, mass), self.weights = trial, weights
+                    break
+            if penalty_from_norm(((self.weights - self.weights_of(mass)) ** 2).sum()) <= accuracy:
+                self.mass, self.sigma = mass, _GROWTH * self.sigma
+                return
+
+    def _smoothed(self, weights: Floats) -> tuple[float, Floats]:
+        gains = self.gains(weights)
+        mass = _projected(self.mass + self.sigma * (gains - gains.max(axis=1, keepdims=True)))
+        each = (mass * np.where(mass > 0, gains, 0.0) - (mass - self.mass) ** 2 / (2 * self.sigma)).sum(axis=1)
+        return penalty_from_norm((weights**2).sum()) + float(self.costs @ each), mass
+
+    def _direction(self, mass: Floats, gradient: Floats) -> Floats:
+        hessian = self.curvature(mass > 0)
+        hessian *= self.sigma
+        hessian[np.diag_indices(gradient.size)] += 1 + 1e-13 * hessian.diagonal()  # the latter outweighs rounding
+        factor = linalg.cho_factor(hessian, overwrite_a=True, check_finite=False)
+        return -linalg.cho_solve(factor, gradient.T.ravel(), check_finite=False).reshape(gradient.T.shape).T
+
+
+class ProximalNewton(ProximalSteps):
+    """A flat problem. `mass` is (nodes, states), and `weights` the (features, states) table."""
 
     def __init__(self, shape: Simplices, space: Space, costs: Floats, mass: Floats, table: Floats) -> None:
         matrix = space.matrix(0)[shape.rows]
         self.features, self.costs = matrix.toarray() if sparse.issparse(matrix) else matrix, costs
         self.truth = np.eye(len(shape.losses))[shape.truth]
         self.losses = shape.loss_weights[:, None] * shape.losses[shape.truth]
-        self.mass, self.table, self._sigma = mass, table.copy(), 1 / (self.losses.max() or 1.0)
-        self._most_sigma = _MOST_STIFFNESS / max(costs @ (self.features**2).sum(axis=1), 1e-300)
+        self.mass, self.weights, self.sigma = mass, table.copy(), 1 / (self.losses.max() or 1.0)
+        self.stiffness = float(costs @ (self.features**2).sum(axis=1))
 
     def weights_of(self, mass: Floats) -> Floats:
         wrong = mass * (1 - self.truth)  # the true state's own mass is too coarse when nearly all is on it
         return self.features.T @ (self.costs[:, None] * (self.truth * wrong.sum(axis=1, keepdims=True) - wrong))
 
-    def step(self, accuracy: float) -> None:
-        """Move on only once `|w - w(a)|^2 / 2`, which is what the dual value loses, is within `accuracy`."""
-        self._sigma = min(self._sigma, self._most_sigma)
-        value, mass = self._smoothed(self.table)
-        for _ in range(_STEPS):
-            gradient = self.table - self.weights_of(mass)
-            direction = self._direction(mass, gradient)
-            for length in 0.5 ** np.arange(30):
-                trial = self._smoothed(table := self.table + length * direction)
-                if trial[0] <= value + 1e-4 * length * np.vdot(gradient, direction) + 1e-13 * abs(value):
-                    (value, mass), self.table = trial, table
-                    break
-            if penalty_from_norm(((self.table - self.weights_of(mass)) ** 2).sum()) <= accuracy:
-                self.mass, self._sigma = mass, _GROWTH * self._sigma
-                return
+    def gains(self, weights: Floats) -> Floats:
+        scores = self.features @ weights
+        return self.losses + scores - (scores * self.truth).sum(axis=1, keepdims=True)
 
-    def _smoothed(self, table: Floats) -> tuple[float, Floats]:
-        scores = self.features @ table
-        gains = self.losses + scores - (scores * self.truth).sum(axis=1, keepdims=True)
-        mass = _projected(self.mass + self._sigma * (gains - gains.max(axis=1, keepdims=True)))
-        each = (mass * gains - (mass - self.mass) ** 2 / (2 * self._sigma)).sum(axis=1)
-        return penalty_from_norm((table**2).sum()) + float(self.costs @ each), mass
-
-    def _direction(self, mass: Floats, gradient: Floats) -> Floats:
-        """The Hessian is `I + sigma sum_i cost_i (diag(m_i) - m_i m_i' / |m_i|) x x_i x_i'`, for the supports m_i."""
-        (n_features, n_states), support = gradient.shape, mass > 0
+    def curvature(self, support: Array) -> Floats:
+        """Return `sum_i cost_i (diag(m_i) - m_i m_i' / |m_i|) x x_i x_i'`, for the supports m_i."""
+        n_features, n_states = self.weights.shape
         tied = np.flatnonzero(support.sum(axis=1) > 1)
         features, support = self.features[tied], support[tied]
-        scales, hessian = self._sigma * self.costs[tied] / support.sum(axis=1), np.zeros((n_states, n_features) * 2)
+        scales, hessian = self.costs[tied] / support.sum(axis=1), np.zeros((n_states, n_features) * 2)
         for a, b in np.argwhere(np.triu(support.T.astype(np.float64) @ support, 1)):
             both = np.flatnonzero(support[:, a] & support[:, b])
             moments = features[both].T @ (scales[both, None] * features[both])
             for first, second, sign in ((a, a, 1), (b, b, 1), (a, b, -1), (b, a, -1)):
                 hessian[first, :, second] += sign * moments
-        square = hessian.reshape(gradient.size, -1)
-        square[np.diag_indices(gradient.size)] += 1 + 1e-13 * square.diagonal()  # the latter outweighs rounding
-        factor = linalg.cho_factor(square, overwrite_a=True, check_finite=False)
-        return -linalg.cho_solve(factor, gradient.T.ravel(), check_finite=False).reshape(n_states, -1).T
+        return hessian.reshape(self.weights.size, -1)
 
 
 def _projected(points: Floats) -> Floats:
