@@ -17,6 +17,7 @@ class Confidence(NamedTuple):
 
 
 def confidence_in(distribution: Distribution, y: Output) -> Confidence:
+    probability = distribution.probability(y)  # this refuses what is no output of the input
     parts = distribution.parts(y)
     chances = distribution.part_probabilities(parts).clip(0.0, 1.0).tolist() if parts else []
-    return Confidence(y, distribution.probability(y), dict(zip(parts, chances)))
+    return Confidence(y, probability, dict(zip(parts, chances)))

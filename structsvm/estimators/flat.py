@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -17,6 +18,7 @@ from structsvm.core.posterior import NOT_CALIBRATED, Posterior
 from structsvm.estimators import parameters
 from structsvm.estimators.base import Estimator
 from structsvm.estimators.parameters import WithKernel
+from structsvm.structures.labels import composed
 
 # Finiteness is checked where the features are encoded, which can name the example.
 _ACCEPT: State = {"accept_sparse": "csr", "dtype": np.float64, "ensure_all_finite": False}
@@ -97,6 +99,10 @@ class FlatClassifier(ClassifierMixin, FlatEstimator):
         """Return the (examples, classes) probabilities. Only a calibrated model has this method."""
         return self._probabilities(X)
 
+    def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
+        """Return the share of right labels."""
+        return float(accuracy_score(_in_one_form(y), _in_one_form(self.predict(X)), sample_weight=sample_weight))
+
     def k_best(self, x: ArrayLike, k: int, *, probabilities: bool = False) -> list[tuple[Label, float]]:
         """For one row of features, return up to `k` classes with their scores or their `probabilities`, best first."""
         parameters.check("k_best", k=k)
@@ -128,3 +134,8 @@ class FlatClassifier(ClassifierMixin, FlatEstimator):
 def label_scores(posterior: Posterior) -> Floats:
     """Return the (examples, labels) scores under a `Multiclass` or a `MultiLabel`."""
     return np.concatenate(posterior.map(partial(posterior.decoder.structure.label_scores, scorer=posterior.scorer)))
+
+
+def _in_one_form(labels: ArrayLike) -> Array:
+    labels = np.asarray(labels)
+    return np.frompyfunc(composed, 1, 1)(labels) if labels.dtype.kind in "OU" else labels

@@ -18,6 +18,7 @@ from structsvm.estimators.decoding import Decoding
 from structsvm.estimators.flat import FlatClassifier
 from structsvm.pickling import public
 from structsvm.structures.codes import min_distance
+from structsvm.structures.labels import verdicts
 from structsvm.structures.output_code import OutputCode
 from structsvm.training.examples import Examples
 from structsvm.training.local import OnOneMachine
@@ -131,7 +132,7 @@ class OutputCodeSVM(FlatClassifier):
     def _judge(self, posterior: Posterior, Y: Sequence[Output]) -> Iterable[Case]:
         structure = posterior.decoder.structure
         scores = -Decoding(self.decoding).class_losses(posterior.scores(), structure.code_)
-        right = [label == truth for label, truth in zip(structure.label_set_.array[scores.argmax(axis=1)].tolist(), Y)]
+        right = verdicts(Y, structure.label_set_.array[scores.argmax(axis=1)].tolist(), None)
         return [(np.array(right, bool), lambda temperature: softmax(scores / temperature, axis=1).max(axis=1))]
 
     def _class_scores(self, X: Any) -> Floats:

@@ -119,10 +119,12 @@ class Dependencies:
 
     def _new_lines(self, sent_id: Any) -> list[str]:
         tokens, word = self.surface(), 0
-        if any(not each.strip() or re.search("[\t\r\n]", each) for each in self.words):
+        if any(not each.strip() or re.search("[\t\r\n\0]", each) for each in self.words):
             raise ValueError(
-                f"CoNLL-U cannot hold a word that is empty or has a tab or a line break: {self.words!r:.80}"
+                f"CoNLL-U cannot hold a word that is empty or has a tab, a line break or a NUL: {self.words!r:.80}"
             )
+        if not tokens:
+            raise ValueError("CoNLL-U cannot hold a sentence with no words")
         joined = [token.end == following.start for token, following in zip(tokens, tokens[1:])] + [False]
         text = "".join(token.form + " " * (not each) for token, each in zip(tokens, joined))
         if sent_id is None:  # it must differ between the results of separate calls too

@@ -13,7 +13,8 @@ Row: TypeAlias = tuple[int, list[str]]
 
 MAX_TITLE_ROWS = 20
 #: What a table may have in place of a number.
-MISSING = frozenset(["", "?", "-", "na", "n/a", "#n/a", "nan", "null", "none"])
+MISSING = frozenset(["", "?", "-", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "missing"])
+_OPPOSITES = {"pos": "neg", "y": "n"}  # these name a column, or are one of its two values
 _RARE = 0.02  # a first row is no data if data would so seldom have only new values
 WORD_NAMES = {"word", "words", "token", "tokens", "form", "text", "char"}
 LABEL_NAMES = {"tag", "tags", "label", "labels", "pos", "upos", "ner", "chunk", "entity", "class", "category", "y"}
@@ -63,6 +64,9 @@ def _doubt_of_names(first: list[str], columns: list[list[str]], named: bool) -> 
         return None
     if repeated:
         return f"{shown(repeated[0])} is also a value in its column"
+    for cell, column in zip(first, columns):
+        if {each.lower() for each in column} == {_OPPOSITES.get(cell.lower())}:
+            return f"{shown(cell)} may be the opposite of {shown(column[0])}"
     if (
         named
         or {cell.lower() for cell in first} & (WORD_NAMES | LABEL_NAMES)

@@ -6,7 +6,7 @@ In LIBSVM's multi-label files, a target is a list of labels such as `0,2`.
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, pairwise
 from typing import Any, NamedTuple
@@ -112,9 +112,14 @@ class SvmlightReader(Reader):
         table[owners(offsets(list(map(len, lists)))), columns] = 1
         return table
 
-    def without_unlabelled(self, examples: list[Any], zero_is_label: bool | None) -> list[Any]:
-        """In SVM-light's binary files the target 0 marks an unlabelled example, but in LIBSVM's it is a class."""
-        if zero_is_label or not self.flat or {example.labels[0] for example in examples} != {"-1", "0", "1"}:
+    def without_unlabelled(
+        self, examples: list[Any], zero_is_label: bool | None, known: Iterable[str] = ()
+    ) -> list[Any]:
+        """In SVM-light's binary files the target 0 marks an unlabelled example, but in LIBSVM's it is a class.
+
+        `known` has the targets of a model's earlier examples.
+        """
+        if zero_is_label or not self.flat or {*known, *(each.labels[0] for each in examples)} != {"-1", "0", "1"}:
             return examples
         if zero_is_label is None:
             line = next(example.line for example in examples if example.labels == ["0"])

@@ -246,7 +246,9 @@ def format_tree(tree: Tree) -> str:
             break
         else:
             stack.pop()
-            pieces.append(" )" if pieces[-1].endswith("\\") else ")")  # NLTK reads `\)` as a word's own bracket
+            # NLTK reads `\)` as a word's own bracket, and `(NP)` would be a word with no tag.
+            is_empty_phrase = pieces[-1].startswith(" (") and pieces[-1] != " ("
+            pieces.append(" )" if is_empty_phrase or pieces[-1].endswith("\\") else ")")
     return "".join(pieces)[1:-1]
 
 

@@ -103,7 +103,9 @@ class Segments(DynamicProgram):
             Block("lengths", 1, Names.pairs(range(self.max_length_), labels)),
             Block("neighbours", 1, Names.pairs([*labels, None], [*labels, None])),
         ]
-        return blocks if self.span_features is None else [*blocks, Block("spans", Features(), Names.of(labels))]
+        if self.span_features is None:
+            return blocks
+        return [*blocks, Block("spans", features._replace(intercept=False), Names.of(labels))]
 
     def cells(self, x: Input, y: Output) -> Iterable[Sequence[float]]:
         return self._cells(len_of(x), y)

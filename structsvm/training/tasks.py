@@ -115,6 +115,8 @@ def by_class(examples: Examples, objective: Objective, fitted: Model | None) -> 
     labels = np.asarray(examples.Y).tolist()
     by_label = class_weights(objective.class_weight, Counter(labels), fitted)
     weights = examples.weights * [by_label.get(label, 1.0) for label in labels]
+    if not weights.any():
+        raise ValueError("the weight is zero for every example, once class_weight is applied")
     return dataclasses.replace(examples, weights=weights), by_label
 
 

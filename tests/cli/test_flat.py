@@ -140,3 +140,11 @@ def test_a_class_is_the_same_with_a_decimal_mark(succeeds):
     succeeds("train classifier data -o model", data="x;y\n-1;1\n-2;1,0\n1;2,00\n2;2\n")
     assert load("model").classes_.tolist() == [1, 2] and read_table("data")[1].tolist() == [1, 1, 2, 2]
     assert "Accuracy 100.00" in succeeds("evaluate model data")
+
+
+def test_targets_of_0_are_ambiguous_to_a_model_of_1_and_minus_1(run):
+    Path("signs.svm").write_text("1 1:1\n-1 2:1\n")
+    Path("zeros.svm").write_text("0 1:1\n")
+    assert run("train classifier signs.svm -o model -q")[0] == 0
+    status, _, said = run("train classifier zeros.svm --from model -o later -q")
+    assert status == 2 and "--zero-is-label" in said

@@ -162,3 +162,10 @@ def test_a_dependency_parsers_marginals_equal_enumeration():
     for tree, chance in parser.k_best(words, 1000, probabilities=True):
         expected[range(4), tree.heads] += chance
     assert parser.predict_marginals(words) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("labels", [["O"], ["O"] * 3])
+def test_the_confidence_of_an_output_of_the_wrong_length(labels):
+    tagger = at_temperature(Tagger().fit([["in", "Ulm"]], [["O", "B-L"]]), 1.0)
+    with pytest.raises(ValueError, match="labels"):
+        tagger.confidence_of(["in", "Ulm"], labels)

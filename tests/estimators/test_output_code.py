@@ -6,7 +6,7 @@ from oracles import assert_agrees, solve_qp
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import rbf_kernel
 
-from structsvm import OutputCodeSVM, StructuredSVM, check_structure, load
+from structsvm import MulticlassSVM, OutputCodeSVM, StructuredSVM, check_structure, load
 from structsvm.solvers import SOLVERS
 from structsvm.structures import OutputCode
 
@@ -153,3 +153,16 @@ def test_separate_tasks_take_l1_and_class_weights():
     optimum = cp.Problem(cp.Minimize(objective)).solve(solver="CLARABEL")
     assert_agrees(model, optimum)
     assert model.objective(rows, classes) == pytest.approx(optimum, rel=1e-5)
+
+
+@pytest.mark.parametrize("kind", [MulticlassSVM, OutputCodeSVM])
+def test_a_label_is_the_same_in_any_unicode_form(kind):
+    X, y, composed = np.eye(2)[[0, 1] * 5], ["e\u0301", "b"] * 5, ["\xe9", "b"] * 5
+    model = kind().fit(X, y)
+    assert model.score(X, composed) == 1
+    assert model.calibrate(X, composed).temperature_ == model.calibrate(X, y).temperature_
+
+
+def test_classes_that_all_weigh_nothing():
+    with pytest.raises(ValueError, match="zero for every example"):
+        OutputCodeSVM(class_weight={0: 0, 1: 0}).fit(np.eye(2), [0, 1])

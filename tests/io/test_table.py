@@ -94,3 +94,11 @@ def test_faults(text, message, saved):
 def test_options_settle_what_is_ambiguous(saved):
     assert read_table(saved("0;1\n1.234;7\n"), header=True, decimal=",")[0].tolist() == [[1234]]
     assert read_table(saved("red,p\nblue,p\n"), header=False)[0] == [{"1": "red"}, {"1": "blue"}]
+
+
+@pytest.mark.parametrize(
+    "text", ["fine,pos\nbad,neg\nawful,neg\n", "unknown,blue,fig\n1,green,apple\n2,red,plum\n"]
+)
+def test_a_first_row_that_only_looks_like_names_is_not_dropped(saved, text):
+    with pytest.raises(FormatError, match="header or data"):
+        read_table(saved(text))

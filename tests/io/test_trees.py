@@ -188,3 +188,9 @@ def test_craft(data_dir):
     trees = read_trees(data_dir / "craft/train.ptb.gz")
     assert len(trees) == 18951
     assert max(tree.height() for tree in trees) < MAX_DEPTH / 4
+
+
+def test_an_empty_phrase_reads_back(tmp_path):
+    trees = [Tree("S", [Tree("NP", []), Tree("N", ["a"])])]
+    write_trees(trees, tmp_path / "trees")
+    assert read_trees(tmp_path / "trees") == trees

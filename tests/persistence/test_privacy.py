@@ -13,12 +13,13 @@ from pathlib import Path
 import pytest
 import tiny
 
-from structsvm import DependencyParser, MaxMarginParser, Tagger, load
+from structsvm import DependencyParser, MaxMarginParser, StructuredSVM, Tagger, load
 from structsvm.cli import main
 from structsvm.datasets import load_toy_dependencies, load_toy_treebank
 from structsvm.encoders import Encoder
 from structsvm.io import read_dependencies, read_trees, write_trees
 from structsvm.io.atomic import atomic_write
+from structsvm.structures import Segments
 
 X = [["Zebulon", "owes", "Quintana", "money"], ["we", "saw", "Oslo"], ["we", "saw", "Oslo"]]
 Y = [["B-P", "O", "B-P", "O"], ["O", "O", "B-L"], ["O", "O", "B-L"]]
@@ -142,3 +143,14 @@ def test_a_save_removes_a_killed_ones_draft_but_not_a_live_one(tmp_path):
         Tagger().fit(X, Y).save(tmp_path / "model")
         assert len(list(tmp_path.iterdir())) == 2
     assert [(each.name, Path(each).read_bytes()) for each in tmp_path.iterdir()] == [("model", b"later")]
+
+
+@pytest.mark.parametrize("option", [{"n_buckets": 64}, {"min_count": 2}], ids=str)
+def test_span_features_are_hashed_or_cut_off_like_any_others(option):
+    X, Y = [[["my"], ["secret"], ["Ada"]], [["my"], ["Bo"]]], [["O", "O", "B-P"], ["O", "B-P"]]
+    model = StructuredSVM(Segments(span_features=spelled_span, **option)).fit(X, Y)
+    assert b"secret" not in pickle.dumps(model)
+
+
+def spelled_span(x, start, end):
+    return ["span=" + " ".join(word for (word,) in x[start:end])]

@@ -185,7 +185,7 @@ def _labelled(model: Classifier, examples: FileExamples, args: Flags) -> FileExa
     """Leave out the lines that SVM-light marks as unlabelled, unless the model has 0 as a class."""
     reader = examples.reader
     if isinstance(reader, SvmlightReader) and model.structure_.labels_ == [-1, 1]:
-        return FileExamples(reader, reader.without_unlabelled(examples.items, args.zero_is_label))
+        return FileExamples(reader, reader.without_unlabelled(examples.items, args.zero_is_label, ("-1", "1")))
     return examples
 
 
