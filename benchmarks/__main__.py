@@ -11,6 +11,7 @@ from benchmarks.harness import Bench, MissingDataError
 SUITES = (
     "ocr",
     "own",
+    "whole_job",
     "tagging",
     "kernels",
     "graphs",

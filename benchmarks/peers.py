@@ -8,15 +8,16 @@ import dlib
 import numpy as np
 import pycrfsuite
 
+PASSIVE_AGGRESSIVE = {"max_iterations": 10}, "pa"  # its fastest way to about its best accuracy
 OCR_LBFGS = {"c2": 1.0, "feature.possible_states": True, "feature.possible_transitions": True}
 
 
 class CRFsuite:
     """Loading the features is apart from `train`, so that a benchmark can leave it out of the peer's time."""
 
-    def __init__(self, X, Y, params):
+    def __init__(self, X, Y, params, algorithm="lbfgs"):
         self._folder = tempfile.TemporaryDirectory()
-        self._trainer = pycrfsuite.Trainer("lbfgs", params, verbose=False)
+        self._trainer = pycrfsuite.Trainer(algorithm, params, verbose=False)
         for x, y in zip(X, Y):
             self._trainer.append(x, list(y))
 

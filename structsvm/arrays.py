@@ -27,8 +27,13 @@ def len_of(items: Any) -> int:
 def offsets(sizes: Sequence[int] | Array) -> Ints:
     """Return `starts` such that piece i of the given sizes is `flat[starts[i]:starts[i + 1]]`."""
     starts = np.zeros(len(sizes) + 1, np.int64)
-    np.cumsum(sizes, out=starts[1:])
+    np.add.accumulate(sizes, dtype=np.int64, out=starts[1:])
     return starts
+
+
+def sizes_of(starts: Ints) -> Ints:
+    """Undo `offsets`. On a few pieces this is several times as fast as `np.diff`."""
+    return starts[1:] - starts[:-1]
 
 
 def gather(starts: Ints, pieces: Ints) -> tuple[Ints, Ints]:
@@ -36,12 +41,12 @@ def gather(starts: Ints, pieces: Ints) -> tuple[Ints, Ints]:
     first = starts[pieces]
     sizes = starts[pieces + 1] - first
     new_starts = offsets(sizes)
-    return np.repeat(first - new_starts[:-1], sizes) + np.arange(new_starts[-1]), new_starts
+    return (first - new_starts[:-1]).repeat(sizes) + np.arange(new_starts[-1]), new_starts
 
 
 def owners(starts: Ints) -> Ints:
     """Return the piece of each flat position."""
-    return np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+    return np.arange(len(starts) - 1).repeat(sizes_of(starts))
 
 
 def piece_at(starts: Ints, position: int) -> tuple[int, int]:
@@ -66,3 +71,9 @@ def read_only(array: Array) -> Array:
     view = array.view()
     view.flags.writeable = False
     return view
+
+
+def writable(array: Array, dtype: type) -> Array:
+    """Return an array, or a copy, in the one form that compiled code is compiled for."""
+    array = np.ascontiguousarray(array, dtype)
+    return array if array.flags.writeable else array.copy()

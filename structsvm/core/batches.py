@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from structsvm.arrays import Array, Floats, Input, Ints, Label, Output, gather
+from structsvm.arrays import Array, Floats, Input, Ints, Label, Output, gather, sizes_of
 from structsvm.compiled import compiled
 from structsvm.core.examples import inputs_of
 from structsvm.core.polytopes import CappedSimplex, Simplices
@@ -149,7 +149,7 @@ class Batch:
 
     def lengths(self, block: int) -> Ints:
         """Return each example's number of rows in a block."""
-        return np.diff(self.starts(block))
+        return sizes_of(self.starts(block))
 
     def inputs(self) -> Iterator[Input]:
         """Yield each example's input."""
@@ -171,7 +171,11 @@ class Batch:
         """Add tables to the batch's scores, in place where the shapes allow it."""
         for block, table in enumerate(tables):
             if table is not None:
-                extra = table.values[:1] if table.which is None else table.values[table.which[self.places(block)]]
+                extra = (
+                    table.values[:1]
+                    if table.which is None
+                    else table.values.take(table.which[self.places(block)], axis=0)
+                )
                 out = scores[block] if len(extra) in (1, len(scores[block])) else None
                 scores[block] = np.add(scores[block], extra if scale == 1 else scale * extra, out=out)
         return scores
@@ -214,9 +218,7 @@ class Batch:
             if table is not None:
                 values = np.ascontiguousarray(table.values, np.float64)
                 places = None if table.which is None else np.ascontiguousarray(table.which, np.int64)
-                used = np.zeros(rows.starts[-1], np.int64) if places is None else places
-                fits = values.shape[1:] == (block.n_columns,) and used.shape == (rows.starts[-1],)
-                if not fits or (len(used) and not 0 <= used.min() <= used.max() < len(values)):
+                if values.shape[1:] != (block.n_columns,) or not _picks_rows(places, rows.starts[-1], len(values)):
                     raise StructureError(f"{method} gave a table that does not fit block {block.name!r}")
                 checked[index] = CellTable(values, places)
         return checked
@@ -250,11 +252,17 @@ class TrainingBatch(Batch):
         if isinstance(weights, Scorer):
             return super()._unmasked(weights)
         return [
-            self.space.table(weights, block).copy()
+            self.space.table(weights, block).astype(np.float64)
             if self.space.is_constant(block)
             else self.space.scores_of_rows(weights, block, self.places(block))
             for block in range(len(self.blocks))
         ]
+
+
+def _picks_rows(which: Ints | None, n_rows: int, n_distinct: int) -> bool:
+    if which is None:
+        return n_distinct > 0 or not n_rows
+    return which.shape == (n_rows,) and not np.count_nonzero(which.view(np.uint64) >= n_distinct)
 
 
 def has_any(tables: Tables) -> bool:

@@ -72,9 +72,9 @@ def has_cells(structure: Structure) -> bool:
 
 def refuse_passed_over(structure: Structure, method: str, by: Sequence[str], advice: str = "") -> None:
     """Refuse a subclass that overrides a method of which the methods that it inherits know nothing."""
-    inherited = [name for name in by if implements(structure, name)]
-    if not inherited or not implements(structure, method):
+    if not implements(structure, method) or not implements(structure, *by):
         return
+    inherited = [name for name in by if implements(structure, name)]
     subclass = _class_of(structure, method)
     bases = [_class_of(structure, name) for name in inherited]
     if all(subclass is not base and issubclass(subclass, base) for base in bases):
@@ -92,6 +92,7 @@ class Decoder:
     """Runs a structure that decodes a batch at a time."""
 
     joint_features: JointFeatures | None = None
+    _settled: tuple[Sequence[Block], Sequence[Block]] | None = None
 
     def __init__(self, structure: Any) -> None:
         self.structure = structure
@@ -119,7 +120,13 @@ class Decoder:
         grow(self.structure, X, Y)
 
     def batch(self, X: Sequence[Input], first: int = 0, restrictions: Restrictions | None = None) -> Batch:
-        return masked(self.structure, batch_of(self.structure, X, first), restrictions or Restrictions())
+        batch = batch_of(self.structure, X, first, settled=self._settled)
+        return masked(self.structure, batch, restrictions or Restrictions())
+
+    def settle(self) -> None:
+        """Keep the blocks of a structure that will learn no more, as each prediction needs them."""
+        if has_cells(self.structure):
+            self._settled = self.structure.blocks(), self.blocks()
 
     def truth(self, batch: Batch, Y: Sequence[Output]) -> Truth:
         for method, by in _IN_PLACE_OF.items():

@@ -43,8 +43,11 @@ class Parts(Protocol):
 
 def sized_blocks(structure: Parts) -> list[Block]:
     """Return a structure's blocks, each with the features that were learnt for it."""
-    encoders = structure.feature_encoders_
-    return [block.with_features(encoders[b]) if b in encoders else block for b, block in enumerate(structure.blocks())]
+    return _sized(structure.blocks(), structure.feature_encoders_)
+
+
+def _sized(blocks: Sequence[Block], encoders: Mapping[int, Axis]) -> list[Block]:
+    return [block.with_features(encoders[b]) if b in encoders else block for b, block in enumerate(blocks)]
 
 
 def learnt_features(blocks: Sequence[Block]) -> dict[int, Features]:
@@ -112,12 +115,15 @@ def batch_of(
     first: int = 0,
     encode: Callable[[int, Sequence[Any]], Rows] | None = None,
     stated: Encoded | None = None,
+    settled: tuple[Sequence[Block], Sequence[Block]] | None = None,
 ) -> Batch:
     """Return some inputs as a batch, with no masks yet.
 
-    `encode` takes the place of the blocks' learnt encoders, and `stated` that of the structure's features.
+    `encode` takes the place of the blocks' learnt encoders, and `stated` that of the structure's features. `settled`
+    has the structure's blocks, as it states them and with their features, if they are known.
     """
-    blocks, by_example = structure.blocks(), stated is None and implements(structure, "part_features")
+    blocks = structure.blocks() if settled is None else settled[0]
+    by_example = stated is None and implements(structure, "part_features")
     features, notes = stated or stated_features(structure, X, first)
     if len(features) != len(blocks):
         raise StructureError(f"batch_features gave features for {len(features)} of {len(blocks)} blocks")
@@ -137,7 +143,8 @@ def batch_of(
         if by_example and index and _is_constant(found.matrix):  # a kernel needs block 0's matrix
             found = Rows(None, found.starts)
         rows.append(found)
-    return Batch(sized_blocks(structure), X, rows, np.arange(len_of(X)), first, notes or {})
+    sized = _sized(blocks, structure.feature_encoders_) if settled is None else settled[1]
+    return Batch(sized, X, rows, np.arange(len_of(X)), first, notes or {})
 
 
 @contextlib.contextmanager

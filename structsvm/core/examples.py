@@ -9,13 +9,16 @@ from scipy import sparse
 from structsvm.arrays import Floats, Input, Matrix, len_of
 from structsvm.core.structure import about_example
 from structsvm.errors import ExampleError
-from structsvm.features.encoder import Indexed, OnDemand
+from structsvm.features.encoder import Indexed
 from structsvm.features.named import from_pandas
+from structsvm.features.on_demand import OnDemand
 from structsvm.features.templates import Items
 
 
 def as_examples(items: Any, name: str) -> Any:
     """Return something that can be indexed by position, with one item per example."""
+    if type(items) is list:
+        return items
     if sparse.issparse(items):
         return items.tocsr()
     if hasattr(items, "to_numpy"):

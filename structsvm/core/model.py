@@ -61,7 +61,9 @@ class Model:
 
     @cached_property
     def decoder(self) -> Decoder:
-        return decoder_of(self.structure, self.joint_features)
+        decoder = decoder_of(self.structure, self.joint_features)
+        decoder.settle()
+        return decoder
 
     @cached_property
     def blocks(self) -> list[Block]:

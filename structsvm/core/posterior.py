@@ -18,7 +18,8 @@ from structsvm.core.examples import for_each
 from structsvm.core.restrictions import Restrictions
 from structsvm.core.structure import StructureError
 from structsvm.errors import warn
-from structsvm.features.encoder import FeatureEncoder, OnDemand
+from structsvm.features.encoder import FeatureEncoder
+from structsvm.features.on_demand import OnDemand
 from structsvm.weights.scorers import Scorer
 
 #: A fit of fewer examples has too few to spare for calibrating itself.

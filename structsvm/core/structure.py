@@ -115,8 +115,11 @@ class Structure(Parameters):
 
 def implements(structure: object, *methods: str) -> bool:
     """Say whether a structure has written any of these methods, as against leaving it to be derived."""
-    found = (getattr(type(structure), method, None) for method in methods)
-    return any(callable(method) and method not in _DERIVED for method in found)
+    for name in methods:
+        method = getattr(type(structure), name, None)
+        if callable(method) and method not in _DERIVED:
+            return True
+    return False
 
 
 def refuse_override(structure: Structure, method: str, advice: str) -> None:

@@ -20,7 +20,7 @@ from structsvm.core.structure import Structure
 from structsvm.distributed.cluster import Cluster
 from structsvm.distributed.packed_weights import Packed, pack, unpack
 from structsvm.distributed.worker import Facts, PartitionHandle, release
-from structsvm.features.encoder import OnDemand
+from structsvm.features.on_demand import OnDemand
 from structsvm.solvers.latent import alternate
 from structsvm.solvers.partitions import PartitionedRun, RemoteProblem, Report
 from structsvm.solvers.run import Run, Settings, Start

@@ -13,8 +13,9 @@ from structsvm.arrays import Input
 from structsvm.core.batches import Batch
 from structsvm.core.model import Model
 from structsvm.estimators.tagging import Tagger
-from structsvm.features.encoder import Indexed, OnDemand
-from structsvm.features.treebank_words import word_features
+from structsvm.features.encoder import Indexed
+from structsvm.features.name_templates import Templated
+from structsvm.features.treebank_words import TREEBANK_TEMPLATES
 from structsvm.inference.chain import max_marginals
 from structsvm.neural.vectors import EncoderLike
 from structsvm.parsing.sentences import Sentence
@@ -84,7 +85,11 @@ def train_encoder_tagger(sentences: list[Sentence], encoder: EncoderLike, settin
 
 def with_likely_tags(tagger: Tagger, sentences: Sequence[Sequence[str]]) -> list[Sentence]:
     """Give each word its best tag, and the few among which a parse may choose."""
-    return list(map(_sentence, sentences, _choices(tagger.model_, OnDemand(word_features, sentences))))
+    return list(map(_sentence, sentences, _choices(tagger.model_, _features(sentences))))
+
+
+def _features(sentences: Sequence[Sequence[str]]) -> Templated:
+    return Templated(TREEBANK_TEMPLATES, [list(zip(words)) for words in sentences])
 
 
 def _new_tagger(settings: Settings, **params: Any) -> Tagger:
@@ -98,7 +103,7 @@ def _with_tags(sentences: list[Sentence]) -> Examples:
 
 def _indexed(examples: Examples, tagger: Tagger) -> Examples:
     encoder = tagger.structure_.feature_encoders_[0]
-    return examples.with_inputs(Indexed(encoder.encode(OnDemand(word_features, examples.X))))
+    return examples.with_inputs(Indexed(encoder.encode(_features(examples.X))))
 
 
 def _jackknifed(sentences: list[Sentence], held_out: list[Choices], tagger: Tagger) -> list[Sentence]:

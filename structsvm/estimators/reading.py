@@ -14,7 +14,8 @@ from structsvm.arrays import Input, State
 from structsvm.core.parameters import text_digest
 from structsvm.core.structure import CodeNeededError
 from structsvm.estimators.splitting import Splitter
-from structsvm.features.encoder import FeatureEncoder, Features, OnDemand
+from structsvm.features.encoder import FeatureEncoder, Features
+from structsvm.features.on_demand import OnDemand
 from structsvm.features.tokens import PRESETS, TokenFeatures
 from structsvm.features.words import VERSION
 from structsvm.neural.vectors import Vectors

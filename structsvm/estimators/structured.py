@@ -160,7 +160,8 @@ class OnStructure(Shaping, WithKernel, Solving, Estimator):
 
     def _checked(self, X: Any) -> Any:
         """Numeric tables are read by position, so their columns must be those of training."""
-        check_is_fitted(self)
+        if not self.__sklearn_is_fitted__():  # scikit-learn's check is slow
+            check_is_fitted(self)
         if "feature_names_in_" in vars(self):
             check_columns(X, self.feature_names_in_.tolist())
         return as_examples(X, "X")

@@ -11,7 +11,7 @@ from structsvm.errors import warn
 from structsvm.features.tokens import Survey, survey
 from structsvm.structures.chain import Chain
 from structsvm.structures.chunks import parse_tag
-from structsvm.structures.schemes import LabelPairs, count_pairs, repaired
+from structsvm.structures.schemes import LabelPairs, count_pairs, hashable_labels, repaired
 from structsvm.structures.segments import Segments
 from structsvm.training.data import Data
 from structsvm.training.examples import Examples
@@ -33,7 +33,7 @@ class Findings(NamedTuple):
     def of(cls, examples: Examples, of_words: bool, unknown: Label) -> Self:
         labels, pairs = set[Label](), LabelPairs()
         with contextlib.suppress(TypeError):  # the structure says which labels are at fault
-            given = {frozenset(label) if type(label) is set else label for y in examples.Y for label in y} - {unknown}
+            given = set().union(*map(hashable_labels, examples.Y)) - {unknown}
             labels = {member for label in given for member in (label if type(label) is frozenset else [label])}
             if all(map(parse_tag, labels)):
                 pairs = count_pairs(examples.Y, unknown)

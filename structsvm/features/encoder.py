@@ -1,18 +1,20 @@
 """One front door for the features of nodes, whether they are dense, sparse or named."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import compress
 from numbers import Integral
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 from scipy import sparse
 
 from structsvm.arrays import Ints, Matrix, State
+from structsvm.features.name_templates import Templated
 from structsvm.features.named import from_pandas, index_rows, is_named
 from structsvm.features.numeric import stack_matrices, with_constant
+from structsvm.features.on_demand import OnDemand
 from structsvm.features.vocabulary import Buckets, Vocabulary
 from structsvm.pickling import public
 from structsvm.weights.axes import Axis, Tally
@@ -69,11 +71,14 @@ class FeatureEncoder(Axis):
             rows = _stack(examples, None, intercept, 0)
             return cls(intercept, rows.matrix.shape[1] - intercept), rows
         vocabulary = Vocabulary() if options.n_buckets is None else Buckets(int(options.n_buckets))
+        if options.min_count == 1:
+            rows = index_rows(examples, vocabulary, learn=True, intercept=intercept)
+            return cls(intercept, len(vocabulary), vocabulary), rows
         matrix, starts = index_rows(examples, vocabulary, learn=True, intercept=False)
-        if options.min_count > 1 and vocabulary.names is not None:
-            kept = _frequent(np.bincount(matrix.indices, minlength=len(vocabulary)), options.min_count)
-            vocabulary, matrix = Vocabulary([vocabulary.names[column] for column in kept.tolist()]), matrix[:, kept]
-        return cls(intercept, len(vocabulary), vocabulary), Rows(with_constant(matrix) if intercept else matrix, starts)
+        kept = _frequent(np.bincount(matrix.indices, minlength=len(vocabulary)), options.min_count)
+        names, matrix = cast(list[str], vocabulary.names), matrix[:, kept]
+        rows = Rows(with_constant(matrix) if intercept else matrix, starts)
+        return cls(intercept, len(kept), Vocabulary([names[column] for column in kept.tolist()])), rows
 
     @classmethod
     def count(cls, examples: Sequence[Any], options: Features) -> Tally:
@@ -127,6 +132,8 @@ class FeatureEncoder(Axis):
     def encode(self, examples: Sequence[Any], first_example: int = 0) -> Rows:
         if isinstance(examples, Indexed):
             return examples.rows
+        if isinstance(examples, Templated) and self.vocabulary is not None:
+            return index_rows(examples, self.vocabulary, False, self.intercept)
         named, examples = self.vocabulary is not None, _without_pandas(examples)
         if _are_named(examples) is (not named):
             had, has = ("named", "numeric") if named else ("numeric", "named")
@@ -137,7 +144,7 @@ class FeatureEncoder(Axis):
 
     def knows_none(self, matrix: Matrix) -> bool:
         """Say whether some encoded rows have no named feature at all."""
-        return self.names is not None and matrix.shape[0] > 0 and not (matrix.indices < self.n_inputs).any()
+        return self.names is not None and matrix.shape[0] > 0 and not np.count_nonzero(matrix.indices < self.n_inputs)
 
     def state(self) -> State:
         hashed = {"hashed": True} if isinstance(self.vocabulary, Buckets) else {}
@@ -158,23 +165,6 @@ def _frequent(counts: Ints, min_count: int) -> Ints:
     if not len(kept := np.flatnonzero(counts >= min_count)):
         raise ValueError(f"no feature occurs min_count={min_count} times; the most is {counts.max(initial=0)}")
     return kept
-
-
-class OnDemand(Sequence[Any]):
-    """`function(item)` for each item, worked out whenever it is read: feature strings take much memory."""
-
-    def __init__(self, function: Callable[[Any], Any], items: Sequence[Any]) -> None:
-        self._function, self._items = function, items
-
-    def __len__(self) -> int:
-        return len(self._items)
-
-    def __getitem__(self, index: Any) -> Any:
-        items = self._items[index]
-        return OnDemand(self._function, items) if isinstance(index, slice) else self._function(items)
-
-    def __iter__(self) -> Iterator[Any]:
-        return map(self._function, self._items)
 
 
 class Indexed(Sequence[Matrix]):
@@ -210,6 +200,8 @@ def _stack(examples: Sequence[Any], n_inputs: int | None, intercept: bool, first
 
 def _are_named(examples: Sequence[Any]) -> bool | None:
     """Judge by the first row that has a feature; None if no row has."""
+    if isinstance(examples, Templated):
+        return examples.has_tokens or None
     for x in examples:
         if sparse.issparse(x) or not isinstance(x, list | tuple | np.ndarray) or getattr(x, "ndim", 1) == 0:
             return False if hasattr(x, "shape") else None

@@ -15,8 +15,10 @@ import numpy as np
 from scipy import sparse
 
 from structsvm.arrays import Array, Floats, Ints, Matrix, offsets, piece_at
+from structsvm.compiled import compiled
 from structsvm.errors import ExampleError
-from structsvm.features.numeric import check_finite, place, with_constant
+from structsvm.features.name_templates import Templated
+from structsvm.features.numeric import check_finite, indicators, place, with_constant
 from structsvm.features.vocabulary import Buckets, Vocabulary
 from structsvm.weights.blocks import Rows
 
@@ -52,6 +54,8 @@ def index_rows(
     New names are added to `vocabulary` when learning, and are ignored otherwise. The examples are taken a few
     at a time, so a sequence that makes them on demand never has all its strings in memory.
     """
+    if isinstance(examples, Templated):
+        return _index_templated(examples, vocabulary, learn, intercept)
     lengths: list[int] = []
     pieces, waiting, n_names = [], [], 0
     for index, x in enumerate(examples):
@@ -72,6 +76,34 @@ def index_rows(
     matrix = sparse.csr_array((values, indices, narrow), shape=(len(indptr) - 1, len(vocabulary)))
     check_finite(matrix, starts := offsets(lengths), first_example)
     return Rows(with_constant(matrix) if intercept else matrix, starts)
+
+
+def _index_templated(examples: Templated, vocabulary: Vocabulary | Buckets, learn: bool, intercept: bool) -> Rows:
+    lengths, indices, sizes, width = [], [], [], len(examples.templates)
+    for tokens in examples.hashed():
+        columns = vocabulary.columns_of(tokens.hashes, learn, tokens.names)
+        sizes.append(np.empty(len(columns) // width, np.int64))
+        kept = np.empty(len(columns) + len(sizes[-1]), np.int32)
+        indices.append(kept[: _keep_known(columns, width, intercept, kept, sizes[-1])])
+        lengths.append(tokens.lengths)
+    flat, indptr = np.concatenate(indices), offsets(np.concatenate(sizes))
+    if intercept:
+        flat[indptr[1:] - 1] = len(vocabulary)
+    return Rows(indicators(flat, indptr, len(vocabulary) + intercept), offsets(np.concatenate(lengths)))
+
+
+@compiled
+def _keep_known(columns: Array, width: int, n_spare: int, kept: Array, sizes: Ints) -> int:
+    """Copy the columns that are not -1, row by row, with some spare places after each. Return the length."""
+    end = 0
+    for row in range(len(sizes)):
+        first = end
+        for column in columns[row * width : (row + 1) * width]:
+            kept[end] = column
+            end += column >= 0
+        end += n_spare
+        sizes[row] = end - first
+    return end
 
 
 class _Piece:

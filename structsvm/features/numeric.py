@@ -1,14 +1,18 @@
 """Dense and sparse feature matrices: checking them, and stacking those of many examples."""
 
+import copy
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from structsvm.arrays import Ints, Matrix, offsets, piece_at
+from structsvm.arrays import Array, Ints, Matrix, offsets, piece_at
 from structsvm.errors import ExampleError
 from structsvm.weights.blocks import Rows
+
+_ONES = np.broadcast_to(np.int8(1), (1 << 31) - 1)
 
 
 def stack_matrices(
@@ -67,6 +71,23 @@ def _stack_sparse(matrices: Sequence[Matrix]) -> Matrix:
     values = np.concatenate([matrix.data[: matrix.nnz] for matrix in matrices], dtype=np.float64)
     indices = np.concatenate([matrix.indices[: matrix.nnz] for matrix in matrices])
     return sparse.csr_array((values, indices, offsets(counts)), shape=(len(counts), matrices[0].shape[1]))
+
+
+def indicators(indices: Array, indptr: Array, n_features: int) -> Matrix:
+    """Return a CSR matrix whose values are all 1, and take no memory. The caller vouches for the int32 indices."""
+    if len(indices) >= 1 << 31:
+        raise ValueError("the examples have over 2^31 features in all: use fewer")
+    matrix = copy.copy(_empty(len(indptr) - 1, n_features))  # SciPy's checks would take as long as tagging a sentence
+    matrix.indptr, matrix.indices = indptr.astype(np.int32, copy=False), indices
+    matrix.data = _ONES[: len(indices)]
+    return matrix
+
+
+@lru_cache(maxsize=256)
+def _empty(n_rows: int, n_features: int) -> Matrix:
+    matrix = sparse.csr_array((n_rows, n_features), dtype=np.int8)
+    matrix.indptr = None
+    return matrix
 
 
 def with_constant(matrix: Matrix) -> Matrix:

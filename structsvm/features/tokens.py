@@ -1,23 +1,21 @@
 """From sentences of tokens to named features: a built-in set or the user's own, and any extra ones."""
 
+import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from structsvm.errors import ExampleError
-from structsvm.features.encoder import OnDemand
+from structsvm.features.name_templates import NameTemplates, Templated
 from structsvm.features.named import is_named
-from structsvm.features.treebank_words import word_features
-from structsvm.features.words import token_features
+from structsvm.features.on_demand import OnDemand
+from structsvm.features.treebank_words import TREEBANK_TEMPLATES
+from structsvm.features.words import default_templates
 
-#: Each takes a sentence of tuples.
-PRESETS: dict[str, Any] = {
-    "default": token_features,
-    "treebank": lambda sentence: word_features([token[0] for token in sentence]),
-    "given": None,
-}
+PRESETS = ("default", "treebank", "given")
 
 
 class Survey(NamedTuple):
@@ -45,21 +43,23 @@ def survey(X: Sequence[Any], of_words: bool) -> Survey:
     for index, x in enumerate(X):
         if (sentence := as_tuples(x, n_columns, index)) and not n_columns:
             n_columns, plain = len(sentence[0]), isinstance(next(iter(x)), str)
-        words.update(token[0] for token in sentence)
+        words.update(map(itemgetter(0), sentence))
         n_tokens += len(sentence)
     return Survey(words, len(words), n_tokens, n_columns, plain)
 
 
 def as_tuples(sentence: Any, n_columns: int, example: int) -> list[tuple[str, ...]]:
     """Return a checked sentence. With `n_columns=0`, the first token says how many columns there are."""
-    if isinstance(sentence, str | Mapping) or not hasattr(sentence, "__len__"):
+    if type(sentence) is not list and (isinstance(sentence, str | Mapping) or not hasattr(sentence, "__len__")):
         hint = "; split it into words, and pass [words] for one sentence" if isinstance(sentence, str) else ""
         raise ExampleError(example, None, f"expected a list of tokens, got {sentence!r:.60}{hint}")
     sentence = sentence.to_numpy() if hasattr(sentence, "to_numpy") else sentence
     if (kinds := set(map(type, sentence))) == {str} and n_columns <= 1:
         return list(zip(sentence))
-    if kinds == {tuple} and set(map(len, sentence)) == {n_columns} and set(map(type, chain(*sentence))) == {str}:
-        return list(sentence)
+    if kinds == {tuple} and set(map(len, sentence)) == {n_columns}:
+        with contextlib.suppress(TypeError):
+            "".join(chain.from_iterable(sentence))  # the quickest way to see that all are strings
+            return list(sentence)
     tokens = [tuple(token) if isinstance(token, tuple | list | np.ndarray) else (token,) for token in sentence]
     for position, token in enumerate(tokens):
         if len(token) != (n_columns := n_columns or len(token) or 1):
@@ -81,7 +81,18 @@ class TokenFeatures(NamedTuple):
 
     def lazily(self, X: Sequence[Any]) -> Sequence[Any]:
         """Return each sentence's features, which are made when they are read: their strings take much memory."""
-        return X if self.features == "given" and not self.extra else OnDemand(self._rows, list(enumerate(X)))
+        if callable(self.features) or self.extra:
+            return OnDemand(self._rows, list(enumerate(X)))
+        if self.features == "given":
+            return X
+        return Templated(self._templates(self.n_columns or 1), OnDemand(self._tokens, list(enumerate(X))))
+
+    def _templates(self, n_columns: int) -> NameTemplates:
+        return default_templates(n_columns) if self.features == "default" else TREEBANK_TEMPLATES
+
+    def _tokens(self, numbered: tuple[int, Any]) -> list[tuple[str, ...]]:
+        example, sentence = numbered
+        return as_tuples(sentence, self.n_columns or 1, example)
 
     def _rows(self, numbered: tuple[int, Any]) -> Any:
         example, sentence = numbered
@@ -92,7 +103,7 @@ class TokenFeatures(NamedTuple):
         if callable(self.features):
             rows = _called(self.features, given, example)
         else:
-            rows = tokens if self.features == "given" else PRESETS[self.features](tokens)
+            rows = tokens if self.features == "given" else self._templates(len(tokens[0]))(tokens)
         for index, function in enumerate(self.extra):
             rows = [_joined(row, more, f"extra{index}") for row, more in zip(rows, _called(function, given, example))]
         return rows

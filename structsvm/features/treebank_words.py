@@ -1,59 +1,50 @@
 """The features of the parser's tagger. Saved parsers depend on their names."""
 
-from collections.abc import Sequence
-from functools import lru_cache
+from structsvm.features.name_templates import Attributes, NameTemplates, Token
+from structsvm.features.word_shapes import affixes, penn_spelling, shape
 
-from structsvm.features.word_shapes import penn_spelling, shape
-
-
-def word_features(words: Sequence[str]) -> list[list[str]]:
-    """Return each word's spelling, and the words, endings and shapes around it."""
-    seen = [_EDGES[0], _EDGES[0], *map(_word, words), _EDGES[1], _EDGES[1]]
-    return [
-        [
-            *own.spelling,
-            *before.from_the_right,
-            *after.from_the_left,
-            earlier.from_afar[0],
-            later.from_afar[1],
-            f"-1,0={before.lower} {own.lower}",
-            f"0,+1={own.lower} {after.lower}",
-            f"-1,+1={before.lower} {after.lower}",
-            f"-1,ends={before.lower} {own.ending}",
-            f"+1,ends={after.lower} {own.ending}",
-            f"-1,0 shapes={before.shape} {own.shape}",
-            f"0,+1 shapes={own.shape} {after.shape}",
-        ]
-        for earlier, before, own, after, later in zip(seen, seen[1:], seen[2:], seen[3:], seen[4:])
-    ]
-
-
-class _Word:
-    """What a word gives to its own features and to its neighbours'."""
-
-    __slots__ = ("ending", "from_afar", "from_the_left", "from_the_right", "lower", "shape", "spelling")
-
-    def __init__(self, word: str, outline: str) -> None:
-        lower = self.lower = word.lower()
-        self.shape, self.ending, self.from_afar = outline, lower[-2:], (f"-2={lower}", f"+2={lower}")
-        self.from_the_right, self.from_the_left = (
-            (f"{at}={lower}", f"{at} ends={lower[-2:]}", f"{at} ends 3={lower[-3:]}") for at in ("-1", "+1")
-        )
-        self.spelling = (
-            f"word={word}",
-            f"lower={lower}",
-            f"after hyphen={lower.rpartition('-')[2]}",
-            f"shape={outline}",
-            f"shape,ends={outline} {lower[-2:]}",
-            *[f"ends={lower[-size:]}" for size in range(1, min(len(lower), 6))],
-            *[f"begins={lower[:size]}" for size in range(1, min(len(lower), 6))],
-            *(["hyphen"] if "-" in word else []),
-        )
+_LONGEST_AFFIX = 5
+_SIZES = range(1, _LONGEST_AFFIX + 1)
+_ATTRIBUTES = ["word", "lower", "last_part", "shape", "last2", "last3", "hyphen", "prefix", "suffix"]
+_TEMPLATES = [
+    "word={word}",
+    "lower={lower}",
+    "after hyphen={last_part}",
+    "shape={shape}",
+    "shape,ends={shape} {last2}",
+    *(f"ends={{suffix:-{size}}}" for size in _SIZES),
+    *(f"begins={{prefix:{size}}}" for size in _SIZES),
+    "{hyphen:6}",
+    "-1={lower[-1]}",
+    "-1 ends={last2[-1]}",
+    "-1 ends 3={last3[-1]}",
+    "+1={lower[1]}",
+    "+1 ends={last2[1]}",
+    "+1 ends 3={last3[1]}",
+    "-2={lower[-2]}",
+    "+2={lower[2]}",
+    "-1,0={lower[-1]} {lower}",
+    "0,+1={lower} {lower[1]}",
+    "-1,+1={lower[-1]} {lower[1]}",
+    "-1,ends={lower[-1]} {last2}",
+    "+1,ends={lower[1]} {last2}",
+    "-1,0 shapes={shape[-1]} {shape}",
+    "0,+1 shapes={shape} {shape[1]}",
+]
 
 
-_EDGES = _Word("<s>", "<s>"), _Word("</s>", "</s>")
+def _described(word: str, outline: str) -> Attributes:
+    lower, hyphen = word.lower(), "hyphen" if "-" in word else ""
+    parts = affixes(lower, min(len(lower) - 1, _LONGEST_AFFIX))
+    return word, lower, lower.rpartition("-")[2], outline, lower[-2:], lower[-3:], hyphen, *parts
 
 
-@lru_cache(maxsize=1 << 16)
-def _word(word: str) -> _Word:
-    return _Word(penn_spelling(word), shape(penn_spelling(word)))
+def _attributes(token: Token) -> Attributes:
+    word = penn_spelling(token[0])
+    return _described(word, shape(word))
+
+
+#: Each word's spelling, and the words, endings and shapes around it.
+TREEBANK_TEMPLATES = NameTemplates(
+    _TEMPLATES, _ATTRIBUTES, _attributes, (_described("<s>", "<s>"), _described("</s>", "</s>"))
+)

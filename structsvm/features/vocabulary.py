@@ -4,14 +4,17 @@ Both go through the 64-bit FNV-1a hash of a name's UTF-8 bytes, in compiled code
 than the training. A vocabulary takes two names with one hash for the same name.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from structsvm.arrays import Array
-from structsvm.compiled import compiled, prefetch
+from structsvm.compiled import compiled, inlined, prefetch
 
-_FNV_BASIS, _FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
+FNV_BASIS, FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
+#: In place of a hash: a feature that is not there, and so has no column.
+ABSENT = np.uint64(0)
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)  # FNV's low bits mix poorly
 _AHEAD = 12  # names between asking for a slot and reading it
 
@@ -32,12 +35,16 @@ class Vocabulary:
 
     def columns(self, names: list[str], learn: bool) -> Array:
         """Return each name's column. A new name gets the next one if `learn`, and otherwise -1."""
-        columns, fresh = np.empty(len(names), np.int32), np.empty(len(names) if learn else 0, np.int32)
-        if learn and len(self._slots) <= 1.5 * (len(self) + len(names)):
-            self._grow(len(self) + len(names))
-        size = _look_up(self._slots, _hashes(names), learn, len(self), columns, fresh)
+        return self.columns_of(_hashes(names), learn, lambda places: [names[place] for place in places.tolist()])
+
+    def columns_of(self, hashes: Array, learn: bool, names_at: Callable[[Array], list[str]]) -> Array:
+        """Like `columns`, given the names' hashes. Only new names are asked for, by their places."""
+        columns, fresh = np.empty(len(hashes), np.int32), np.empty(len(hashes) if learn else 0, np.int32)
+        if learn and len(self._slots) <= 1.5 * (len(self) + len(hashes)):
+            self._grow(len(self) + len(hashes))
+        size = _look_up(self._slots, hashes, learn, len(self), columns, fresh)
         if learn:
-            self.names += map(names.__getitem__, fresh[: size - len(self)].tolist())
+            self.names += names_at(fresh[: size - len(self)])
         return columns
 
     def _grow(self, n_names: int) -> None:
@@ -58,8 +65,11 @@ class Buckets:
         return self._size
 
     def columns(self, names: list[str], learn: bool) -> Array:
-        hashes = _hashes(names)
-        return ((hashes ^ (hashes >> np.uint64(32))).astype(np.uint32) % np.uint32(self._size)).astype(np.int32)
+        return self.columns_of(_hashes(names), learn, None)
+
+    def columns_of(self, hashes: Array, learn: bool, names_at: object) -> Array:
+        buckets = (hashes ^ (hashes >> np.uint64(32))).astype(np.uint32) % np.uint32(self._size)
+        return np.where(hashes == ABSENT, np.int32(-1), buckets.astype(np.int32))
 
 
 def _hashes(names: list[str]) -> Array:
@@ -72,14 +82,19 @@ def _hashes(names: list[str]) -> Array:
     return hashes
 
 
+@inlined
+def hashed_further(state: Any, byte: Any) -> Any:
+    return (state ^ np.uint64(byte)) * FNV_PRIME
+
+
 @compiled
 def _hash_pieces(text: Array, separator: int, hashes: Array) -> None:
-    piece, state = 0, _FNV_BASIS
+    piece, state = 0, FNV_BASIS
     for k in range(len(text)):
         hashes[piece] = state
         ends = text[k] == separator
         piece += ends
-        state = _FNV_BASIS if ends else (state ^ np.uint64(text[k])) * _FNV_PRIME
+        state = FNV_BASIS if ends else hashed_further(state, text[k])
     hashes[piece] = state
 
 
@@ -93,7 +108,7 @@ def _look_up(slots: Array, hashes: Array, learn: bool, size: int, columns: Array
         slot = np.int64((hashes[k] * _SPREAD) >> np.uint64(32)) & mask
         while slots[slot, 1] != 0 and slots[slot, 0] != hashes[k]:
             slot = (slot + 1) & mask
-        if learn and slots[slot, 1] == 0:
+        if learn and slots[slot, 1] == 0 and hashes[k] != ABSENT:
             slots[slot, 0], slots[slot, 1], fresh[size - known] = hashes[k], size + 1, k
             size += 1
         columns[k] = np.int64(slots[slot, 1]) - 1

@@ -11,11 +11,29 @@ def penn_spelling(word: str) -> str:
     return _PENN.get(word, word)
 
 
-@lru_cache(maxsize=1 << 16)
 def shape(word: str) -> str:
     """Return the runs of capitals, other letters, digits and marks: `Xx` for "Word", `d.d` for "3.14"."""
-    kinds = ("X" if c.isupper() else "x" if c.isalpha() else "d" if c.isdigit() else c for c in word)
-    return "".join(kind for kind, _ in groupby(kinds))[:6]
+    if word.isascii():
+        return _outline(word.encode().translate(_ASCII_KINDS).decode())
+    return _outline("".join(map(_kind, word)))
+
+
+@lru_cache(maxsize=1 << 12)
+def _outline(kinds: str) -> str:
+    return "".join([kind for kind, _ in groupby(kinds)][:6])
+
+
+@lru_cache(maxsize=1 << 12)
+def _kind(character: str) -> str:
+    return "X" if character.isupper() else "x" if character.isalpha() else "d" if character.isdigit() else character
+
+
+_ASCII_KINDS = bytes(ord(_kind(chr(byte))) for byte in range(256))
+
+
+def affixes(word: str, size: int) -> tuple[str, str]:
+    """Return the prefix and the suffix of a size, which may be 0 or less."""
+    return (word[:size], word[-size:]) if size > 0 else ("", "")
 
 
 def signatures(word: str) -> list[str]:

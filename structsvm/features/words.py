@@ -3,70 +3,65 @@
 Saved models depend on every name here, so any change needs a new `VERSION`, with this one kept beside it.
 """
 
-from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache
 
-from structsvm.features.word_shapes import shape
+from structsvm.features.name_templates import Attributes, NameTemplates, Token
+from structsvm.features.word_shapes import affixes, shape
 
 VERSION = 1
 
-_START, _END = ["<s>", "<s>"], ["</s>", "</s>"]
+_LONGEST_AFFIX = 4
+_SIZES = range(1, _LONGEST_AFFIX + 1)
+_ATTRIBUTES = ["word", "lower", "shape", "ending", "prefix", "suffix"]
+_OF_WORDS = [
+    "word={word}",
+    "lower={lower}",
+    "shape={shape}",
+    *(f"prefix={{prefix:{size}}}" for size in _SIZES),
+    *(f"suffix={{suffix:-{size}}}" for size in _SIZES),
+    "lower[-2]={lower[-2]}",
+    "lower[-1]={lower[-1]}",
+    "lower[1]={lower[1]}",
+    "lower[2]={lower[2]}",
+    "lower[-1,0]={lower[-1]} {lower}",
+    "lower[0,1]={lower} {lower[1]}",
+    "suffix[-1]={ending[-1]}",
+    "suffix[1]={ending[1]}",
+    "shape[-1]={shape[-1]}",
+    "shape[1]={shape[1]}",
+    "shape[-1,0,1]={shape[-1]} {shape} {shape[1]}",
+]
+_OF_COLUMNS = [
+    "column[-2]={column[-2]}",
+    "column[-1]={column[-1]}",
+    "column={column}",
+    "column[1]={column[1]}",
+    "column[2]={column[2]}",
+    "column[-2,-1]={column[-2]} {column[-1]}",
+    "column[-1,0]={column[-1]} {column}",
+    "column[0,1]={column} {column[1]}",
+    "column[1,2]={column[1]} {column[2]}",
+    "column[-2,-1,0]={column[-2]} {column[-1]} {column}",
+    "column[-1,0,1]={column[-1]} {column} {column[1]}",
+    "column[0,1,2]={column} {column[1]} {column[2]}",
+    "column,lower={column} {lower}",
+]
 
 
-def token_features(sentence: Sequence[Sequence[str]]) -> list[list[str]]:
+@cache
+def default_templates(n_columns: int) -> NameTemplates:
     """The first column is the word. Each of the others, such as a part of speech, is taken as a tag."""
-    words, *columns = zip(*sentence)
-    lower = [*_START, *(word.lower() for word in words), *_END]
-    shapes = ["<s>", *map(shape, words), "</s>"]
-    rows = [
-        [
-            *_spelling(word),
-            f"lower[-2]={far_left}",
-            f"lower[-1]={left}",
-            f"lower[1]={right}",
-            f"lower[2]={far_right}",
-            f"lower[-1,0]={left} {middle}",
-            f"lower[0,1]={middle} {right}",
-            f"suffix[-1]={left[-3:]}",
-            f"suffix[1]={right[-3:]}",
-            f"shape[-1]={shapes[t]}",
-            f"shape[1]={shapes[t + 2]}",
-            f"shape[-1,0,1]={shapes[t]} {shapes[t + 1]} {shapes[t + 2]}",
-        ]
-        for t, (word, (far_left, left, middle, right, far_right)) in enumerate(zip(words, _windows(lower)))
-    ]
-    for number, column in enumerate(columns, 2):
-        name = f"column{number}"
-        for row, word, (a, b, c, d, e) in zip(rows, lower[2:], _windows([*_START, *column, *_END])):
-            row += (
-                f"{name}[-2]={a}",
-                f"{name}[-1]={b}",
-                f"{name}={c}",
-                f"{name}[1]={d}",
-                f"{name}[2]={e}",
-                f"{name}[-2,-1]={a} {b}",
-                f"{name}[-1,0]={b} {c}",
-                f"{name}[0,1]={c} {d}",
-                f"{name}[1,2]={d} {e}",
-                f"{name}[-2,-1,0]={a} {b} {c}",
-                f"{name}[-1,0,1]={b} {c} {d}",
-                f"{name}[0,1,2]={c} {d} {e}",
-                f"{name},lower={c} {word}",
-            )
-    return rows
+    columns = [f"column{number}" for number in range(2, n_columns + 1)]
+    of_columns = [template.replace("column", name) for name in columns for template in _OF_COLUMNS]
+    edges = _edge("<s>", len(columns)), _edge("</s>", len(columns))
+    return NameTemplates(_OF_WORDS + of_columns, _ATTRIBUTES + columns, _attributes, edges)
 
 
-def _windows(padded: list[str]) -> "zip[tuple[str, ...]]":
-    return zip(*(padded[shift:] for shift in range(5)))
+def _attributes(token: Token) -> Attributes:
+    word, *others = token
+    lower = word.lower()
+    return word, lower, shape(word), lower[-3:], *affixes(lower, min(len(word) - 1, _LONGEST_AFFIX)), *others
 
 
-@lru_cache(maxsize=1 << 13)
-def _spelling(word: str) -> tuple[str, ...]:
-    lower, sizes = word.lower(), range(1, min(len(word), 5))
-    return (
-        f"word={word}",
-        f"lower={lower}",
-        f"shape={shape(word)}",
-        *(f"prefix={lower[:size]}" for size in sizes),
-        *(f"suffix={lower[-size:]}" for size in sizes),
-    )
+def _edge(mark: str, n_others: int) -> Attributes:
+    return mark, mark, mark, mark[-3:], "", "", *[mark] * n_others

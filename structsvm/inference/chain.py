@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from structsvm.arrays import Array, Floats, Ints
+from structsvm.arrays import Array, Floats, Ints, sizes_of, writable
 from structsvm.compiled import compiled, inlined
 
 # A sum of scaled probabilities below this may have lost terms to underflow.
@@ -127,14 +127,14 @@ def _both_ways(nodes: Floats, transitions: Floats) -> tuple[Floats, Floats, floa
 
 
 def _sizes(starts: Ints, n_tokens: int) -> Ints:
-    sizes = np.diff(starts)
-    if starts[0] != 0 or starts[-1] != n_tokens or (sizes < 0).any():
+    sizes = sizes_of(starts)
+    if starts[0] != 0 or starts[-1] != n_tokens or np.count_nonzero(sizes < 0):
         raise ValueError(f"the chains' offsets must rise from 0 to {n_tokens}")
     return sizes
 
 
 def _checked(nodes: Floats, transitions: Floats) -> tuple[Floats, Floats]:
-    nodes, transitions = (np.require(scores, np.float64, ["C", "W"]) for scores in (nodes, transitions))
+    nodes, transitions = writable(nodes, np.float64), writable(transitions, np.float64)
     if (
         nodes.ndim != 2
         or not nodes.shape[1]

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from structsvm.arrays import Floats
-from structsvm.features.encoder import FeatureEncoder, OnDemand
+from structsvm.features.encoder import FeatureEncoder
+from structsvm.features.on_demand import OnDemand
 
 CONSTANT = "(constant)"
 

@@ -9,7 +9,7 @@ from sklearn.base import clone
 
 from structsvm.arrays import Array, Input, State
 from structsvm.encoders import Encoder
-from structsvm.features.encoder import OnDemand
+from structsvm.features.on_demand import OnDemand
 
 #: A model's name, a folder or an `Encoder`.
 EncoderLike = str | os.PathLike[str] | Encoder

@@ -33,6 +33,7 @@ _MISS = 1e-7
 # Where w = 0 is nearly optimal, any w has a small gap. So `tol` is also a share of this multiple of the gain over it.
 _GAINS = 5.0
 _LEAST_GAIN = 1e-6  # as a share of the objective, for the optimum may be w = 0 itself
+_STILL = 4  # batches are this many times as large while the weights stand still
 _ADVICE = "Run check_structure, or set exact = False if the decoder is approximate by design"
 
 
@@ -357,7 +358,8 @@ class Run:
 
     def _separate(self, order: Ints, weights: Floats) -> Iterator[tuple[Constraints, Floats]]:
         """Yield each batch's constraints and slacks, in order. Other threads decode the batches ahead."""
-        batches, n_jobs = self._batches(order, self.problem.batch_size), self.settings.n_jobs
+        size = self.problem.batch_size * (1 if self.problem.slow_decoder else _STILL)
+        batches, n_jobs = self._batches(order, size), self.settings.n_jobs
         if n_jobs == 1 or not self.problem.concurrent:
             yield from (self._slacks(batch, weights) for batch in batches)
             return

@@ -15,7 +15,15 @@ from structsvm.solvers.paths import Flows, ascend_paths, lay_out
 from structsvm.solvers.simplex import ascend_simplex
 from structsvm.weights.cells import MAX_ROWS, CellVectors, cell_of
 from structsvm.weights.penalty import Penalty, shrink_cells
-from structsvm.weights.products import DENSE, Pool, add_cells, inner_cells, score_cells
+from structsvm.weights.products import (
+    DENSE,
+    Pool,
+    add_cells,
+    inner_cells,
+    prefetch_features,
+    prefetch_offsets,
+    score_cells,
+)
 
 # The columns of `Heap.headers`.
 AT, SIZE, N_CONSTRAINTS, N_CELLS, N_ENTRIES = range(5)
@@ -260,17 +268,25 @@ def _evaluate(record: Record, pool: Pool, example: int, weights: Floats, scratch
 
 
 @inlined
-def _prefetch_example(heap: Heap, pool: Pool, example: int, later: int) -> None:
-    """In random order, a visit would begin by waiting for its record and its dense features."""
-    prefetch(heap.headers, 5 * later)
-    prefetch(pool.first_row, len(pool.layout) * later)
-    for word in range(0, min(heap.headers[example, SIZE], _PREFETCHED), 8):
-        prefetch(heap.reals, heap.headers[example, AT] + word)
+def _prefetch_examples(heap: Heap, pool: Pool, examples: Ints, item: int) -> None:
+    """In random order, a visit would wait for its header, then its record, then its rows' offsets and features.
+
+    Each of those is asked for one visit before the next, whose place it gives.
+    """
+    last = len(examples) - 1
+    soon, later, latest = examples[min(item + 1, last)], examples[min(item + 2, last)], examples[min(item + 3, last)]
+    prefetch(heap.headers, 5 * latest)
+    prefetch(pool.first_row, len(pool.layout) * latest)
+    for word in range(0, min(heap.headers[later, SIZE], _PREFETCHED), 8):
+        prefetch(heap.reals, heap.headers[later, AT] + word)
     at = pool.layout[0]
     if at.storage == DENSE:
-        first, last = pool.first_row[example, 0] * at.n_features, pool.first_row[example + 1, 0] * at.n_features
+        first, last = pool.first_row[soon, 0] * at.n_features, pool.first_row[soon + 1, 0] * at.n_features
         for word in range(first, min(last, first + _PREFETCHED), _STRIDE):
             prefetch(pool.values, at.values_at + word)
+    else:
+        prefetch_offsets(pool, later)
+        prefetch_features(pool, soon, _record(heap, soon).keys)
 
 
 @compiled
@@ -294,10 +310,8 @@ def ascend(
         example = examples[item]
         record = _record(heap, example)
         m = len(record.mass)
-        _prefetch_example(
-            heap, pool, examples[min(item + 1, len(examples) - 1)], examples[min(item + 2, len(examples) - 1)]
-        )
         _evaluate(record, pool, example, weights, scratch)
+        _prefetch_examples(heap, pool, examples, item)
         for j in range(m):
             scratch.before[j] = record.mass[j]
         if order < 0:

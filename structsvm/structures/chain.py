@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from structsvm.arrays import Floats, Input, Ints, Label, Output, offsets, owners
+from structsvm.arrays import Floats, Input, Ints, Label, Output, offsets, owners, sizes_of
 from structsvm.compiled import compiled
 from structsvm.core.batches import Batch, Encoded, Tables, TrainingBatch, Traits, Truth
 from structsvm.core.encoding import sized_blocks
@@ -125,7 +125,7 @@ class Chain(NodeLabelling):
         if restrictions.on_nodes:
             masks += self._node_masks(batch, restrictions, list(map(range, batch.lengths(NODES))))
         if restrictions.forbidden is not None:
-            more = Forbidden.of(restrictions.forbidden, self.label_set_)
+            more = self._forbidden_by(restrictions.forbidden)
             masks.append(more.masks(batch.starts(NODES), self.hidden_states))
         return masks
 
@@ -142,7 +142,7 @@ class Chain(NodeLabelling):
     def decode_batch(self, batch: Batch, scores: list[Floats]) -> CellVectors:
         starts, (nodes, transitions) = batch.starts(NODES), self.trellis(batch, scores)
         labels, best = max_product(nodes, transitions, starts)
-        if (best == -np.inf).any():
+        if np.count_nonzero(best == -np.inf):
             j = int((best == -np.inf).argmax())
             blocked = np.flatnonzero(np.isinf(nodes[starts[j] : starts[j + 1]]).all(axis=1))
             cause = (
@@ -170,6 +170,18 @@ class Chain(NodeLabelling):
         is_empty = self.forbidden is None or (isinstance(self.forbidden, list | tuple) and not self.forbidden)
         return None if is_empty else Forbidden.of(self.forbidden, self.label_set_)
 
+    @cached_unsaved
+    def _schemes(self) -> dict[str, Forbidden]:
+        return {}
+
+    def _forbidden_by(self, rules: Any) -> Forbidden:
+        """A tagger asks for its scheme in every prediction, so a scheme's table is kept."""
+        if not (isinstance(rules, list) and len(rules) == 1 and isinstance(rules[0], str)):
+            return Forbidden.of(rules, self.label_set_)
+        if rules[0] not in self._schemes:
+            self._schemes[rules[0]] = Forbidden.of(rules, self.label_set_)
+        return self._schemes[rules[0]]
+
     def _transition_axis(self) -> Axis | int:
         if self.transition_columns_ is None:
             return 1
@@ -178,7 +190,7 @@ class Chain(NodeLabelling):
 
     def _edge_rows(self, earlier: list[Rows]) -> Rows:
         tokens, token_starts = earlier[NODES]
-        starts = offsets(np.maximum(np.diff(token_starts) - 1, 0))
+        starts = offsets(np.maximum(sizes_of(token_starts) - 1, 0))
         if tokens is None or self.transition_columns_ is None:
             return Rows(None, starts)
         matrix = tokens[_later_tokens(token_starts)][:, self.transition_columns_]

@@ -52,11 +52,16 @@ def ill_formed(name: str, labels: tuple[Label, ...]) -> Array:
     return np.array([[not may_follow(before, after, scheme) for after in tags] for before in tags])
 
 
+def hashable_labels(y: Sequence[Label]) -> Sequence[Label]:
+    """Freeze any label that is a set of choices."""
+    return [frozenset(label) if type(label) is set else label for label in y] if set in map(type, y) else y
+
+
 def count_pairs(Y: Iterable[Sequence[Label]], unknown: Label) -> LabelPairs:
     """Count the neighbouring labels that are both known."""
     pairs = LabelPairs()
     for y in Y:
-        pairs.update(pairwise([None, *(frozenset(label) if type(label) is set else label for label in y), None]))
+        pairs.update(pairwise([None, *hashable_labels(y), None]))
     return LabelPairs({pair: n for pair, n in pairs.items() if not any(_is_open(label, unknown) for label in pair)})
 
 

@@ -17,7 +17,8 @@ from structsvm.core.restrictions import Restrictions
 from structsvm.core.structure import about_example
 from structsvm.core.truths import true_cells
 from structsvm.errors import ExampleError
-from structsvm.features.encoder import Features, OnDemand
+from structsvm.features.encoder import Features
+from structsvm.features.on_demand import OnDemand
 from structsvm.inference.recurrence import Chart, choose
 from structsvm.pickling import public
 from structsvm.structures.chunks import Span, spelling_of

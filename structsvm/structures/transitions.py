@@ -42,12 +42,14 @@ class Forbidden(NamedTuple):
 
     def masks(self, starts: Ints, n_hidden: int) -> Tables:
         """Return the masks of the nodes and edges of some chains."""
-        filled, index = np.flatnonzero(np.diff(starts)), np.zeros(starts[-1], np.int64)
-        index[starts[filled]] += 1
-        index[starts[filled + 1] - 1] += 2
+        is_end = np.zeros(starts[-1] + 1, np.int64)
+        is_end[starts] = 1
+        index = is_end[:-1] + 2 * is_end[1:]
         ends = np.array([np.zeros(len(self.first)), self.first, self.last, self.first + self.last])
-        pairs = self.pairs.repeat(n_hidden, axis=0).repeat(n_hidden, axis=1)
-        return [CellTable(ends.repeat(n_hidden, axis=1), index), CellTable(pairs.reshape(1, -1))]
+        pairs = self.pairs
+        if n_hidden > 1:
+            ends, pairs = ends.repeat(n_hidden, axis=1), pairs.repeat(n_hidden, axis=0).repeat(n_hidden, axis=1)
+        return [CellTable(ends, index), CellTable(pairs.reshape(1, -1))]
 
     def check(self, columns: Ints, starts: Ints, labels: LabelSet) -> None:
         """Refuse true outputs that no prediction could equal."""

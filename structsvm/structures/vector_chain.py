@@ -10,7 +10,8 @@ from structsvm.arrays import Floats, Input, Ints
 from structsvm.core.batches import Batch, Encoded, Tables, TrainingBatch
 from structsvm.core.restrictions import Restrictions
 from structsvm.errors import ExampleError
-from structsvm.features.encoder import Features, OnDemand
+from structsvm.features.encoder import Features
+from structsvm.features.on_demand import OnDemand
 from structsvm.pickling import public
 from structsvm.structures.chain import Chain
 from structsvm.structures.labelling import EDGES, NODES

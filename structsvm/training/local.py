@@ -33,6 +33,7 @@ from structsvm.weights.space import PerWeight, Space
 from structsvm.weights.sparse_space import SparseSpace, large_blocks
 
 _LEAST_PASSES = 12
+_MANY_WEIGHTS, _ROUGH_GAP, _TINY_COST = 1 << 20, 1e-3, 1e-10
 
 
 class OnOneMachine(Trainable):
@@ -72,6 +73,8 @@ class OnOneMachine(Trainable):
         if problem.latent and math.isinf(self._objective.C):
             raise ValueError("C=inf cannot train with partial labels or hidden states: use a finite C")
         self._penalise(settings.solver)
+        if self._single_precision_will_do(settings):
+            problem.use_space(problem.space.in_single_precision())
         first = None if start is None else warm_start(start, self.decoder, problem, settings.rescaling)
         solve = partial(self._solve_convex, watch)
         if problem.latent:
@@ -123,6 +126,14 @@ class OnOneMachine(Trainable):
             checkpoint.keep(key, run, state)
         run.snapshot = lambda: None  # it holds the solver's working memory
         return run, state
+
+    def _single_precision_will_do(self, settings: Settings) -> bool:
+        """Say whether the weights are many, and their rounding is far below the gap that is asked for."""
+        problem, space = self._problem, self._problem.space
+        by_mixtures = settings.solver == "marginal_dual" and problem.polytope is None and problem.penalty.is_plain
+        is_large = type(space) is Space and space.has_only_indicators and space.size >= _MANY_WEIGHTS
+        is_rough = settings.tol >= _ROUGH_GAP * max(1.0, self._costs.max() / 10) and self._costs.max() > _TINY_COST
+        return by_mixtures and problem.exact and not problem.latent and is_large and is_rough
 
     def _can_hold_back(self, settings: Settings) -> bool:
         """Say whether the fit itself can be the first rehearsal, and still have time for the fold that joins late."""

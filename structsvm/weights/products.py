@@ -11,6 +11,7 @@ import numpy as np
 from structsvm.arrays import Array, Floats, Ints
 from structsvm.compiled import compiled, inlined, prefetch
 from structsvm.weights.cells import ROW_BITS, CellVectors, cell_of
+from structsvm.weights.row_sums import sum_rows
 from structsvm.weights.slots import WIDTH, add_row, position_of
 
 # How a block stores its rows of features.
@@ -24,6 +25,7 @@ GRAM = 5  # likewise, with the rows' Gram matrix as the values, so that adding u
 LISTED = -1  # in place of a feature stride: the block is sparse, and its weights are in `slots`
 
 _CACHED_WEIGHTS = 1 << 17
+_FIRST_ROWS = 64
 
 LAYOUT = np.dtype(
     [
@@ -149,23 +151,21 @@ def score_columns(pool: Pool, block: int, row: int, first: int, weights: Floats,
         for c in range(len(out)):
             out[c] = score_cell(pool, block, row, first + c, weights)
         return
+    begin, end = pool.indptr[at.indptr_at + row], pool.indptr[at.indptr_at + row + 1]
+    if at.storage == INDICATOR and at.feature_stride != LISTED:
+        own = pool.indices[at.indices_at + begin : at.indices_at + end]
+        sum_rows(weights[at.weight_at + first :], own, at.feature_stride, out)
+        return
     for c in range(len(out)):
         out[c] = 0.0
-    begin, end = pool.indptr[at.indptr_at + row], pool.indptr[at.indptr_at + row + 1]
     if at.feature_stride == LISTED:
         for k in range(begin, end):
             value = 1.0 if at.storage == INDICATOR else pool.values[at.values_at + k]
             add_row(pool.heads, pool.links, at.weight_at + pool.indices[at.indices_at + k], value, weights, first, out)
         return
     indices, table, stride = pool.indices[at.indices_at :], weights[at.weight_at + first :], at.feature_stride
-    while at.storage == INDICATOR and begin + 4 <= end:  # four at a time, as the loop over columns is short
-        w0, w1 = table[indices[begin] * stride :], table[indices[begin + 1] * stride :]
-        w2, w3 = table[indices[begin + 2] * stride :], table[indices[begin + 3] * stride :]
-        for c in range(len(out)):
-            out[c] += w0[c] + w1[c] + w2[c] + w3[c]
-        begin += 4
     for k in range(begin, end):
-        value, w0 = 1.0 if at.storage == INDICATOR else pool.values[at.values_at + k], table[indices[k] * stride :]
+        value, w0 = pool.values[at.values_at + k], table[indices[k] * stride :]
         for c in range(len(out)):
             out[c] += value * w0[c]
 
@@ -187,6 +187,26 @@ def _prefetch_row(pool: Pool, block: int, row: int, column: int, n_columns: int,
             first = at.weight_at + column + pool.indices[at.indices_at + k] * at.feature_stride
             for line in range((n_columns + 14) // 8):
                 prefetch(weights, first + min(8 * line, n_columns - 1))
+
+
+@inlined
+def prefetch_offsets(pool: Pool, example: int) -> None:
+    """Ask for the offsets of an example's first rows in block 0."""
+    first = pool.first_row[example, 0]
+    for row in range(first, min(pool.first_row[example + 1, 0], first + _FIRST_ROWS) + 1, 8):
+        prefetch(pool.indptr, pool.layout[0].indptr_at + row)
+
+
+@inlined
+def prefetch_features(pool: Pool, example: int, keys: Ints) -> None:
+    """Ask for the indices of the sparse features of some cells."""
+    for key in keys:
+        block, row, _ = cell_of(key)
+        at = pool.layout[block]
+        if at.storage == SPARSE or at.storage == INDICATOR:
+            row += at.indptr_at + pool.first_row[example, block]
+            for entry in range(pool.indptr[row], pool.indptr[row + 1] + 15, 16):
+                prefetch(pool.indices, at.indices_at + entry)
 
 
 @compiled
@@ -262,3 +282,11 @@ def score_rows(pool: Pool, block: int, rows: Ints, weights: Floats, out: Floats)
     for r in range(len(rows)):
         _prefetch_row(pool, block, rows[min(r + 2, len(rows) - 1)], 0, min(out.shape[1], 64), weights)
         score_columns(pool, block, rows[r], 0, weights, out[r])
+
+
+@compiled
+def sum_of_squares(weights: Array) -> float:
+    total = 0.0
+    for k in range(len(weights)):
+        total += np.float64(weights[k]) ** 2
+    return total

@@ -1,14 +1,15 @@
 """The features of a data set, laid out against blocks of weights."""
 
+import copy
 import functools
 import zlib
 from collections.abc import Callable, Iterator, Sequence, Sized
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
-from structsvm.arrays import Array, Floats, Ints, Matrix, gather, offsets, owners
+from structsvm.arrays import Array, Floats, Ints, Matrix, gather, offsets, owners, writable
 from structsvm.weights import products
 from structsvm.weights.blocks import MAX_WEIGHTS, Block, Rows, n_weights, split_weights
 from structsvm.weights.cells import MAX_BLOCKS, MAX_COLUMNS, MAX_ROWS, CellVectors
@@ -17,13 +18,32 @@ from structsvm.weights.kernels import squared_norms
 #: A value for each weight, given a block and arrays of features and columns that broadcast together.
 PerWeight = Callable[[int, Ints, Ints], Floats]
 
+_NO_ROWS, _NO_VALUES = np.empty((0, 1), np.int64), np.empty(0)
+
 
 def scored(matrix: Matrix, table: Any) -> Floats:
     """Return `matrix @ table`. For sparse rows, this is faster than scipy and lets other threads run."""
-    if not sparse.issparse(matrix) or not isinstance(table, np.ndarray):
+    if isinstance(matrix, np.ndarray) or not isinstance(table, np.ndarray):
         return matrix @ table
-    space = Space([Block("", *table.shape)], [Rows(matrix, np.array([0, matrix.shape[0]]))])
-    return space.cell_scores(np.require(table, np.float64, ["C", "W"]).reshape(-1), 0)[0]
+    (n_rows, n_features), n_columns = matrix.shape, table.shape[1]
+    if n_features != len(table):
+        raise ValueError(f"expected rows of {len(table)} features, got {n_features}")
+    storage = _sparse_storage(matrix)
+    pool = products.Pool(
+        layout=np.array([(storage, n_features, 0, 1, n_columns, 0, 0, 0)], products.LAYOUT),
+        first_row=_NO_ROWS,
+        indptr=_join([matrix.indptr], np.int64),
+        indices=_join([matrix.indices], np.uint32),
+        values=_join([matrix.data], np.float64) if storage == products.SPARSE else _NO_VALUES,
+    )
+    scores = np.empty((n_rows, n_columns))
+    products.score_rows(pool, 0, np.arange(n_rows), writable(table, np.float64).reshape(-1), scores)
+    return scores
+
+
+def _sparse_storage(matrix: Matrix) -> int:
+    values = matrix.data[:1] if matrix.data.strides == (0,) else matrix.data
+    return products.SPARSE if np.count_nonzero(values != 1) else products.INDICATOR
 
 
 class Space:
@@ -37,6 +57,8 @@ class Space:
     linear = True
     #: How often to step on the rows in focus, which may cost far less than bringing them there.
     visits = 1
+    #: The type of a weight. Sums of weights are float64 whatever it is.
+    dtype: type = np.float64
 
     def __init__(self, blocks: Sequence[Block], rows: Sequence[Rows]) -> None:
         _check_shapes(blocks, rows)
@@ -70,13 +92,23 @@ class Space:
         """The length of a vector of weights, which may grow during a fit."""
         return n_weights(self.blocks)
 
+    @property
+    def has_only_indicators(self) -> bool:
+        return set(self._storages) <= {products.CONSTANT, products.INDICATOR}
+
+    def in_single_precision(self) -> Self:
+        """Return the same space with float32 weights. Sparse features wait on memory, and these take half of it."""
+        space = copy.copy(self)
+        space.dtype = np.float32
+        return space
+
     def zeros(self) -> Floats:
-        return np.zeros(self.size)
+        return np.zeros(self.size, self.dtype)
 
     def padded(self, weights: Floats) -> Floats:
         """Return `weights`, with zeros for any columns that were added since it was made."""
         missing = self.size - len(weights)
-        return np.concatenate([weights, np.zeros(missing)]) if missing else weights
+        return np.concatenate([weights, np.zeros(missing, weights.dtype)]) if missing else weights
 
     def readable(self, weights: Floats) -> Floats:
         """Return `weights`, made fit to be scored with."""
@@ -110,7 +142,7 @@ class Space:
 
     def to_coef(self, weights: Floats) -> Floats:
         weights = self.padded(weights)
-        return np.concatenate([self.table(weights, block).ravel() for block in range(len(self.blocks))])
+        return np.concatenate([self.table(weights, block).ravel() for block in range(len(self.blocks))], dtype=float)
 
     def from_coef(self, coef: Floats) -> Floats:
         weights = self.zeros()
@@ -119,7 +151,7 @@ class Space:
         return weights
 
     def squared_norm(self, weights: Floats) -> float:
-        return float(weights @ weights)
+        return float(weights @ weights) if weights.dtype == np.float64 else products.sum_of_squares(weights)
 
     def matrix(self, block: int) -> Matrix:
         """Return a block's features; None if they are constant. Sparse ones are copied, as SciPy sorts in place."""
@@ -201,7 +233,7 @@ class Space:
         if not len(rows):
             return np.empty((0, self.blocks[block].n_columns))
         if storage == products.CONSTANT:
-            return np.repeat(self.table(weights, block), len(rows), axis=0)
+            return self.table(weights, block).astype(np.float64).repeat(len(rows), axis=0)
         if storage == products.DENSE:
             matrix = self.matrix(block)
             in_order = len(rows) == len(matrix) and (np.diff(rows) == 1).all()
@@ -218,9 +250,9 @@ class Space:
         return scores
 
     def combine(self, examples: Ints, vectors: CellVectors, scales: Floats) -> Floats:
-        """Return the weights `sum_j scales[j] * vectors[j]`."""
+        """Return the weights `sum_j scales[j] * vectors[j]`, in float64."""
         self.reserve(examples, vectors)
-        weights = self.zeros()
+        weights = np.zeros(self.size)
         products.add_vectors(self.pool, examples, vectors, scales, weights)
         return weights
 
@@ -277,9 +309,7 @@ def _pool(blocks: Sequence[Block], rows: Sequence[Rows]) -> products.Pool:
         if matrix is None:
             at["storage"] = products.CONSTANT
         elif sparse.issparse(matrix):
-            at["storage"] = (
-                products.INDICATOR if matrix.data.min(initial=1) == 1 == matrix.data.max(initial=1) else products.SPARSE
-            )
+            at["storage"] = _sparse_storage(matrix)
             pools["indptr"].append(matrix.indptr)
             pools["indices"].append(matrix.indices)
             if at["storage"] == products.SPARSE:
@@ -302,7 +332,7 @@ def _join(pieces: list[Array], dtype: type) -> Array:
     if len(pieces) == 1 and (pieces[0].dtype, dtype) == (np.int32, np.uint32):
         pieces = [pieces[0].view(dtype)]
     if len(pieces) == 1:
-        return np.require(pieces[0], dtype, ["C", "W"])
+        return writable(pieces[0], dtype)
     return np.concatenate(pieces + [np.empty(0, dtype)], dtype=dtype, casting="unsafe")
 
 

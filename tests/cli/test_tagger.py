@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from structsvm import StructuredSVM, Tagger, load
-from structsvm.features.words import token_features
+from structsvm.features.words import default_templates
 from structsvm.io import read_conll, read_crfsuite, read_svmlight
 from structsvm.metrics import tagging_scores
 from structsvm.persistence.model_file import read_model, write_model
@@ -48,7 +48,7 @@ def files(run):
 def test_it_is_the_estimator_that_python_fits(succeeds):
     succeeds("train tagger train -o model")
     sentences, Y = read_conll("train")
-    X = list(map(token_features, sentences))
+    X = list(map(default_templates(len(sentences[0][0])), sentences))
     assert (load("model").coef_ == StructuredSVM(Chain(), 0.1).fit(X, Y).coef_).all()
     gold = CONLL.replace("bay NN I-NP", "bay NN B-NP")
     scores = json.loads(succeeds("evaluate model gold --json", gold=gold))
@@ -226,7 +226,7 @@ def test_a_released_model_predicts_as_it_did(succeeds):
     for name in ("tagger.ssvm", "input.txt"):
         Path(name).write_bytes((RELEASED / name).read_bytes())
     assert succeeds("predict tagger.ssvm input.txt") == (RELEASED / "expected.txt").read_text()
-    names = {name for x in read_conll("train")[0] for row in token_features(x) for name in row}
+    names = {name for x in read_conll("train")[0] for row in default_templates(len(x[0]))(x) for name in row}
     assert names == set(load("tagger.ssvm").structure_.feature_names_)
 
 

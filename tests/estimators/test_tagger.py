@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, cross_val_predict
 
 from structsvm import StructuredSVM, Tagger, load, spans
-from structsvm.features.words import token_features
+from structsvm.features.words import default_templates
 from structsvm.metrics import tagging_scores
 from structsvm.structures import Chain
 
@@ -26,7 +26,7 @@ def vectors(words):
 
 
 def test_it_is_a_chain_over_the_commands_features():
-    tagger, rows = Tagger().fit(X, Y), [token_features([(word,) for word in x]) for x in X]
+    tagger, rows = Tagger().fit(X, Y), [default_templates(1)([(word,) for word in x]) for x in X]
     assert (tagger.coef_ == StructuredSVM(Chain(), 0.1).fit(rows, Y).coef_).all()
     assert tagger.predict([[], *X]) == [[], *Y] == tagger.predict([[], *([(word,) for word in x] for x in X)])
     assert tagger.entities(X[1:2]) == [[(2, 4, "L", "New York")]]

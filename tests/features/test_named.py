@@ -10,7 +10,8 @@ from oracles import assert_agrees, chain_phi, hamming, labellings, random_chains
 
 from structsvm import StructuredSVM, load
 from structsvm.features import named
-from structsvm.features.encoder import FeatureEncoder, Features, OnDemand
+from structsvm.features.encoder import FeatureEncoder, Features
+from structsvm.features.on_demand import OnDemand
 from structsvm.features.vocabulary import Buckets
 from structsvm.structures import Chain, Graph, Multiclass, MultiLabel
 
