@@ -5,6 +5,7 @@ import dataclasses
 import re
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, astuple, dataclass
+from functools import partial
 from itertools import chain, count
 from operator import attrgetter
 from typing import Any, Self, cast
@@ -54,7 +55,7 @@ from structsvm.structures.heads import checked_heads
 from structsvm.training.data import Data, Whole
 from structsvm.training.examples import Examples
 from structsvm.training.progress import note
-from structsvm.training.stages import Jackknifed
+from structsvm.training.stages import Jackknifed, meanwhile
 from structsvm.weights.scorers import Weights
 
 _MOST_CROSSING = 0.03  # of heads: if a projective model would lose more, that outweighs what siblings gain
@@ -241,25 +242,37 @@ class DependencyParser(Pipeline):
         self.heaviest_features_ = []
         if self.encoder is not None:
             self._fit_network(cast(Whole[Examples], data), DependencyTree(structure.projective), settings)
-            is_kept = False
-        else:
-            tokens, is_kept = self._fit_stages(data, settings)
-            examples = data.map(_of_heads, tokens, structure.columns)
-            self._train_on(examples, structure)
-            self.heaviest_features_ = examples.gather(_heaviest, self.model_)[0]
-        if not is_kept:
-            self._splitter = Splitter.trained(data, settings) if self.splitter else None
-
-    def _fit_stages(self, data: Data[Examples], settings: Settings) -> tuple[Data[list[TokenRow]], bool]:
-        """Return the jackknifed tokens, and whether a warm start on the same trees has kept the stages."""
+            self._splitter = self._new_splitter(data, settings)
+            return
         digests = (_words_digest(data.value), _trees_digest(data.value)) if isinstance(data, Whole) else None
         labels = self._kept_labels(*digests) if digests and self.warm_start else None
-        if labels is not None:
-            return data.map(_with_words, labels), True
+        with collector_paused():
+            if labels is None:
+                self._fit_all(data, structure, settings, digests)
+            else:  # a warm start on the same trees keeps the other stages
+                self._fit_heads(data, data.map(_with_words, labels), structure)
+
+    def _fit_all(
+        self, data: Data[Examples], structure: DependencyTree, settings: Settings, digests: tuple[str, str] | None
+    ) -> None:
+        """The relations and the splitter need nothing of the heads, so a second thread trains them meanwhile."""
         self._stages, described = Stages.trained(data, settings)
-        tokens = described.map(attrgetter("tokens"))
+        tokens, alone = described.map(attrgetter("tokens")), dataclasses.replace(settings, n_jobs=1)
         self._jackknifed = None if digests is None else Jackknifed(*digests, tokens.gather(_without_words)[0])
-        return tokens, False
+        jobs = partial(self._stages.with_relations, data, described, alone), partial(self._new_splitter, data, alone)
+        with meanwhile(jobs, settings.n_jobs) as (stages, splitter):
+            if self.callback is not None:  # it may parse
+                self._stages = stages()
+            self._fit_heads(data, tokens, structure)
+            self._stages, self._splitter = stages(), splitter()
+
+    def _fit_heads(self, data: Data[Examples], tokens: Data[list[TokenRow]], structure: DependencyTree) -> None:
+        examples = data.map(_of_heads, tokens, structure.columns)
+        self._train_on(examples, structure)
+        self.heaviest_features_ = examples.gather(_heaviest, self.model_)[0]
+
+    def _new_splitter(self, data: Data[Examples], settings: Settings) -> Splitter | None:
+        return Splitter.trained(data, settings) if self.splitter else None
 
     def _fit_network(self, data: Whole[Examples], structure: DependencyTree, settings: Settings) -> None:
         self._check_goes_with_encoder("extra_templates", "n_candidates")

@@ -1,5 +1,6 @@
 """What a dependency parser does besides finding heads: tags and roles before, and relations after."""
 
+import dataclasses
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,8 +15,8 @@ from structsvm.estimators.likely_tags import train_tagger, train_tagger_further,
 from structsvm.estimators.roots import Roots
 from structsvm.estimators.tagging import Tagger
 from structsvm.features.arcs import attributes_of
-from structsvm.features.relations import RELATION_TEMPLATES, ROLE_TEMPLATES, coded, in_tree
-from structsvm.features.templates import Items
+from structsvm.features.relations import RELATION_TEMPLATES, ROLE_TEMPLATES, in_tree
+from structsvm.features.templates import Items, codes
 from structsvm.io.dependencies import Dependencies
 from structsvm.io.reader import listed
 from structsvm.parsing.sentences import Sentence
@@ -25,6 +26,7 @@ from structsvm.structures.multiclass import Multiclass
 from structsvm.training.data import Data, Whole
 from structsvm.training.examples import Examples
 from structsvm.training.stages import Stage
+from structsvm.training.train import without_unused_features
 
 #: The columns of a token. `rivals` is its tag with any close runner-up, and `role` its likely relation and side.
 COLUMNS = ("word", "tag", "rivals", "role")
@@ -41,7 +43,7 @@ class Described(NamedTuple):
 
     @classmethod
     def of(cls, tokens: list[TokenRow]) -> Self:
-        return cls(tokens, coded(attributes_of(tokens, COLUMNS[:3])))
+        return cls(tokens, attributes_of(tokens, COLUMNS[:3]))
 
     @classmethod
     def of_tagged(cls, sentences: Sequence[Sentence]) -> Self:
@@ -52,7 +54,7 @@ class Described(NamedTuple):
 
     def with_roles(self, roles: Sequence[Sequence[str]]) -> "Described":
         tokens = [[(*token, role) for token, role in zip(*pair)] for pair in zip(self.tokens, roles)]
-        return Described(tokens, self.attributes | coded({"role": list(chain.from_iterable(roles))}))
+        return Described(tokens, self.attributes | {"role": codes(list(chain.from_iterable(roles)))})
 
     def for_relations(self, heads: Sequence[Sequence[int]]) -> Items:
         lengths, flat = list(map(len, heads)), np.fromiter(chain.from_iterable(heads), np.int64)
@@ -70,15 +72,21 @@ class Stages:
 
     @classmethod
     def trained(cls, treebank: Data[Examples], settings: Settings) -> tuple[Self, Data[Described]]:
-        """Return the stages, and the trees' tokens as labelled by stages that did not train on them."""
+        """Return the stages before the heads, and the trees' tokens as labelled by some that did not train on them."""
         tagger, tagged = train_tagger(treebank.map(true_tags), settings)
         described = tagged.map(Described.of_tagged)
         examples = treebank.map(_role_examples, described, _kept_roles(treebank, ()))
         roles = _ROLES.fit(examples, Chain(fit_intercept=False), settings)
         described = described.map(Described.with_roles, _ROLES.jackknifed(examples, roles, settings, _best))
-        return cls(
-            tagger, roles.model, _fit_relations(treebank, described, settings, None), Roots.of(treebank)
-        ), described
+        return cls(tagger, without_unused_features(roles.model), None, Roots.of(treebank)), described
+
+    def with_relations(self, treebank: Data[Examples], described: Data[Described], settings: Settings) -> Self:
+        """Train the stage after the heads, going on from any that there is. It learns from the true heads."""
+        examples = treebank.map(_relation_examples, described)
+        if not any(examples.gather(len)):
+            return self
+        relations = _RELATIONS.model(examples, Multiclass(fit_intercept=False), settings, self.relations)
+        return dataclasses.replace(self, relations=relations)
 
     def trained_further(self, trees: Examples, settings: Settings) -> tuple["Stages", Described]:
         """Like `trained`, but go on from these stages. The trees are new to them, so roles need no jackknife."""
@@ -86,9 +94,9 @@ class Stages:
         tagger, tagged = train_tagger_further(self.tagger, true_tags(trees), settings)
         treebank, described = Whole(trees), self._with_roles(Described.of_tagged(tagged))
         examples = treebank.map(_role_examples, described, _kept_roles(treebank, self.roles.structure.labels_))
-        roles = _ROLES.fit(examples, self.roles.structure, settings, self.roles).model
-        relations = _fit_relations(treebank, Whole(described), settings, self.relations)
-        return Stages(tagger, roles, relations, Roots.of(treebank, self.roots)), described
+        roles = _ROLES.model(examples, self.roles.structure, settings, self.roles)
+        stages = Stages(tagger, roles, self.relations, Roots.of(treebank, self.roots))
+        return stages.with_relations(treebank, Whole(described), settings), described
 
     def before(self, sentences: Sequence[Dependencies], keep_tags: bool) -> Described:
         """Return the sentences' tokens, as the model of heads takes them."""
@@ -170,12 +178,3 @@ def _relation_examples(trees: Examples, described: Described) -> Examples:
     known = np.flatnonzero([name is not None for name in names])
     items = described.for_relations([[head or 0 for head in tree.heads] for tree in trees.Y])
     return Examples.unweighted(items.apart(known), [names[word] for word in known.tolist()], trees.first)
-
-
-def _fit_relations(
-    treebank: Data[Examples], described: Data[Described], settings: Settings, earlier: Model | None
-) -> Model | None:
-    examples = treebank.map(_relation_examples, described)
-    if not any(examples.gather(len)):
-        return earlier
-    return _RELATIONS.fit(examples, Multiclass(fit_intercept=False), settings, earlier).model

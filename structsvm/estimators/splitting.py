@@ -1,6 +1,7 @@
 """Splitting raw text into sentences, tokens and words, by a chain over its characters."""
 
 import re
+from array import array
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -27,9 +28,9 @@ from structsvm.training.stages import Stage
 
 # What ends with a character. Spaces are no items, but each character knows whether one follows it.
 _NOTHING, _WORD, _TOKEN, _SENTENCE = range(4)
-_RUN = re.compile(r"\S+")
+_RUN, _NO_LETTER = re.compile(r"\S+"), re.compile(r"\W")
 _REACH = 12  # characters of a run, on each side
-_ATTRIBUTES = ("word", "kind", "left", "right", "left_shape", "right_shape", "letters", "letters_ahead")
+_ATTRIBUTES = ("word", "kind", "left", "left_shape", "letters", "right", "right_shape", "letters_ahead")
 _LISTED = """
     word[s]; word[s] word[s+1]; word[s-1] word[s] word[s+1]; word[s] word[s+1] word[s+2]; word[s-1] word[s]
     word[s+1] word[s+2] kind[s]; word[s-2] word[s-1] word[s] kind[s+1]; kind[s-1] kind[s] kind[s+1] kind[s+2]
@@ -63,7 +64,7 @@ class Splitter:
         if not readings:
             return earlier
         start = None if earlier is None else earlier.model
-        model = _STAGE.fit(treebank.map(_characters), Chain(fit_intercept=False), settings, start).model
+        model = _STAGE.model(treebank.map(_characters), Chain(fit_intercept=False), settings, start)
         commonest: dict[str, tuple[str, ...]] = {}
         for (form, words), _ in readings.most_common():
             commonest.setdefault(form, words)
@@ -215,12 +216,26 @@ def _items(texts: Sequence[str]) -> Items:
 def _codes(run: str) -> Array:
     """Return the attributes of each character of a run. Its last character has the space after it as well."""
     rows = []
-    for at, character in enumerate(run):
+    for at in range(len(run)):
         space, left, right = " " * (at == len(run) - 1), run[max(at + 1 - _REACH, 0) : at + 1], run[at : at + _REACH]
-        letters = re.split(r"\W", left[:-1])[-1] + character, character + re.split(r"\W", right[1:])[0]
-        own = character.lower() + space, shape(character) + space, left.lower() + space, right.lower()
-        rows.append(list(map(code, [*own, shape(left[::-1]) + space, shape(right), *map(str.lower, letters)])))
-    return np.array(rows, np.uint64)
+        rows += _of_left(left, space), _of_right(right)
+    return np.frombuffer(b"".join(rows), np.uint64).reshape(len(run), -1)
+
+
+@lru_cache(maxsize=1 << 16)
+def _of_left(left: str, space: str) -> bytes:
+    """Return the attributes that a character and those before it settle."""
+    character = left[-1]
+    letters = _NO_LETTER.split(left[:-1])[-1] + character
+    spaced = character.lower(), shape(character), left.lower(), shape(left[::-1])
+    return array("Q", [*(code(each + space) for each in spaced), code(letters.lower())]).tobytes()
+
+
+@lru_cache(maxsize=1 << 16)
+def _of_right(right: str) -> bytes:
+    """Return the attributes that a character and those after it settle."""
+    letters = right[0] + _NO_LETTER.split(right[1:])[0]
+    return array("Q", map(code, (right.lower(), shape(right), letters.lower()))).tobytes()
 
 
 _kept_codes = lru_cache(maxsize=1 << 15)(_codes)

@@ -166,13 +166,13 @@ class Tagger(OnStructure):
     @property
     def vocabulary_(self) -> frozenset[str] | None:
         """The words of the training set; None unless the model has them all as features."""
-        names = self.structure_.feature_names_
+        encoder = self.structure_.feature_encoders_[0]
         if self.reading_.vocabulary is not None:
             return frozenset(self.reading_.vocabulary)
         has_words = self.reading_.featuriser.features in ("default", "treebank")
-        if names is None or not has_words or self.structure_.min_count > 1 or self.reading_.is_pruned:
+        if encoder.names is None or not has_words or self.structure_.min_count > 1 or self.reading_.is_pruned:
             return None
-        return frozenset(name.removeprefix("word=") for name in names if name.startswith("word="))
+        return encoder.words
 
     @keeping_vectors()
     def entities(self, X: Any, *, confidence: bool = False, **restrictions: Any) -> list[list[Any]]:

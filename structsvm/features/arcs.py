@@ -5,24 +5,28 @@ that no tree is ruled out. Saved models hold their templates, but depend on the 
 """
 
 import dataclasses
+from array import array
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import chain
-from typing import Self
+from itertools import chain, repeat
+from operator import itemgetter
+from typing import Any, Self
 
 import numpy as np
 
 from structsvm.arrays import Array, Floats, Ints, State, offsets
 from structsvm.compiled import compiled
 from structsvm.features.pairs import N_CLASSES, Pairs, Request, parse_template
+from structsvm.features.templates import code, codes
 from structsvm.features.word_shapes import shape
 from structsvm.weights.axes import Axis
 from structsvm.weights.blocks import Rows
 
+_SPELLINGS = ("lower", "stem", "suffix", "ending", "shape")
 #: What a template may read besides a token's columns. See `attributes_of`.
-DERIVED = ("lower", "stem", "suffix", "ending", "shape", "marker", "post")
+DERIVED = (*_SPELLINGS, "marker", "post")
 _DIRECTED = """
     lower[h] tag[h]; lower[d] tag[d]; lower[h] lower[d]; lower[h] tag[d]; tag[h] lower[d]; stem[h] stem[d]
     lower[h] tag[h] tag[d]; tag[h] lower[d] tag[d]; suffix[h] tag[h] tag[d]; tag[h] suffix[d] tag[d]
@@ -67,50 +71,57 @@ _OF_SIBLINGS = _listed(
     """,
     "direction",
 )
-_OF_CANDIDATES = [
+_COARSE = [
     *_listed("tag[h] tag[d]; tag[h] lower[d]", "distance"),
     *_listed(
         "tag[h-1] tag[h] tag[h+1] tag[d]; tag[h] tag[d-1] tag[d] tag[d+1]; marker[h] tag[h] marker[d] tag[d]",
         "direction like_head",
     ),
 ]
+_WITH_ROLES, _REACH = [*_COARSE, "role[h] role[d] distance"], 28.0
 _CANDIDATE_BITS, _MOST_BITS, _MOST_COLUMNS = 20, 22, 12
 # The universal tags of the words that introduce or follow a phrase, and of those at which the search for one ends.
-_MARKERS, _BARRIERS = {"ADP", "SCONJ", "CCONJ", "PART", "PUNCT"}, {"VERB"}
+_MARKERS = codes(["ADP", "SCONJ", "CCONJ", "PART", "PUNCT"])
+_BARRIER, _NO_MARKER = codes(["VERB", ""])
 
 Sentence = Sequence[tuple[str, ...]]
 
 
-def attributes_of(sentences: Sequence[Sentence], columns: Sequence[str]) -> dict[str, Sequence[str]]:
-    """Return each attribute of every word.
+def attributes_of(sentences: Sequence[Sentence], columns: Sequence[str]) -> dict[str, Array]:
+    """Return the code of each attribute of every word.
 
     `stem` is a word's first five letters, `suffix` its last three and `ending` its last. `marker` is the nearest
     adposition, conjunction, particle or punctuation before the word, unless a verb intervenes, and `post` the same
     after it. Without such columns, a word's `tag` is its suffix, and its `role` is its tag.
     """
     tokens = list(chain.from_iterable(sentences))
-    found: dict[str, Sequence[str]] = {name: [token[c] for token in tokens] for c, name in enumerate(columns)}
-    spellings = list(map(_spellings, found[columns[0]]))
-    found |= {name: [each[c] for each in spellings] for c, name in enumerate(DERIVED[:5])}
+    found = {name: codes(list(map(itemgetter(c), tokens))) for c, name in enumerate(columns)}
+    spellings = np.frombuffer(b"".join(map(_coded_spellings, map(itemgetter(0), tokens))), np.uint64)
+    found |= zip(_SPELLINGS, spellings.reshape(-1, len(_SPELLINGS)).T)
     found.setdefault("word", found[columns[0]])
-    tags, starts = found.setdefault("tag", found["suffix"]), offsets(list(map(len, sentences)))
+    tags = found.setdefault("tag", found["suffix"])
     found.setdefault("role", tags)
-    passed = np.array(["", *(word if tag in _MARKERS else "" for word, tag in zip(found["lower"], tags)), ""], object)
-    stops = np.flatnonzero([True, *(tag in _MARKERS or tag in _BARRIERS for tag in tags), True])
-    words, first, last = (
-        np.arange(1, len(tags) + 1),
-        *(np.repeat(each, np.diff(starts)) for each in (starts[:-1], starts[1:])),
-    )
-    before, after = stops[np.searchsorted(stops, words) - 1], stops[np.searchsorted(stops, words, side="right")]
-    return found | {
-        "marker": passed[before * (before > first)].tolist(),
-        "post": passed[after * (after <= last)].tolist(),
-    }
+    found["marker"], found["post"] = marks = np.empty((2, len(tokens)), np.uint64)
+    lengths = np.fromiter(map(len, sentences), np.int64, len(sentences))
+    _find_markers(lengths, tags.copy(), found["lower"].copy(), _MARKERS, _BARRIER, _NO_MARKER, marks)
+    return found
+
+
+def tags_of(sentences: Sequence[Sentence], columns: Sequence[str]) -> list[str]:
+    """Return each word's attribute `tag`."""
+    tokens = chain.from_iterable(sentences)
+    if "tag" in columns:
+        return list(map(itemgetter(columns.index("tag")), tokens))
+    return [_spellings(token[0])[_SPELLINGS.index("suffix")] for token in tokens]
+
+
+def _spellings(word: str) -> tuple[str, ...]:
+    return (lower := word.lower()), lower[:5], lower[-3:], lower[-1:], shape(word)
 
 
 @lru_cache(maxsize=1 << 16)
-def _spellings(word: str) -> tuple[str, ...]:
-    return (lower := word.lower()), lower[:5], lower[-3:], lower[-1:], shape(word)
+def _coded_spellings(word: str) -> bytes:
+    return array("Q", map(code, _spellings(word))).tobytes()
 
 
 @dataclass
@@ -128,9 +139,12 @@ class ArcFeatures(Axis):
     n_bits: int
     n_candidates: int | None
     odds: Array
+    coarse_templates: list[str] = dataclasses.field(default_factory=_COARSE.copy)
+    #: A head is no candidate if its summed odds trail the best by this much.
+    reach: float | None = None
 
     def __post_init__(self) -> None:
-        for template in self.templates:
+        for template in (*self.templates, *self.coarse_templates):
             parse_template(template, list(dict.fromkeys([*self.columns, "word", "tag", "role", *DERIVED])))
         if not 8 <= self.n_bits <= _MOST_BITS or self.odds.shape != (1 << min(self.n_bits, _CANDIDATE_BITS),):
             raise ValueError("the tables of the arcs' features have the wrong size")
@@ -141,7 +155,10 @@ class ArcFeatures(Axis):
         n_bits = cls.bits_for(tags.total(), templates)
         commonest = [tag for tag, _ in tags.most_common(N_CLASSES - 1)]
         odds = np.zeros(1 << min(n_bits, _CANDIDATE_BITS), np.float32)
-        return cls(columns, templates, commonest, n_bits, n_candidates, odds)
+        features = cls(columns, templates, commonest, n_bits, n_candidates, odds)
+        if "role" not in columns or n_candidates is None:
+            return features
+        return dataclasses.replace(features, coarse_templates=_WITH_ROLES, reach=_REACH)  # roles make the odds surer
 
     def count_arcs(self, sentences: Sequence[Sentence], heads: Ints) -> Ints:
         """Count how many arcs have each coarse feature, and then how many true arcs. An unknown head is -1."""
@@ -174,7 +191,7 @@ class ArcFeatures(Axis):
     def pairs(self, sentences: Sequence[Sentence]) -> tuple[Pairs, Ints]:
         """Return the sentences as templates read them, and each word's column as the head of siblings."""
         attributes, numbers = attributes_of(sentences, self.columns), {tag: c for c, tag in enumerate(self.tags)}
-        classes = np.array([numbers.get(tag, len(numbers)) for tag in attributes["tag"]], np.int64)
+        classes = np.fromiter(map(numbers.get, tags_of(sentences, self.columns), repeat(len(numbers))), np.int64)
         lengths = np.fromiter(map(len, sentences), np.int64, len(sentences))
         return Pairs(lengths, attributes, classes), np.minimum(classes, self.sibling_shape[1] - 1)
 
@@ -195,12 +212,13 @@ class ArcFeatures(Axis):
         words = np.flatnonzero(heads >= 0)
         arcs = (pairs.first[pairs.sentence_of] + heads)[words], pairs.words[words]
         buckets, places = np.unique(pairs.rows(Request(templates, self.n_bits, *arcs))[0].indices, return_index=True)
+        tokens = set(chain.from_iterable(sentences))
+        texts = {code(text): text for token in tokens for text in ("", *token, *_spellings(token[0]))}
         found = []
         for k in np.argsort(-np.abs(weights[buckets]), kind="stable")[:n]:
             arc, template = divmod(places[k], len(templates))
-            found.append(
-                (pairs.name(templates[template], *(int(each[arc]) for each in arcs)), float(weights[buckets[k]]))
-            )
+            name = pairs.name(templates[template], int(arcs[0][arc]), int(arcs[1][arc]), texts)
+            found.append((name, float(weights[buckets[k]])))
         return found
 
     def state(self) -> State:
@@ -208,19 +226,40 @@ class ArcFeatures(Axis):
 
     def _coarse(self, pairs: Pairs, heads: Array, dependents: Array) -> Array:
         """Return the (arcs, templates) features by which candidates are chosen."""
-        (matrix,) = pairs.rows(Request(_OF_CANDIDATES, min(self.n_bits, _CANDIDATE_BITS), heads, dependents))
-        return matrix.indices.reshape(-1, len(_OF_CANDIDATES))
+        (matrix,) = pairs.rows(Request(self.coarse_templates, min(self.n_bits, _CANDIDATE_BITS), heads, dependents))
+        return matrix.indices.reshape(-1, len(self.coarse_templates))
 
     def _candidates(self, pairs: Pairs, heads: Array, dependents: Array) -> Array:
         """Say of each arc whether its head is among the likeliest for its dependent."""
         kept, longest = np.zeros(len(heads), bool), int(pairs.lengths.max(initial=0))
         features = self._coarse(pairs, heads, dependents)
-        _keep_best(pairs.lengths, features, self.odds, int(self.n_candidates or longest), np.empty(longest + 1), kept)
+        most, reach = int(self.n_candidates or longest), float(self.reach or np.inf)
+        _keep_best(pairs.lengths, features, self.odds, most, reach, np.empty(longest + 1), kept)
         return kept
 
 
 @compiled
-def _keep_best(lengths: Ints, features: Array, odds: Array, most: int, scores: Floats, kept: Array) -> None:
+def _find_markers(
+    lengths: Ints, tags: Array, lower: Array, markers: Array, barrier: Any, nothing: Any, found: Array
+) -> None:
+    """Set `found[0]` to the marker before each word, and `found[1]` to the one after it."""
+    first = 0
+    for n in lengths:
+        for side in range(2):
+            nearest = nothing
+            for step in range(n):
+                word = first + (n - 1 - step if side else step)
+                found[side, word] = nearest
+                nearest = nothing if tags[word] == barrier else nearest
+                for marker in markers:
+                    nearest = lower[word] if tags[word] == marker else nearest
+        first += n
+
+
+@compiled
+def _keep_best(
+    lengths: Ints, features: Array, odds: Array, most: int, reach: float, scores: Floats, kept: Array
+) -> None:
     arc = 0
     for n in lengths:
         for d in range(1, n + 1):
@@ -228,10 +267,14 @@ def _keep_best(lengths: Ints, features: Array, odds: Array, most: int, scores: F
                 scores[h] = 0.0 if h != d else -np.inf
                 for feature in features[arc + h]:
                     scores[h] += odds[feature]
+            floor = -np.inf
             for _ in range(min(most, n)):
                 best = 0
                 for h in range(n + 1):
                     best = h if scores[h] > scores[best] else best
+                if scores[best] < floor:
+                    break
+                floor = max(floor, scores[best] - reach)
                 kept[arc + best], scores[best] = True, -np.inf
             arc += n + 1
 

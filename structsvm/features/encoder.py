@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import compress
 from numbers import Integral
 from typing import Any, NamedTuple, Self, cast
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self, cast
 import numpy as np
 from scipy import sparse
 
-from structsvm.arrays import Ints, Matrix, State
+from structsvm.arrays import Array, Ints, Matrix, State
 from structsvm.features.name_templates import Templated
 from structsvm.features.named import from_pandas, index_rows, is_named
 from structsvm.features.numeric import stack_matrices, with_constant
@@ -125,6 +125,15 @@ class FeatureEncoder(Axis):
     def keys(self) -> list[str | None] | None:
         """The names, and None for the constant feature."""
         return None if self.names is None else [*self.names, *[None] * self.intercept]
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        """The values of the named feature `word`."""
+        return frozenset(name.removeprefix("word=") for name in self.names or () if name.startswith("word="))
+
+    def only(self, is_kept: Array) -> "FeatureEncoder":
+        """Return an encoder of some of the named features."""
+        return self.with_names(list(compress(self.names or (), is_kept)))
 
     def with_names(self, names: list[str]) -> "FeatureEncoder":
         return FeatureEncoder(self.intercept, len(names), Vocabulary(names))

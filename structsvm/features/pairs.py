@@ -11,13 +11,15 @@ A template is a conjunction such as `word[h] tag[d+1] distance`. An index counts
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from structsvm.arrays import Array, Ints, Matrix, offsets, owners
 from structsvm.compiled import compiled, inlined
+from structsvm.features.numeric import indicators
 from structsvm.features.templates import Tokens, code
 
 #: The bits that each term has in the number that describes a pair.
@@ -61,20 +63,20 @@ class Request(NamedTuple):
 class Pairs:
     """Sentences end to end, each with a mark before it, which is the root, and one after it.
 
-    Word d of sentence i is at the position `first[i] + d`. `classes` numbers each word's tag below `N_CLASSES`.
+    Word d of sentence i is at the position `first[i] + d`. An attribute has a code for each word, and `classes` numbers
+    each word's tag below `N_CLASSES`.
     """
 
-    def __init__(self, lengths: Ints, attributes: Mapping[str, Sequence[str]], classes: Ints) -> None:
+    def __init__(self, lengths: Ints, attributes: Mapping[str, Array], classes: Ints) -> None:
         self.lengths, self.first, self._attributes = lengths, offsets(lengths + 2)[:-1], attributes
         self.sentence_of = owners(offsets(lengths))
         #: The position of each word.
         self.words = np.arange(lengths.sum()) + 2 * self.sentence_of + 1
         self._classes = np.full(lengths.sum() + 2 * len(lengths), -1)
         self._classes[self.words] = classes
-        codes = {name: np.ones(len(self._classes), np.uint64) for name in attributes}
-        for name, values in attributes.items():
-            codes[name][self.words] = np.fromiter(map(code, values), np.uint64, len(self.words))
-        self._tokens = Tokens(lengths + 2, codes)
+        marked = np.ones((len(attributes), len(self._classes)), np.uint64)
+        marked[:, self.words] = list(attributes.values())
+        self._tokens = Tokens(lengths + 2, dict(zip(attributes, marked)))
 
     def arcs(self) -> tuple[Array, Array]:
         """Return the positions of the head and the dependent of every arc: for each word, the root and each word."""
@@ -90,25 +92,24 @@ class Pairs:
         jobs: list[Any] = []
         for templates, n_bits, heads, dependents, kept in requests:
             kept = np.ones(len(heads), bool) if kept is None else kept
-            inside = all(not len(at) or 0 <= at.min() <= at.max() < len(self._classes) for at in (heads, dependents))
-            if not inside or not len(heads) == len(dependents) == len(kept):
+            ends = np.asarray(heads, np.int32), np.asarray(dependents, np.int32)
+            if not len(heads) == len(dependents) == len(kept) or _lies_outside(*ends, len(self._classes)):
                 raise ValueError("a pair lies outside the sentences")
-            ends = (np.asarray(at, np.int32) for at in (heads, dependents))
-            jobs.append(
-                (*ends, kept, self._classes, *self._plan(templates), n_bits, np.zeros(len(heads) + 1, np.int32))
-            )
+            plan, halves = _plan(tuple(templates), tuple(self._attributes))
+            keys = self._tokens.keys(halves, self._tokens.places, self._tokens.places).T.astype(np.uint32, "C")
+            jobs.append((*ends, kept, self._classes, plan, keys, n_bits, np.zeros(len(heads) + 1, np.int32)))
         starts = offsets([_write_rows(np.empty(0, np.int32), *job) for job in jobs])
         if starts[-1] >= 1 << 31:
             raise ValueError("the sentences have over 2^31 features in all: use fewer templates or candidates")
         matrices, every = [], np.empty(starts[-1], np.int32)
-        for job, indices in zip(jobs, np.split(every, starts[1:-1])):
-            _write_rows(indices, *job)
-            matrices.append(matrix := sparse.csr_array((len(job[0]), 1 << job[-2]), dtype=np.int8))
-            matrix.indptr, matrix.indices, matrix.data = job[-1], indices, np.broadcast_to(np.int8(1), indices.shape)
+        for job, (first, last) in zip(jobs, pairwise(starts.tolist())):
+            _write_rows(every[first:last], *job)
+            *_, n_bits, indptr = job
+            matrices.append(indicators(every[first:last], indptr, 1 << n_bits))
         return matrices
 
-    def name(self, template: str, head: int, dependent: int) -> str:
-        """Spell out one feature of a pair, for a template without `between`."""
+    def name(self, template: str, head: int, dependent: int, texts: Mapping[int, str]) -> str:
+        """Spell out one feature of a pair, for a template without `between`. `texts` has what each code stands for."""
         number, values = _describe(head, dependent, self._classes)[0], []
         direction = ("left", "right", "root")[min(number & 3, 2)]
         of_pair: dict[str, Any] = {"direction": direction, "distance": f"{direction} {_DISTANCES[number >> 2 & 15]}"}
@@ -116,27 +117,33 @@ class Pairs:
         words = self.words[self.sentence_of == self.sentence_of[np.searchsorted(self.words, dependent)]]
         for term, (name, end, shift) in zip(template.split(), parse_template(template, list(self._attributes))):
             if end and (at := (head if end == "h" else dependent) + shift) in words:
-                values.append(f"{term}={self._attributes[name][int(np.searchsorted(self.words, at))]}")
+                values.append(f"{term}={texts[int(self._attributes[name][np.searchsorted(self.words, at)])]}")
             else:
                 values.append(f"{term}={of_pair.get(name, '<edge>')}")
         return " ".join(values)
 
-    def _plan(self, templates: Sequence[str]) -> tuple[Array, Array]:
-        """Return how to make each template, and the (positions, halves) keys of what the templates read at one end."""
-        halves: dict[str, int] = {}
-        plan = np.zeros((len(templates), 5), np.uint64)
-        for row, template in zip(plan, templates):
-            terms = parse_template(template, list(self._attributes))
-            for column, end, side in ((_HEAD, "h", "s"), (_DEPENDENT, "d", "e")):
-                half = " ".join(f"{name}[{side}{shift:+}]" for name, at, shift in terms if at == end)
-                row[column] = halves.setdefault(half, len(halves))
-            row[_MASK] = np.bitwise_or.reduce([0, *(_OF_PAIRS[name] for name, end, _ in terms if not end)])
-            row[_BETWEEN], row[_SALT] = ("between", "", 0) in terms, code(" ".join(template.split()))
-        places = np.repeat(self._tokens.first - self.first, self.lengths + 2) + np.arange(len(self._classes))
-        keys = np.empty((len(places), len(halves)), np.uint32)
-        for half, column in halves.items():
-            keys[:, column] = self._tokens.keys([half], places, places)[0]
-        return plan, keys
+
+@lru_cache(maxsize=64)
+def _plan(templates: tuple[str, ...], attributes: tuple[str, ...]) -> tuple[Array, list[str]]:
+    """Return how to make each template, and the halves that they are made of: what each reads at one end."""
+    halves: dict[str, int] = {}
+    plan = np.zeros((len(templates), 5), np.uint64)
+    for row, template in zip(plan, templates):
+        terms = parse_template(template, attributes)
+        for column, end, side in ((_HEAD, "h", "s"), (_DEPENDENT, "d", "e")):
+            half = " ".join(f"{name}[{side}{shift:+}]" for name, at, shift in terms if at == end)
+            row[column] = halves.setdefault(half, len(halves))
+        row[_MASK] = np.bitwise_or.reduce([0, *(_OF_PAIRS[name] for name, end, _ in terms if not end)])
+        row[_BETWEEN], row[_SALT] = ("between", "", 0) in terms, code(" ".join(template.split()))
+    return plan, list(halves)
+
+
+@compiled
+def _lies_outside(heads: Array, dependents: Array, size: int) -> bool:
+    is_outside = False
+    for pair in range(len(heads)):
+        is_outside |= not (0 <= heads[pair] < size and 0 <= dependents[pair] < size)
+    return is_outside
 
 
 @compiled

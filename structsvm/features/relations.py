@@ -1,7 +1,6 @@
 """The features of a dependency parser's other stages: each word's role before parsing, and its relation after."""
 
 import re
-from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -27,10 +26,6 @@ ROLE_TEMPLATES = [each.strip() for each in re.split("[;\n]", _ROLES.strip())]
 RELATION_TEMPLATES = [re.sub(r"(\w+)", r"\1[s]", each.strip()) for each in re.split("[;\n]", _RELATIONS.strip())]
 
 
-def coded(attributes: Mapping[str, Sequence[str]]) -> dict[str, Array]:
-    return {name: np.fromiter(map(code, values), np.uint64, len(values)) for name, values in attributes.items()}
-
-
 def in_tree(own: dict[str, Array], heads: Ints, starts: Ints) -> dict[str, Array]:
     """Add to each word's attributes those of its head, its outermost dependents and its neighbouring siblings."""
     n, words = len(heads), np.arange(len(heads))
@@ -41,17 +36,18 @@ def in_tree(own: dict[str, Array], heads: Ints, starts: Ints) -> dict[str, Array
     same = head[order[1:]] == head[order[:-1]]
     previous[order[1:][same]], following[order[:-1][same]] = order[:-1][same], order[1:][same]
     first[n] = last[n] = n
-    padded = {name: np.append(values, np.uint64(0)) for name, values in own.items()}
+    table = np.zeros((len(own), n + 1), np.uint64)
+    table[:, :n] = list(own.values())
+    padded = dict(zip(own, table))
     padded["children"], auxiliary = np.zeros((2, n + 1), np.uint64)
-    kinds = np.unique(np.column_stack([head.astype(np.uint64), own["tag"]]), axis=0)
-    np.add.at(padded["children"], kinds[:, 0].astype(np.int64), kinds[:, 1] * kinds[:, 1])  # the set of their tags
+    by_tag = np.lexsort((own["tag"], head))
+    parents, tags, is_new = head[by_tag], own["tag"][by_tag], np.ones(n, bool)
+    is_new[1:] = (parents[1:] != parents[:-1]) | (tags[1:] != tags[:-1])
+    np.add.at(padded["children"], parents[is_new], tags[is_new] ** 2)  # the set of their tags
     auxiliary[head[own["tag"] == code("AUX")]] = own["lower"][own["tag"] == code("AUX")]
     relatives = {"head": head, "grand": np.append(head, n)[head], "head_first": first[head], "first": first[:n]}
     relatives |= {"last": last[:n], "previous": previous[:n], "next": following[:n]}
     found = {f"{who}_{name}": padded[name][at] for who, at in relatives.items() for name in ("tag", "lower")}
     found |= {f"head_{name}": padded[name][head] for name in ("rivals", "role", "suffix", "shape", "children")}
-    found |= {
-        "side": (head > words).astype(np.uint64),
-        "distance": (np.clip(head - words, -6, 6) + 6).astype(np.uint64),
-    }
+    found |= {"side": (head > words).astype(np.uint64), "distance": ((head - words).clip(-6, 6) + 6).astype(np.uint64)}
     return own | found | {"children": padded["children"][:n], "auxiliary": auxiliary[head]}

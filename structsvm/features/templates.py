@@ -14,13 +14,13 @@ import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy import sparse
 
-from structsvm.arrays import Array, Ints, Matrix, State, gather, offsets
+from structsvm.arrays import Array, Ints, Matrix, State, gather, offsets, owners
 from structsvm.compiled import compiled, prefetch
+from structsvm.features.numeric import indicators
 from structsvm.weights.axes import Axis, Tally
 from structsvm.weights.blocks import Rows
 
@@ -28,6 +28,7 @@ _PAD = 3  # blank tokens between sentences: the furthest that a template looks
 _LENGTH_BINS = np.array([2, 3, 4, 5, 6, 8, 11, 16, 21, 31])
 _MOST_IN_SEQUENCE = 6
 _OF_SPANS = ("length", "tags", "outline")
+_START, _END, _WHOLE = range(3)
 _TERM = re.compile(r"(\w+)(?:\[([se])([+-]\d)?\])?")
 _MOST_OF_A_TEMPLATE = 1 << 20  # features of items
 _FEW_ITEMS = 20_000  # with more, a feature must be seen twice
@@ -41,6 +42,10 @@ def code(text: str) -> int:
     return 1 + (zlib.crc32(data) | (zlib.adler32(data) & 0x7FFFFFFF) << 32)
 
 
+def codes(texts: Sequence[str]) -> Array:
+    return np.fromiter(map(code, texts), np.uint64, len(texts))
+
+
 class Tokens:
     """The attributes of a batch of sentences, end to end. Sentence i begins at `first[i]`."""
 
@@ -48,52 +53,68 @@ class Tokens:
         """An attribute has a string for each token, or is an array of their codes."""
         edges = offsets(lengths + _PAD) + _PAD
         self.first = edges[:-1]
-        places = np.repeat(self.first - offsets(lengths)[:-1], lengths) + np.arange(lengths.sum())
-        self._codes = {name: np.zeros(edges[-1] + 1, np.uint64) for name in attributes}
-        for name, values in attributes.items():
-            self._codes[name][places] = (
-                values if isinstance(values, np.ndarray) else np.fromiter(map(code, values), np.uint64, len(places))
-            )
+        self._names = tuple(attributes)
+        #: Where each token is.
+        self.places = owners(starts := offsets(lengths)) * _PAD + np.arange(_PAD, starts[-1] + _PAD)
+        self._codes = np.zeros((len(attributes), edges[-1] + 1), np.uint64)
+        self._codes[:, self.places] = [
+            each if isinstance(each, np.ndarray) else codes(each) for each in attributes.values()
+        ]
 
     def keys(self, templates: Sequence[str], starts: Ints, ends: Ints) -> Array:
         """Return the (templates, spans) features."""
-        if len(starts) and not _PAD <= starts.min() <= ends.max() <= len(self._codes["word"]) - _PAD:
+        if len(starts) != len(ends) or _lies_outside(starts, ends, self._codes.shape[1]):
             raise ValueError("a span lies outside the sentences")
-        whole: dict[str, Array] = {}
-        keys = np.empty((len(templates), len(starts)), np.uint64)
-        for row, template in zip(keys, templates):
-            row[:] = code(template)
-            for term in template.split():
-                name, side, shift = self._read(term, template)
-                salt = np.uint64(code(template + term) | 1)
-                if side:
-                    _add_term(self._codes[name], starts if side == "s" else ends, shift, salt, row)
-                    continue
-                if name not in whole:
-                    whole[name] = _scramble(self._of_span(name, starts, ends))
-                row += whole[name] * salt
+        seeds, terms, salts, of_spans = _plan(tuple(templates), self._names)
+        wholes = np.empty((len(of_spans), len(starts)), np.uint64)
+        for row, name in zip(wholes, of_spans):
+            row[:] = _scramble(self._of_span(name, starts, ends))
+        keys = seeds.repeat(len(starts)).reshape(len(seeds), len(starts))
+        _add_terms(terms, salts, self._codes, wholes, starts, ends, keys)
         return keys
-
-    def _read(self, term: str, template: str) -> tuple[str, str | None, int]:
-        """Return a term's attribute, the end of the span that it counts from, and its shift."""
-        if match := _TERM.fullmatch(term):
-            name, side, shift = match[1], match[2], int(match[3] or 0)
-            if name in (self._codes if side else _OF_SPANS) and -_PAD <= shift < _PAD:
-                return name, side, shift
-        raise ValueError(
-            f"template {template!r}: {term!r} is none of {', '.join(_OF_SPANS)}, nor one of {', '.join(self._codes)} "
-            f"with an index from [s-{_PAD}] to [e+{_PAD - 1}]"
-        )
 
     def _of_span(self, name: str, starts: Ints, ends: Ints) -> Array:
         if name == "length":
             return np.searchsorted(_LENGTH_BINS, ends - starts, side="right").astype(np.uint64)
         if name == "tags":
-            return _sequence_hashes(self._codes["tag"], starts, ends)
-        kinds = self._codes["kind"]
+            return _sequence_hashes(self._codes[self._names.index("tag")], starts, ends)
+        kinds = self._codes[self._names.index("kind")]
         begins_run = np.concatenate([[True], kinds[1:] != kinds[:-1]])
         run = np.cumsum(begins_run) - 1
         return _sequence_hashes(kinds[begins_run], run[starts], run[ends - 1] + 1)
+
+
+class _Plan(NamedTuple):
+    """A key is its template's seed, plus a salted hash of each of its terms."""
+
+    seeds: Array
+    terms: Ints  # (terms, 4): its template, its attribute, what it counts from, and its shift
+    salts: Array
+    of_spans: list[str]  # the attributes of whole spans
+
+
+@lru_cache(maxsize=64)
+def _plan(templates: tuple[str, ...], attributes: tuple[str, ...]) -> _Plan:
+    terms, salts, of_spans = [], [], dict[str, int]()
+    for number, template in enumerate(templates):
+        for term in template.split():
+            name, side, shift = _read(term, template, attributes)
+            row = of_spans.setdefault(name, len(of_spans)) if side == _WHOLE else attributes.index(name)
+            terms.append((number, row, side, shift))
+            salts.append(code(template + term) | 1)
+    return _Plan(codes(templates), np.array(terms, np.int64).reshape(-1, 4), np.array(salts, np.uint64), list(of_spans))
+
+
+def _read(term: str, template: str, attributes: Sequence[str]) -> tuple[str, int, int]:
+    """Return a term's attribute, the end of the span that it counts from, and its shift."""
+    if match := _TERM.fullmatch(term):
+        name, side, shift = match[1], match[2], int(match[3] or 0)
+        if name in (attributes if side else _OF_SPANS) and -_PAD <= shift < _PAD:
+            return name, {"s": _START, "e": _END, None: _WHOLE}[side], shift
+    raise ValueError(
+        f"template {template!r}: {term!r} is none of {', '.join(_OF_SPANS)}, nor one of {', '.join(attributes)} "
+        f"with an index from [s-{_PAD}] to [e+{_PAD - 1}]"
+    )
 
 
 def _scramble(values: Array) -> Array:
@@ -136,6 +157,9 @@ class FeatureTable(Axis):
         order = np.argsort(-counts, kind="stable")
         return cls(templates, keys[order[: min(most, int((counts >= min_count).sum()))]])
 
+    def only(self, is_kept: Array) -> "FeatureTable":
+        return FeatureTable(self.templates, self.keys[is_kept])
+
     def grown(self, keys: Array) -> "FeatureTable":
         """Return a table with some more features, in which the present ones keep their columns."""
         return FeatureTable(self.templates, np.concatenate([self.keys, keys[~np.isin(keys, self.keys)]]))
@@ -154,8 +178,7 @@ class FeatureTable(Axis):
         keys = tokens.keys(self.templates, starts, ends)
         indptr, indices = np.zeros(len(starts) + 1, np.int32), np.empty(keys.size + 1, np.int32)
         _look_up(self.keys, self._slots, keys, indptr, indices)
-        data = np.ones(indptr[-1], np.int8)
-        return sparse.csr_array((data, indices[: len(data)].copy(), indptr), shape=(len(starts), len(self)))
+        return indicators(indices[: indptr[-1]].copy(), indptr, len(self))
 
 
 @dataclass(frozen=True)
@@ -175,9 +198,8 @@ class Items(Sequence[Any]):
     ) -> Self:
         """Make an example of each sequence. An attribute has a string, or the code of one, for each item."""
         sizes = np.asarray(lengths, np.int64)
-        tokens, starts = Tokens(sizes, attributes), offsets(sizes)
-        places = np.repeat(tokens.first - starts[:-1], sizes) + np.arange(starts[-1])
-        return cls(templates, tokens, places, starts, places)
+        tokens = Tokens(sizes, attributes)
+        return cls(templates, tokens, tokens.places, offsets(sizes), tokens.places)
 
     def apart(self, chosen: Ints | slice = slice(None)) -> Self:
         """Make an example of each chosen item."""
@@ -188,6 +210,8 @@ class Items(Sequence[Any]):
         return len(self.starts) - 1
 
     def __getitem__(self, index: Any) -> Self:
+        if isinstance(index, slice) and index.indices(len(self)) == (0, len(self), 1):
+            return self
         places, starts = gather(self.starts, np.atleast_1d(np.arange(len(self))[index]))
         return dataclasses.replace(self, places=self.places[places], starts=starts)
 
@@ -212,11 +236,26 @@ def _frequent_features(
 
 
 @compiled
-def _add_term(codes: Array, positions: Ints, shift: int, salt: Any, keys: Array) -> None:
-    for span in range(len(keys)):
-        value = codes[positions[span] + shift] * salt
-        value = (value ^ (value >> np.uint64(31))) * _BASE  # as in `_scramble`
-        keys[span] += value ^ (value >> np.uint64(29))
+def _lies_outside(starts: Ints, ends: Ints, size: int) -> bool:
+    is_outside = False
+    for span in range(len(starts)):
+        is_outside |= not _PAD <= starts[span] <= ends[span] <= size - _PAD
+    return is_outside
+
+
+@compiled
+def _add_terms(terms: Ints, salts: Array, tokens: Array, wholes: Array, starts: Ints, ends: Ints, keys: Array) -> None:
+    for term in range(len(terms)):
+        row, attribute, side, shift = keys[terms[term, 0]], terms[term, 1], terms[term, 2], terms[term, 3]
+        if side == _WHOLE:
+            for span in range(len(row)):
+                row[span] += wholes[attribute, span] * salts[term]
+            continue
+        values, positions = tokens[attribute], starts if side == _START else ends
+        for span in range(len(row)):
+            value = values[np.uint64(positions[span] + shift)] * salts[term]
+            value = (value ^ (value >> np.uint64(31))) * _BASE  # as in `_scramble`
+            row[span] += value ^ (value >> np.uint64(29))
 
 
 @compiled

@@ -144,7 +144,7 @@ class PartitionedRun(Run):
             if self.n_iter == 1:
                 reports = self._exchange("ascend", pace * self._exchange.n_partitions, ahead)
             else:
-                candidate = mixtures.inflated(penalty.shrunk(average.value), self.found_gap)
+                candidate = penalty.shrunk(average.value) * mixtures.inflation(self.found_gap)
                 reports = self._exchange("ascend", pace * self._exchange.n_partitions, ahead, candidate)
                 self._offer_sum(candidate, reports)
             target = self._sum([report.vectors[0] for report in reports])

@@ -23,6 +23,7 @@ from structsvm.arrays import Floats, Ints
 from structsvm.core.model import Certificate
 from structsvm.core.problem import Constraints, Problem
 from structsvm.core.structure import StructureError
+from structsvm.solvers.rounding import rounded
 from structsvm.weights.penalty import Penalty
 
 # A difference below this share of the problem's scale is rounding, and counts as no gap.
@@ -34,6 +35,7 @@ _MISS = 1e-7
 _GAINS = 5.0
 _LEAST_GAIN = 1e-6  # as a share of the objective, for the optimum may be w = 0 itself
 _STILL = 4  # batches are this many times as large while the weights stand still
+_ROUNDED_PASSES = 25
 _ADVICE = "Run check_structure, or set exact = False if the decoder is approximate by design"
 
 
@@ -99,6 +101,8 @@ class Run:
         #: Whether each example has yet to join in; and the weights from just before they did.
         self.waiting = np.zeros(len(costs), bool)
         self.before_joining: Floats | None = None
+        #: Whether `candidate` may round the weights.
+        self.rounds = False
         self._callback, self._scale = callback, 0.0
         self._found = math.inf  # `estimate`, with the waiting examples
         self._at_rest: Value | None = None
@@ -208,6 +212,12 @@ class Run:
                     visit(constraints)
                 if self.out_of_time():
                     return
+
+    def candidate(self, weights: Floats, scale: float = 1.0) -> Floats:
+        """Return a new array of scaled weights to certify. In a slow fit, rounding may be what keeps the gap open."""
+        if self.rounds and self.n_iter < _ROUNDED_PASSES:
+            return rounded(weights, self.settings.tol, scale)
+        return weights * scale
 
     def certify(self, weights: Floats, visit: Callable[[Constraints], None] | None = None) -> float:
         """Decode every example at `weights`, which must not change afterwards, and keep them if best.

@@ -16,7 +16,7 @@ from structsvm.core.encoding import places_of
 from structsvm.core.parts import PartStructure
 from structsvm.core.restrictions import Restrictions, numbers_below
 from structsvm.errors import ExampleError, warn
-from structsvm.features.arcs import TEMPLATES, ArcFeatures, attributes_of
+from structsvm.features.arcs import TEMPLATES, ArcFeatures, tags_of
 from structsvm.features.tokens import as_tuples
 from structsvm.inference import arborescence
 from structsvm.inference.eisner import best_projective
@@ -89,7 +89,7 @@ class DependencyTree(PartStructure):
         heads = checked_heads(Y, np.diff(starts))
         changed = (self._nearest(heads, starts) != heads) & (heads >= 0)
         changes = np.array([len(sentences), len(np.unique(owners(starts)[changed])), changed.sum()])
-        tags = Counter(attributes_of(sentences, columns)["tag"])
+        tags = Counter(tags_of(sentences, columns))
         yield {"features_": Tally(tags, partial(self._blank_features, columns)), "n_changed_": Tally(changes, _warned)}
         yield {"features_": Tally(self.features_.count_arcs(sentences, heads), self._with_odds)}
 

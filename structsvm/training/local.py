@@ -73,7 +73,7 @@ class OnOneMachine(Trainable):
         if problem.latent and math.isinf(self._objective.C):
             raise ValueError("C=inf cannot train with partial labels or hidden states: use a finite C")
         self._penalise(settings.solver)
-        if self._single_precision_will_do(settings):
+        if self._can_be_rough(settings) and problem.polytope is None and type(problem.space) is Space:
             problem.use_space(problem.space.in_single_precision())
         first = None if start is None else warm_start(start, self.decoder, problem, settings.rescaling)
         solve = partial(self._solve_convex, watch)
@@ -120,20 +120,22 @@ class OnOneMachine(Trainable):
             start = start._replace(weights=Penalty(signs=self._problem.penalty.signs).shrunk(start.weights))
         if start is None and self._can_hold_back(settings):
             run.waiting = without(self._costs, folds(self._costs, settings.seed)[0]) != self._costs
-        run.show_early = watch.show
+        run.show_early, run.rounds = watch.show, self._can_be_rough(settings)
         state = run.drive(SOLVERS[settings.solver], start)
         if checkpoint is not None:
             checkpoint.keep(key, run, state)
         run.snapshot = lambda: None  # it holds the solver's working memory
         return run, state
 
-    def _single_precision_will_do(self, settings: Settings) -> bool:
-        """Say whether the weights are many, and their rounding is far below the gap that is asked for."""
-        problem, space = self._problem, self._problem.space
-        by_mixtures = settings.solver == "marginal_dual" and problem.polytope is None and problem.penalty.is_plain
-        is_large = type(space) is Space and space.has_only_indicators and space.size >= _MANY_WEIGHTS
-        is_rough = settings.tol >= _ROUGH_GAP * max(1.0, self._costs.max() / 10) and self._costs.max() > _TINY_COST
-        return by_mixtures and problem.exact and not problem.latent and is_large and is_rough
+    def _can_be_rough(self, settings: Settings) -> bool:
+        """Say whether the weights are many, and the gap that is asked for leaves room to round them."""
+        problem, space, most_cost = self._problem, self._problem.space, self._costs.max()
+        is_plain = (
+            settings.solver == "marginal_dual" and problem.penalty.is_plain and problem.exact and not problem.latent
+        )
+        is_large = space.linear and space.has_only_indicators and space.size >= _MANY_WEIGHTS
+        has_room = settings.tol >= _ROUGH_GAP * max(1.0, most_cost / 10) and most_cost > _TINY_COST
+        return is_plain and is_large and has_room
 
     def _can_hold_back(self, settings: Settings) -> bool:
         """Say whether the fit itself can be the first rehearsal, and still have time for the fold that joins late."""

@@ -1,9 +1,11 @@
 """The stages of a pipeline, and the jackknife that lets a later stage learn from an earlier one's mistakes."""
 
+import contextlib
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import chain
 from typing import Any, Self, TypeVar
 
@@ -18,7 +20,7 @@ from structsvm.training.data import Data
 from structsvm.training.examples import Examples
 from structsvm.training.objective import Objective
 from structsvm.training.progress import note_fit
-from structsvm.training.train import Fit, Trainable, train
+from structsvm.training.train import Fit, Trainable, train, without_unused_features
 
 _FOLDS = 5
 Result = TypeVar("Result")
@@ -37,6 +39,12 @@ class Stage:
         objective = Objective(self.C, earlier=earlier, holds_frequent_features=True)
         problem = data.bind(structure if earlier is None else earlier.structure, objective)
         return self._train(self.name, problem, settings)
+
+    def model(
+        self, data: Data[Examples], structure: Structure, settings: Settings, earlier: Model | None = None
+    ) -> Model:
+        """Like `fit`, but return only what prediction needs."""
+        return without_unused_features(self.fit(data, structure, settings, earlier).model)
 
     def jackknifed(
         self, data: Data[Examples], whole: Fit, settings: Settings, label: Callable[[Model, Any], list[Result]]
@@ -60,7 +68,9 @@ class Stage:
         return first.map(_joined, *others)
 
     def _train(self, name: str, problem: Trainable, settings: Settings, start: Fit | None = None) -> Fit:
-        fit = train(problem, Settings(self.tol, n_jobs=settings.n_jobs, seed=seed_of(settings.seed)), start)
+        """A `start` has the solution for all but a few of its own examples, and one pass mends that."""
+        own = Settings(self.tol, n_jobs=settings.n_jobs, seed=seed_of(settings.seed))
+        fit = train(problem, own if start is None else dataclasses.replace(own, max_iter=1), start, warns=start is None)
         if settings.verbose:
             note_fit(name, fit.model.certificate)
         return fit
@@ -109,3 +119,16 @@ class Jackknifed:
     @classmethod
     def from_state(cls, state: State) -> Self:
         return cls(**state)
+
+
+@contextlib.contextmanager
+def meanwhile(jobs: Sequence[Callable[[], Any]], n_jobs: int) -> Iterator[list[Callable[[], Any]]]:
+    """Give a function for each job that returns its result. If there is a thread to spare, it starts on them at once."""
+    if n_jobs == 1:
+        yield list(map(cache, jobs))
+        return
+    pool = ThreadPoolExecutor(n_jobs - 1)
+    try:
+        yield [pool.submit(job).result for job in jobs]
+    finally:
+        pool.shutdown(cancel_futures=True)

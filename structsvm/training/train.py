@@ -6,8 +6,7 @@ import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import compress
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 from sklearn.exceptions import ConvergenceWarning
 
@@ -20,6 +19,7 @@ from structsvm.core.posterior import LEAST_TO_CALIBRATE
 from structsvm.core.problem import Fingerprint
 from structsvm.errors import warn
 from structsvm.features.encoder import FeatureEncoder
+from structsvm.features.templates import FeatureTable
 from structsvm.solvers.run import Settings
 from structsvm.training.progress import progress
 from structsvm.training.rehearsal import Rehearsal, rehearsed_temperature, rough
@@ -118,7 +118,8 @@ def train(
     With a `judge`, the model is also calibrated, if it has probabilities and there are enough examples.
     """
 
-    def model_of(solution: Solution, decoder: Decoder = trainable.decoder) -> Model:
+    def model_of(solution: Solution) -> Model:
+        decoder = trainable.decoder
         temperature = None if trainable.earlier is None else trainable.earlier.temperature
         joint_features = copy.deepcopy(decoder.joint_features)  # the solver may go on to meet more names
         scorer, certificate = solution.scorer, solution.certificate
@@ -130,9 +131,7 @@ def train(
         solution = trainable.solve(settings, start, Watch(show, report))
     if warns and solution.shortfall is not None:
         warn(solution.shortfall, ConvergenceWarning)
-    model = (
-        model_of(*_without_unused_features(solution, trainable.decoder)) if trainable.is_sparse else model_of(solution)
-    )
+    model = without_unused_features(model_of(solution)) if trainable.is_sparse else model_of(solution)
     fit = Fit(model, solution.memory)
     return fit if judge is None else _calibrated(fit, trainable, settings, judge)
 
@@ -145,17 +144,20 @@ def _calibrated(fit: Fit, trainable: Trainable, settings: Settings, judge: Judge
     return fit if temperature is None else fit._replace(model=fit.model.at_temperature(temperature))
 
 
-def _without_unused_features(solution: Solution, decoder: Decoder) -> tuple[Solution, Decoder]:
-    """Forget the named features of block 0 whose weights are all 0, so that the model is small."""
-    blocks, scorer = decoder.blocks(), solution.scorer
+def without_unused_features(model: Model) -> Model:
+    """Forget the named or templated features of block 0 whose weights are all 0, so that the model is small."""
+    blocks, scorer = model.blocks, model.scorer
     features = blocks[0].features
-    if not isinstance(features, FeatureEncoder) or not features.names or not isinstance(scorer, LinearWeights):
-        return solution, decoder
+    is_named = isinstance(features, FeatureEncoder) and bool(features.names)
+    is_templated = isinstance(features, FeatureTable) and 0 in model.structure.feature_encoders_
+    if not (is_named or is_templated) or not isinstance(scorer, LinearWeights):
+        return model
     if any(isinstance(block.features, Names) for block in blocks):  # its features are some of those of block 0
-        return solution, decoder
-    used = weights_per_feature(blocks, 0, scorer.nonzero()[0]) > 0
-    smaller = decoder_of(copy.copy(decoder.structure))
-    take_features(smaller.structure, {0: features.with_names(list(compress(features.names, used)))})
-    renumbering = Renumbering.between(blocks, smaller.blocks())
-    assert renumbering is not None
-    return solution._replace(scorer=renumbering.weights(scorer)), smaller
+        return model
+    is_kept = weights_per_feature(blocks, 0, scorer.nonzero()[0]) > 0
+    if isinstance(features, FeatureEncoder) and features.intercept:
+        is_kept[-1] = True
+    smaller = copy.copy(model.structure)
+    take_features(smaller, {0: cast(FeatureEncoder | FeatureTable, features).only(is_kept)})
+    renumbering = Renumbering.keeping(is_kept, decoder_of(smaller).blocks())
+    return dataclasses.replace(model, structure=smaller, scorer=renumbering.weights(scorer))

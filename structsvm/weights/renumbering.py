@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from structsvm.arrays import Floats, Ints, offsets
+from structsvm.arrays import Array, Floats, Ints, offsets
 from structsvm.weights.blocks import Block, n_weights, weight_starts
 from structsvm.weights.cells import CellVectors, pack, unpack
 from structsvm.weights.scorers import DenseWeights, LinearWeights, SparseWeights
@@ -32,6 +32,12 @@ class Renumbering(NamedTuple):
             features.append(of_features)
             columns.append(of_columns)
         return cls(features, columns, new)
+
+    @classmethod
+    def keeping(cls, is_kept: Array, new: Sequence[Block]) -> Self:
+        """Return the renumbering that only drops some features of block 0."""
+        features = [np.where(is_kept, is_kept.cumsum() - 1, -1), *(np.arange(block.n_features) for block in new[1:])]
+        return cls(features, [np.arange(block.n_columns) for block in new], new)
 
     @property
     def changes_nothing(self) -> bool:

@@ -101,11 +101,13 @@ class LinearWeights(Weights):
         places, values = self.nonzero()
         steps = np.diff(places, prepend=-1)
         steps = steps.astype(np.min_scalar_type(steps.max(initial=0)))
-        return {"size": n_weights(self.blocks), "steps": steps, "values": values}
+        return {"size": n_weights(self.blocks), "steps": steps} | _narrowest(values)
 
     @staticmethod
     def _read(state: State, blocks: Sequence[Block]) -> tuple[Ints, Floats]:
         steps, values, size = state["steps"], state["values"], n_weights(blocks)
+        if "unit" in state:
+            values = values.astype(np.float64) * float(state["unit"])
         if state["size"] not in (size, None) or max(block.size for block in blocks) > MAX_WEIGHTS:
             raise ValueError(f"the structure has {size} weights, but the file has {state['size']}")
         fits = steps.dtype.kind in "iu" and values.dtype == np.float64 and steps.shape == values.shape == (len(values),)
@@ -114,6 +116,17 @@ class LinearWeights(Weights):
         if not np.isfinite(values).all():
             raise ValueError("a weight is NaN or infinite")
         return np.cumsum(steps, dtype=np.int64) - 1, values
+
+
+def _narrowest(values: Floats) -> State:
+    """Return weights as they are, or as small multiples of a unit if they were rounded to that."""
+    sizes = np.abs(values)
+    if len(values) and sizes.max() < sizes.min() * 2**31:
+        unit = float(sizes.min())
+        multiples = np.rint(values / unit)
+        if (multiples * unit == values).all():
+            return {"values": multiples.astype(np.min_scalar_type(-1 - int(sizes.max() / unit))), "unit": unit}
+    return {"values": values}
 
 
 class DenseWeights(LinearWeights):

@@ -88,9 +88,9 @@ def solve(run: Run, start: Start | None) -> PolytopePoint | DualPoint:
         run.n_iter += 1
         ascent.sweeps()
         if not len(at.edges) or run.n_iter % _PASSES_PER_LATEST == 1 or run.weights is latest:
-            run.certify_by_messages(latest := ascent.weights.copy(), at.messages)
+            run.certify_by_messages(latest := run.candidate(ascent.weights), at.messages)
         run.space.trim(ascent.average.value, ascent.weights)
-        run.certify_by_messages(ascent.average.value.copy(), ascent.average_messages.value)
+        run.certify_by_messages(run.candidate(ascent.average.value), ascent.average_messages.value)
         dual = max(dual, ascent.dual())
         if run.report(dual):
             run.finish(None, dual)

@@ -71,9 +71,9 @@ def solve(run: Run, start: Start | None) -> DualPoint:
     return point
 
 
-def inflated(weights: Floats, gap: float) -> Floats:
-    """Return the weights, a little enlarged: most margins are tight, and a shortfall costs more than an excess."""
-    return weights * (1 + _STRETCH * gap if _WIDE_GAP < gap < 1 else 1.0)
+def inflation(gap: float) -> float:
+    """Return a factor to enlarge weights by: most margins are tight, and a shortfall costs more than an excess."""
+    return 1 + _STRETCH * gap if _WIDE_GAP < gap < 1 else 1.0
 
 
 class _AveragedAscent:
@@ -89,7 +89,8 @@ class _AveragedAscent:
     def candidate(self) -> Floats:
         self.run.space.trim(self.average.value, self.sets.weights)
         penalty = self.sets.penalty
-        return inflated(penalty.shrunk(self.average.value), 0.0 if len(penalty.centre) else self.run.found_gap)
+        scale = 1.0 if len(penalty.centre) else inflation(self.run.found_gap)
+        return self.run.candidate(penalty.shrunk(self.average.value), scale)
 
     def visit(self, constraints: Constraints) -> None:
         self.sets.insert(self.run.problem.in_stretches(constraints))
