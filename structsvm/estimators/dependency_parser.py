@@ -41,7 +41,7 @@ from structsvm.estimators.splitting import Splitter, split_text
 from structsvm.estimators.tagging import Tagger
 from structsvm.features.arcs import DERIVED, ROLE_TEMPLATES, TEMPLATES
 from structsvm.features.pairs import parse_template
-from structsvm.io.collector import collector_paused
+from structsvm.io.collector import collector_paused, release_freed_memory
 from structsvm.io.dependencies import Dependencies
 from structsvm.io.raw_text import warn_if_untokenised
 from structsvm.kinds import BOOLEAN
@@ -246,11 +246,10 @@ class DependencyParser(Pipeline):
             return
         digests = (_words_digest(data.value), _trees_digest(data.value)) if isinstance(data, Whole) else None
         labels = self._kept_labels(*digests) if digests and self.warm_start else None
-        with collector_paused():
-            if labels is None:
-                self._fit_all(data, structure, settings, digests)
-            else:  # a warm start on the same trees keeps the other stages
-                self._fit_heads(data, data.map(_with_words, labels), structure)
+        if labels is None:
+            self._fit_all(data, structure, settings, digests)
+        else:  # a warm start on the same trees keeps the other stages
+            self._fit_heads(data, data.map(_with_words, labels), structure)
 
     def _fit_all(
         self, data: Data[Examples], structure: DependencyTree, settings: Settings, digests: tuple[str, str] | None
@@ -267,6 +266,7 @@ class DependencyParser(Pipeline):
             self._stages, self._splitter = stages(), splitter()
 
     def _fit_heads(self, data: Data[Examples], tokens: Data[list[TokenRow]], structure: DependencyTree) -> None:
+        release_freed_memory()
         examples = data.map(_of_heads, tokens, structure.columns)
         self._train_on(examples, structure)
         self.heaviest_features_ = examples.gather(_heaviest, self.model_)[0]

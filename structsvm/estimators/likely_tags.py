@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from structsvm.arrays import Input
+from structsvm.arrays import Floats, Input, Ints, offsets
+from structsvm.compiled import compiled
 from structsvm.core.batches import Batch
 from structsvm.core.model import Model
 from structsvm.estimators.tagging import Tagger
@@ -125,10 +126,27 @@ def _choices_in(model: Model, batch: Batch) -> list[Choices]:
     starts, labels = batch.starts(0), model.structure.labels_
     nodes, transitions = model.structure.trellis(batch, batch.scores(model.scorer))
     best = max_marginals(nodes, transitions, starts)
-    margins = best.max(axis=1, keepdims=True) - best
-    tokens, tags = np.nonzero(margins < _MARGIN)
-    order = np.lexsort((margins[tokens, tags], tokens))
-    pairs = list(zip(map(labels.__getitem__, tags[order].tolist()), margins[tokens, tags][order].tolist()))
-    cuts = np.searchsorted(tokens, np.arange(len(best) + 1)).tolist()
-    choices = [pairs[first : min(last, first + _MOST_CHOICES)] for first, last in pairwise(cuts)]
+    tags, margins = np.empty((len(best), _MOST_CHOICES), np.int64), np.empty((len(best), _MOST_CHOICES))
+    counts = np.empty(len(best), np.int64)
+    _list_likely(best, tags, margins, counts)
+    is_listed = np.arange(_MOST_CHOICES) < counts[:, None]
+    pairs = list(zip(map(labels.__getitem__, tags[is_listed].tolist()), margins[is_listed].tolist()))
+    choices = [pairs[first:last] for first, last in pairwise(offsets(counts).tolist())]
     return [choices[first:last] for first, last in pairwise(starts.tolist())]
+
+
+@compiled
+def _list_likely(scores: Floats, tags: Ints, margins: Floats, counts: Ints) -> None:
+    """List each word's best few tags within `_MARGIN` of its best, which this overwrites in `scores`."""
+    for word in range(len(scores)):
+        own, best, count = scores[word], -np.inf, 0
+        while count < tags.shape[1]:
+            tag = 0
+            for other in range(1, len(own)):
+                tag = other if own[other] > own[tag] else tag
+            best = max(best, own[tag])
+            if not best - own[tag] < _MARGIN:
+                break
+            tags[word, count], margins[word, count], own[tag] = tag, best - own[tag], -np.inf
+            count += 1
+        counts[word] = count

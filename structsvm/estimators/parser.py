@@ -1,6 +1,7 @@
 """`MaxMarginParser`: from a treebank to a parser of raw sentences."""
 
 import copy
+import dataclasses
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -35,7 +36,15 @@ from structsvm.parsing.cnf import MAX_WORDS, Bracket
 from structsvm.parsing.evaluation import bracket_scores, weighted_f1
 from structsvm.parsing.grammar import Grammar
 from structsvm.parsing.search import FallbackWarning, Parses
-from structsvm.parsing.sentences import Sentence, as_sentence, as_sentences, cleaned, each_tree, writable_sentences
+from structsvm.parsing.sentences import (
+    Sentence,
+    as_sentence,
+    as_sentences,
+    cleaned,
+    cleaned_once,
+    each_tree,
+    writable_sentences,
+)
 from structsvm.parsing.span_tree import SpanTree, SpanTrees
 from structsvm.parsing.structure import Parse
 from structsvm.pickling import public
@@ -250,6 +259,8 @@ class MaxMarginParser(Pipeline):
             if self.encoder is not None:
                 self._fit_network(cast(Whole[Examples], data).value, settings)
                 return
+            if self.grammar is None:
+                data = data.map(_with_clean_trees)
             if self.features == "default":
                 sentences = self._fit_tagger(data.map(_with_true_tags, structure), settings)
             else:
@@ -353,6 +364,14 @@ def _sentences(treebank: Examples) -> list[Sentence]:
     """An input that is None stands for its tree's words."""
     pairs = zip(treebank.X, treebank.Y)
     return as_sentences(each_tree(lambda pair: cleaned(pair[1]).leaves() if pair[0] is None else pair[0], pairs))
+
+
+def _with_clean_trees(treebank: Examples) -> Examples:
+    def clean(pair: tuple[Input, Output]) -> Output:
+        x, y = pair
+        return y if x is not None and is_partial(y) else cleaned_once(y)
+
+    return dataclasses.replace(treebank, Y=each_tree(clean, zip(treebank.X, treebank.Y)))
 
 
 def _with_true_tags(treebank: Examples, structure: Parse) -> list[Sentence]:

@@ -1,6 +1,7 @@
-"""Making many objects, such as tokens or trees, without the cost of Python's cycle collector."""
+"""When memory is reclaimed: not while many tokens or trees are made, but between large fits."""
 
 import contextlib
+import ctypes
 import gc
 from collections.abc import Iterator
 
@@ -15,3 +16,9 @@ def collector_paused() -> Iterator[None]:
     finally:
         if was_on:
             gc.enable()
+
+
+def release_freed_memory() -> None:
+    """Hand back the freed arrays of a few megabytes that glibc keeps, and that larger ones cannot reuse."""
+    with contextlib.suppress(OSError, AttributeError, TypeError):
+        ctypes.CDLL(None).malloc_trim(0)

@@ -262,7 +262,7 @@ def _escaped(text: Any, kind: str) -> str:
 
 def with_escaped_brackets(tree: Tree) -> Tree:
     """Return a tree that reads back when printed: a copy with -LRB- and -RRB-, if any word or tag has a bracket."""
-    if not any(mark in f"{word}{tag}" for word, tag in tree.pos() for mark in "()"):
+    if not _has_brackets(tree):
         return tree
     escaped = copy.deepcopy(tree)
     vars(escaped).update(vars(tree))
@@ -270,6 +270,18 @@ def with_escaped_brackets(tree: Tree) -> Tree:
         node.set_label(escape_brackets(node.label()))
         node[:] = [escape_brackets(child) if isinstance(child, str) else child for child in node]
     return escaped
+
+
+def _has_brackets(tree: Tree) -> bool:
+    nodes, texts = [tree], []
+    for node in nodes:
+        for child in node:
+            if isinstance(child, Tree):
+                nodes.append(child)
+            else:
+                texts += str(child), str(node.label())
+    text = "".join(texts)
+    return "(" in text or ")" in text
 
 
 def escape_brackets(text: str) -> str:

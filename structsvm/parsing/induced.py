@@ -12,7 +12,7 @@ from structsvm.features.word_shapes import penn_spelling, signatures
 from structsvm.inference.cky import END, START, SYMBOL
 from structsvm.io.phrases import ROOT_LABELS
 from structsvm.parsing.cnf import CNF, check_length
-from structsvm.parsing.transforms import binarise, open_nodes, read_symbol
+from structsvm.parsing.transforms import binary_nodes, open_nodes, read_symbol
 
 _RARE = 2  # words seen at most this often stand in for unknown ones
 _WELL_KNOWN = 10  # a word seen more often than this takes only the tags that it was seen with
@@ -211,25 +211,21 @@ def _nodes(tree: Tree, options: dict[str, Any]) -> tuple[list[Node], list[str]]:
         raise ValueError(f"expected an nltk.Tree, got {type(tree).__name__}")
     if tree.label() in ROOT_LABELS and len(tree) == 1 and isinstance(tree[0], Tree):
         tree = tree[0]
-    order, pending = [], [binarise(tree, **options)]
-    while pending:
-        order.append(node := pending.pop())
-        pending += node[::-1] if len(node) == 2 else ()
-    words = [node[0] for node in order if len(node) == 1]
+    order = binary_nodes(tree, **options)
+    words = [own[0] for _, own in order if own]
     check_length(len(words))
     if not all(isinstance(word, str) for word in words):
         raise ValueError("its leaves must be strings")
-    widths: dict[int, int] = {}
-    for node in reversed(order):
-        widths[id(node)] = 1 if len(node) == 1 else sum(widths[id(child)] for child in node)
     nodes: list[Node] = []
-    start = 0
-    for node in order:
-        if len(node) == 1:
-            nodes.append((start, start, start + 1, node.label(), ()))
-            start += 1
+    subtrees: list[Node] = []  # those that still lack a parent, the leftmost last
+    start = len(words)
+    for symbol, own in reversed(order):
+        if own:
+            start -= 1
+            node: Node = start, start, start + 1, symbol, ()
         else:
-            left, right = node
-            span = (start, start + widths[id(left)], start + widths[id(node)])
-            nodes.append((*span, node.label(), (left.label(), right.label())))
-    return nodes, words
+            left, right = subtrees.pop(), subtrees.pop()
+            node = left[0], left[2], right[2], symbol, (left[3], right[3])
+        subtrees.append(node)
+        nodes.append(node)
+    return nodes[::-1], words

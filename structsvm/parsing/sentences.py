@@ -67,7 +67,19 @@ def sentences_of(trees: Iterable[Any]) -> list[Sentence]:
     return each_tree(lambda tree: as_sentence(cleaned(tree).pos()), trees)
 
 
+class _Cleaned(Tree):
+    """The root of a tree that `cleaned` need not look at again. It is never handed to a user."""
+
+
+def cleaned_once(tree: Any) -> Tree:
+    """Like `cleaned`, for a training tree, which is cleaned by each step that reads it."""
+    result = cleaned(tree)
+    return _Cleaned(result.label(), result)
+
+
 def cleaned(tree: Any) -> Tree:
+    if type(tree) is _Cleaned:
+        return Tree(tree.label(), tree)
     if not isinstance(tree, Tree):
         raise ValueError(f"expected an nltk.Tree, got {type(tree).__name__}")
     if (result := clean_tree(tree)) is None:

@@ -32,38 +32,61 @@ def binarise(tree: Tree, markov_order: int = 0, parent_annotation: bool = False,
     `markov_order` is how many neighbouring children an added node's label remembers. With
     `direction="right"`, children are grouped from the right: `(A B (@A C D))`.
     """
+    built: list[Tree] = []
+    for symbol, words in reversed(binary_nodes(tree, markov_order, parent_annotation, direction)):
+        built.append(Tree(symbol, words or [built.pop(), built.pop()]))
+    return built[0]
+
+
+class _Rest(NamedTuple):
+    """The children of a node from one on, in the order in which they are split off."""
+
+    children: list[Any]
+    first: int
+
+
+def binary_nodes(
+    tree: Tree, markov_order: int = 0, parent_annotation: bool = False, direction: str = "right"
+) -> list[tuple[str, list[Any]]]:
+    """Return the nodes of `binarise`, parents first and left before right. Each is a symbol with one word or none."""
     _check_tree(tree)
     if direction not in ("left", "right"):
         raise ValueError(f"direction must be 'left' or 'right', got {direction!r}")
     if not isinstance(markov_order, int) or markov_order < 0:
         raise ValueError(f"markov_order must be an integer, at least 0, got {markov_order!r}")
-    root: list[Any] = [None]
-    pending: list[tuple[Any, str | None, list[Any], int]] = [(tree, None, root, 0)]
+    found: list[tuple[str, list[Any]]] = []
+    pending: list[tuple[Any, str | None]] = [(tree, None)]
     while pending:
-        node, parent, target, slot = pending.pop()
-        if not isinstance(node, Tree):
-            target[slot] = Tree("@", [node])
-            continue
-        chain = [_escape(node)]
-        while len(node) == 1 and isinstance(node[0], Tree):
-            node = node[0]
-            chain.append(_escape(node))
-        if not len(node):
-            raise ValueError(f"node {node.label()!r} has no children")
-        annotated = parent_annotation and parent is not None and len(node) + len(chain) > 2
-        symbol = "+".join(chain) + (f"^{parent}" if annotated else "")
-        current = target[slot] = Tree(symbol, list(node) if len(node) == 1 else [None, None])
-        near, far = (0, 1) if direction == "right" else (1, 0)
-        children = list(node) if direction == "right" else list(node)[::-1]
-        for index, child in enumerate(children[:-1], 1):
-            pending.append((child, chain[-1], current, near))
-            if index == len(children) - 1:
-                pending.append((children[-1], chain[-1], current, far))
-            else:
-                history = "".join(f"<{_escape(each)}" for each in children[max(0, index - markov_order) : index])
-                current[far] = Tree(f"@{chain[-1]}{history}", [None, None])
-                current = current[far]
-    return root[0]
+        node, parent = pending.pop()
+        if isinstance(node, Tree):
+            chain, children = _unary_chain(node)
+            annotated = parent_annotation and parent is not None and len(children) + len(chain) > 2
+            symbol = "+".join(chain) + (f"^{parent}" if annotated else "")
+            children, first, parent = children if direction == "right" else children[::-1], 0, chain[-1]
+        elif isinstance(node, _Rest):
+            children, first = node
+            history = [f"<{_escape(each)}" for each in children[max(0, first - markov_order) : first]]
+            symbol = f"@{parent}{''.join(history)}"
+        else:
+            symbol, children = "@", [node]
+        found.append((symbol, children if len(children) == 1 else []))
+        if len(children) > 1:
+            near = children[first], parent
+            far = children[-1] if first + 2 == len(children) else _Rest(children, first + 1), parent
+            pending += (far, near) if direction == "right" else (near, far)
+    return found
+
+
+def _unary_chain(node: Tree) -> tuple[list[str], list[Any]]:
+    """Return the labels from a node down through its single children, and the children of the last."""
+    chain, children = [_escape(node)], list(node)
+    while len(children) == 1 and isinstance(children[0], Tree):
+        node = children[0]
+        chain.append(_escape(node))
+        children = list(node)
+    if not children:
+        raise ValueError(f"node {node.label()!r} has no children")
+    return chain, children
 
 
 def unbinarise(tree: Tree) -> Tree:
@@ -110,4 +133,4 @@ def _escape(node: Any) -> str:
     label = node.label() if isinstance(node, Tree) else ""
     if not isinstance(label, str):
         raise ValueError(f"a node's label must be a string, got {label!r}")
-    return _MARKS.sub(r"\\\g<0>", label)
+    return label if label.isalnum() else _MARKS.sub(r"\\\g<0>", label)

@@ -8,8 +8,6 @@ An entry has the state of the model so far, as a model file would, and the dual 
 out the structure, which is learnt from the data again.
 """
 
-import contextlib
-import ctypes
 import dataclasses
 import os
 import threading
@@ -23,6 +21,7 @@ import numpy as np
 from structsvm.arrays import State
 from structsvm.core.whole_vectors import JointFeatures
 from structsvm.io.atomic import PathLike, check_writable
+from structsvm.io.collector import release_freed_memory
 from structsvm.persistence.code import Supplied, without_code
 from structsvm.persistence.model_file import ModelFileError, is_saveable, read_model, write_model
 from structsvm.persistence.upgrades.version_2 import take_earlier_entry, upgraded_checkpoint
@@ -104,7 +103,7 @@ class Checkpoint:
             self.keep(key, run, run.snapshot())
             with self._lock:  # it is on disk, and its copy would add to the fit's peak memory
                 self._entries.pop(key, None)
-            _release_freed_memory()
+            release_freed_memory()
 
     def keep(self, key: str, run: Run, state: Any) -> None:
         """Note where a run stands, given its solver's state."""
@@ -165,9 +164,3 @@ def _kernel_name(space: Space) -> str:
         gram = space.gram(space.points.ids[:: 1 + len(space.points.ids) // 32])
         kind = f"{getattr(kind, '__qualname__', type(kind).__qualname__)} {zlib.crc32(gram.tobytes())}"
     return repr(dataclasses.replace(space.kernel, kind=kind))
-
-
-def _release_freed_memory() -> None:
-    """Hand back the freed arrays of a few megabytes that glibc keeps, and that larger ones cannot reuse."""
-    with contextlib.suppress(OSError, AttributeError, TypeError):
-        ctypes.CDLL(None).malloc_trim(0)

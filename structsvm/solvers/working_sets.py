@@ -217,7 +217,14 @@ class WorkingSets:
         n_positions = 0 if self._order < 0 else int(np.diff(self.space.starts[0]).max()) + self._order
         places, kept = np.empty((2, size), np.int64)
         return Scratch(
-            per_cell, products, values, before, places, kept, np.zeros(widest), Flows.empty(size + n_positions)
+            per_cell,
+            products,
+            values,
+            before,
+            places,
+            kept,
+            np.zeros(widest, self.space.dtype),
+            Flows.empty(size + n_positions),
         )
 
     def _chunks(self, examples: Ints) -> list[Ints]:

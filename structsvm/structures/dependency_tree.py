@@ -138,7 +138,7 @@ class DependencyTree(PartStructure):
 
     def batch_traits(self, batch: TrainingBatch) -> Traits:
         signature = [np.array([self.projective]), *self._columns_by_example(batch)]
-        return Traits(32, sweeps_per_pass=4, slow_decoder=True, has_marginals=True, least_loss=1.0, signature=signature)
+        return Traits(32, sweeps_per_pass=1, slow_decoder=True, has_marginals=True, least_loss=1.0, signature=signature)
 
     def decode_batch(self, batch: Batch, scores: list[Floats]) -> CellVectors:
         starts, columns = word_starts(batch), self.sibling_columns(batch)

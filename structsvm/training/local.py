@@ -14,6 +14,7 @@ from structsvm.core.model import Model
 from structsvm.core.posterior import LEAST_TO_CALIBRATE
 from structsvm.core.problem import Problem
 from structsvm.core.structure import Structure
+from structsvm.io.collector import release_freed_memory
 from structsvm.persistence.checkpoint import Checkpoint
 from structsvm.solvers import SOLVERS, has_marginals, marginals_layout, saved_state
 from structsvm.solvers.hard_margin import HardMarginRun
@@ -25,6 +26,7 @@ from structsvm.training.objective import Objective
 from structsvm.training.rehearsal import Rehearsal, folds, without
 from structsvm.training.train import Fit, Memory, Solution, Trainable, Watch
 from structsvm.training.warm_start import feature_totals, renumbering_from, warm_start
+from structsvm.weights.blocks import MANY_WEIGHTS
 from structsvm.weights.kernel_space import KernelSpace
 from structsvm.weights.penalty import Penalty
 from structsvm.weights.renumbering import Renumbering
@@ -33,7 +35,7 @@ from structsvm.weights.space import PerWeight, Space
 from structsvm.weights.sparse_space import SparseSpace, large_blocks
 
 _LEAST_PASSES = 12
-_MANY_WEIGHTS, _ROUGH_GAP, _TINY_COST = 1 << 20, 1e-3, 1e-10
+_ROUGH_GAP, _TINY_COST = 1e-3, 1e-10
 
 
 class OnOneMachine(Trainable):
@@ -73,6 +75,8 @@ class OnOneMachine(Trainable):
         if problem.latent and math.isinf(self._objective.C):
             raise ValueError("C=inf cannot train with partial labels or hidden states: use a finite C")
         self._penalise(settings.solver)
+        if problem.space.size >= MANY_WEIGHTS:  # what indexing the features and any earlier fit have left behind
+            release_freed_memory()
         if self._can_be_rough(settings) and problem.polytope is None and type(problem.space) is Space:
             problem.use_space(problem.space.in_single_precision())
         first = None if start is None else warm_start(start, self.decoder, problem, settings.rescaling)
@@ -133,7 +137,7 @@ class OnOneMachine(Trainable):
         is_plain = (
             settings.solver == "marginal_dual" and problem.penalty.is_plain and problem.exact and not problem.latent
         )
-        is_large = space.linear and space.has_only_indicators and space.size >= _MANY_WEIGHTS
+        is_large = space.linear and space.has_only_indicators and space.size >= MANY_WEIGHTS
         has_room = settings.tol >= _ROUGH_GAP * max(1.0, most_cost / 10) and most_cost > _TINY_COST
         return is_plain and is_large and has_room
 

@@ -10,6 +10,7 @@ from structsvm.arrays import Floats, Ints, Matrix, offsets
 from structsvm.pickling import public
 from structsvm.weights.axes import Axis, Numbered
 
+MANY_WEIGHTS = 1 << 20  # more than the processor's cache holds
 MAX_WEIGHTS = 1 << 29  # in one block; a fit holds a few copies, at 8 bytes each
 
 

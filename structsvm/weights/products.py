@@ -25,7 +25,7 @@ GRAM = 5  # likewise, with the rows' Gram matrix as the values, so that adding u
 LISTED = -1  # in place of a feature stride: the block is sparse, and its weights are in `slots`
 
 _CACHED_WEIGHTS = 1 << 17
-_FIRST_ROWS = 64
+_FIRST_ROWS, _PREFETCHED_COLUMNS = 64, 32
 
 LAYOUT = np.dtype(
     [
@@ -279,9 +279,30 @@ def add_vectors(pool: Pool, examples: Ints, vectors: CellVectors, scales: Floats
 @compiled
 def score_rows(pool: Pool, block: int, rows: Ints, weights: Floats, out: Floats) -> None:
     """Set `out` (rows, columns) to the scores of the rows' cells."""
+    at = pool.layout[block]
+    if at.storage == INDICATOR and at.feature_stride != LISTED:
+        _sum_indicated(pool.indptr[at.indptr_at :], pool.indices[at.indices_at :], rows, weights[at.weight_at :], out)
+        return
     for r in range(len(rows)):
         _prefetch_row(pool, block, rows[min(r + 2, len(rows) - 1)], 0, min(out.shape[1], 64), weights)
         score_columns(pool, block, rows[r], 0, weights, out[r])
+
+
+@inlined
+def _sum_indicated(indptr: Ints, indices: Array, rows: Ints, table: Floats, out: Floats) -> None:
+    """Nearly all scoring comes to this. A row of one column needs no prefetch, as its loads do not wait in turn."""
+    n_columns = out.shape[1]
+    last_line = min(n_columns, _PREFETCHED_COLUMNS) - 1
+    for r in range(len(rows)):
+        if n_columns > 1 and len(table) > _CACHED_WEIGHTS:
+            later = np.uint64(rows[min(r + 1, len(rows) - 1)])
+            for k in range(np.uint64(indptr[later]), np.uint64(indptr[later + np.uint64(1)])):
+                first = indices[k] * n_columns
+                prefetch(table, first)
+                prefetch(table, first + last_line // 2)
+                prefetch(table, first + last_line)
+        row = np.uint64(rows[r])
+        sum_rows(table, indices[indptr[row] : indptr[row + np.uint64(1)]], n_columns, out[r])
 
 
 @compiled

@@ -8,8 +8,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import sparse
 
-from structsvm.arrays import Floats, Input, Ints, Matrix, State
-from structsvm.weights.blocks import MAX_WEIGHTS, Block, Rows, n_weights, split_weights
+from structsvm.arrays import Array, Floats, Input, Ints, Matrix, State, writable
+from structsvm.weights.blocks import MANY_WEIGHTS, MAX_WEIGHTS, Block, Rows, n_weights, split_weights
 from structsvm.weights.kernel_space import KernelSpace
 from structsvm.weights.kernels import Expansion
 from structsvm.weights.space import Space, scored
@@ -86,7 +86,9 @@ class Weights(Scorer):
 
     def scores(self, rows: Sequence[Rows], X: Sequence[Input]) -> list[Floats]:
         pairs = zip(rows, self.tables())
-        return [np.array(table) if matrix is None else scored(matrix, table) for (matrix, _), table in pairs]
+        return [
+            np.array(table, np.float64) if matrix is None else scored(matrix, table) for (matrix, _), table in pairs
+        ]
 
 
 class LinearWeights(Weights):
@@ -130,33 +132,33 @@ def _narrowest(values: Floats) -> State:
 
 
 class DenseWeights(LinearWeights):
-    """Every weight, in one vector."""
+    """Every weight, in one vector. Many weights are held as float32 if that changes none, as they then score faster."""
 
     kind = "dense"
 
     def __init__(self, blocks: Sequence[Block], coef: Floats) -> None:
         self.blocks = list(blocks)
-        self._coef = coef
-        self._tables = split_weights(blocks, coef)
+        self._coef = _compact(coef)
+        self._tables = split_weights(blocks, self._coef)
 
     def tables(self) -> list[Floats]:
         return self._tables
 
     def coef(self) -> Floats:
-        return self._coef
+        return self._coef.astype(np.float64, copy=False)
 
     @property
     def squared_norm(self) -> float:
-        return float(self._coef @ self._coef)
+        return float((coef := self.coef()) @ coef)
 
     def nonzero(self) -> tuple[Ints, Floats]:
         places = np.flatnonzero(self._coef)
-        return places, self._coef[places]
+        return places, self._coef[places].astype(np.float64)
 
     def over(self, rows: Sequence[Rows]) -> tuple[Space, Floats] | None:
         if any(isinstance(matrix, np.ndarray) for matrix, _ in rows):  # a space would hold those tables transposed
             return None
-        return Space(self.blocks, rows), np.require(self._coef, np.float64, ["C", "W"])
+        return Space(self.blocks, rows), writable(self._coef, self._coef.dtype.type)
 
     def start_in(self, space: Space) -> Floats:
         if isinstance(space, SparseSpace):
@@ -169,6 +171,14 @@ class DenseWeights(LinearWeights):
         coef = np.zeros(n_weights(blocks))
         coef[places] = values
         return cls(blocks, coef)
+
+
+def _compact(coef: Floats) -> Array:
+    if len(coef) < MANY_WEIGHTS:
+        return coef
+    with np.errstate(over="ignore"):
+        single = coef.astype(np.float32)
+    return single if (single == coef).all() else coef
 
 
 class SparseWeights(LinearWeights):

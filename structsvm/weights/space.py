@@ -36,8 +36,9 @@ def scored(matrix: Matrix, table: Any) -> Floats:
         indices=_join([matrix.indices], np.uint32),
         values=_join([matrix.data], np.float64) if storage == products.SPARSE else _NO_VALUES,
     )
+    weights = writable(table, np.float32 if table.dtype == np.float32 else np.float64)
     scores = np.empty((n_rows, n_columns))
-    products.score_rows(pool, 0, np.arange(n_rows), writable(table, np.float64).reshape(-1), scores)
+    products.score_rows(pool, 0, np.arange(n_rows), weights.reshape(-1), scores)
     return scores
 
 

@@ -172,7 +172,7 @@ class Ascent:
         self.at.curvatures[:] *= ratio
 
     def dual(self) -> float:
-        loss, weights = self.feasible(self.weights.copy())
+        loss, weights = self.feasible(self.weights.copy() if len(self.at.edges) else self.weights)
         value = dual_value(loss, self.space.squared_norm(weights))
         if len(self.at.edges) and self.space.linear and len(weights) <= _FEW_WEIGHTS:
             self._mixture.add(-weights, loss)
@@ -187,7 +187,9 @@ class Ascent:
 
     def point(self, last: bool = False) -> PolytopePoint:
         """If no step follows, the edges' tables, which may be most of the memory, are repaired where they lie."""
-        self._repaired(self.weights.copy(), edges := self.at.edges if last else self.at.edges.copy())
+        edges = self.at.edges if last else self.at.edges.copy()
+        if len(edges):
+            self._repaired(self.weights.copy(), edges)
         return PolytopePoint(self.at.nodes.copy(), edges, self.at.messages.copy(), self.run.costs)
 
     def _shuffled(self, items: Ints) -> Ints:
