@@ -15,8 +15,7 @@ from structsvm.core.batches import Batch
 from structsvm.core.model import Model
 from structsvm.estimators.tagging import Tagger
 from structsvm.features.encoder import Indexed
-from structsvm.features.name_templates import Templated
-from structsvm.features.treebank_words import TREEBANK_TEMPLATES
+from structsvm.features.tokens import TokenFeatures
 from structsvm.inference.chain import max_marginals
 from structsvm.neural.vectors import EncoderLike
 from structsvm.parsing.sentences import Sentence
@@ -89,8 +88,8 @@ def with_likely_tags(tagger: Tagger, sentences: Sequence[Sequence[str]]) -> list
     return list(map(_sentence, sentences, _choices(tagger.model_, _features(sentences))))
 
 
-def _features(sentences: Sequence[Sequence[str]]) -> Templated:
-    return Templated(TREEBANK_TEMPLATES, [list(zip(words)) for words in sentences])
+def _features(sentences: Sequence[Sequence[str]]) -> Sequence[Input]:
+    return TokenFeatures("treebank", [], 1, True).lazily(sentences)
 
 
 def _new_tagger(settings: Settings, **params: Any) -> Tagger:

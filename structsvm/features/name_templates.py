@@ -9,9 +9,8 @@ The hash is the one that a `Vocabulary` would give the name, so a model cannot t
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
-from itertools import chain, pairwise
-from typing import Any, NamedTuple
+from itertools import chain, pairwise, repeat
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -26,7 +25,7 @@ Attributes = Sequence[str]
 _FIELD = re.compile(r"\{(\w+)(?:\[(-?\d)\])?(?::(-?\d))?\}")
 _END = b"\xff"  # a byte that UTF-8 never has
 _CACHED_TOKENS = 1 << 16
-_TOKENS_AT_ONCE = 1 << 11  # few enough to stay in the processor's cache
+_SENTENCES_AT_ONCE = 128  # few enough to stay in the processor's cache
 
 
 class _Plan(NamedTuple):
@@ -42,6 +41,22 @@ class _Plan(NamedTuple):
     n_attributes: int
 
 
+class _Records(dict[Any, bytes]):
+    """The attributes of the tokens that were met lately. A token that is here needs no check."""
+
+    def __init__(self, describe: Callable[[Token], Attributes], n_columns: int) -> None:
+        self._describe, self._n_columns = describe, n_columns
+
+    def __missing__(self, given: Any) -> bytes:
+        token = given if isinstance(given, tuple) else (given,)
+        if len(token) != self._n_columns or not all(map(isinstance, token, repeat(str))):
+            raise TypeError(f"expected a token of {self._n_columns} strings, got {given!r:.60}")
+        if len(self) >= _CACHED_TOKENS:
+            self.clear()
+        record = self[given] = _record(self._describe(token))
+        return record
+
+
 class NameTemplates:
     """`describe` gives a token's attributes, and `edges` has those of the places before and after a sentence."""
 
@@ -51,8 +66,9 @@ class NameTemplates:
         attributes: Sequence[str],
         describe: Callable[[Token], Attributes],
         edges: tuple[Attributes, Attributes],
+        n_columns: int,
     ) -> None:
-        self._arguments = templates, attributes, describe, edges
+        self._arguments = templates, attributes, describe, edges, n_columns
         literals: list[str] = []
         prefixes, sizes, pieces = [], [], []
         for template in templates:
@@ -72,7 +88,7 @@ class NameTemplates:
             np.array(prefixes), states, offsets(sizes), fields, shifts, cuts, len(literals), len(attributes)
         )
         self._preamble = b"".join(map(_record, (literals, *edges)))
-        self._record_of = lru_cache(maxsize=_CACHED_TOKENS)(lambda token: _record(describe(token)))
+        self._records = _Records(describe, n_columns)
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return type(self), self._arguments
@@ -89,7 +105,8 @@ class NameTemplates:
         return [names[first:last] for first, last in pairwise(ends.tolist())]
 
     def read(self, sentences: Sequence[Sequence[Token]]) -> "HashedTokens":
-        records = map(self._record_of, chain.from_iterable(sentences))
+        """Raise `TypeError` unless each token is a tuple of `n_columns` strings, or a word where that is 1."""
+        records = map(self._records.__getitem__, chain.from_iterable(sentences))
         text = np.frombuffer(self._preamble + b"".join(records), np.uint8)
         return HashedTokens(self.plan, text, np.fromiter(map(len, sentences), np.int64, len(sentences)))
 
@@ -117,29 +134,46 @@ class HashedTokens:
 
 
 class Templated(OnDemand):
-    """Sentences of tokens, each of which reads as the names of its tokens' features."""
+    """Sentences of tokens, each of which reads as the names of its tokens' features.
 
-    def __init__(self, templates: NameTemplates, sentences: Sequence[Sequence[Token]]) -> None:
-        super().__init__(templates, sentences)
-        self.templates = templates
+    `as_tuples(sentence, example)` gives the tokens of a sentence in any form, or says what is wrong with it.
+    """
+
+    def __init__(
+        self,
+        templates: NameTemplates,
+        sentences: Sequence[Any],
+        as_tuples: Callable[[Any, int], list[Token]],
+        examples: range | None = None,
+    ) -> None:
+        self.templates, self._sentences, self._as_tuples = templates, sentences, as_tuples
+        super().__init__(self._names, range(len(sentences)) if examples is None else examples)
 
     def __getitem__(self, index: Any) -> Any:
-        return Templated(self.templates, self._items[index]) if isinstance(index, slice) else super().__getitem__(index)
+        if isinstance(index, slice):
+            return Templated(self.templates, self._sentences, self._as_tuples, cast(range, self._items[index]))
+        return super().__getitem__(index)
 
     @property
     def has_tokens(self) -> bool:
-        return any(map(len, self._items))
+        return any(map(self._tokens, self._items))
 
     def hashed(self) -> Iterator[HashedTokens]:
         """Yield the features of a few sentences at a time."""
-        waiting, n_tokens = [], 0
-        for sentence in self._items:
-            if n_tokens >= _TOKENS_AT_ONCE:
-                yield self.templates.read(waiting)
-                waiting, n_tokens = [], 0
-            waiting.append(sentence)
-            n_tokens += len(sentence)
-        yield self.templates.read(waiting)
+        for first in range(0, len(self) or 1, _SENTENCES_AT_ONCE):
+            examples = self._items[first : first + _SENTENCES_AT_ONCE]
+            sentences = list(map(self._sentences.__getitem__, examples))
+            try:
+                found = self.templates.read(sentences) if set(map(type, sentences)) <= {list, tuple} else None
+            except TypeError:
+                found = None
+            yield found or self.templates.read(list(map(self._tokens, examples)))
+
+    def _tokens(self, example: int) -> list[Token]:
+        return self._as_tuples(self._sentences[example], example)
+
+    def _names(self, example: int) -> list[list[str]]:
+        return self.templates(self._tokens(example))
 
 
 def _record(attributes: Attributes) -> bytes:

@@ -12,7 +12,7 @@ from structsvm.errors import ExampleError
 from structsvm.features.name_templates import NameTemplates, Templated
 from structsvm.features.named import is_named
 from structsvm.features.on_demand import OnDemand
-from structsvm.features.treebank_words import TREEBANK_TEMPLATES
+from structsvm.features.treebank_words import treebank_templates
 from structsvm.features.words import default_templates
 
 PRESETS = ("default", "treebank", "given")
@@ -85,13 +85,12 @@ class TokenFeatures(NamedTuple):
             return OnDemand(self._rows, list(enumerate(X)))
         if self.features == "given":
             return X
-        return Templated(self._templates(self.n_columns or 1), OnDemand(self._tokens, list(enumerate(X))))
+        return Templated(self._templates(self.n_columns or 1), X, self._tokens)
 
     def _templates(self, n_columns: int) -> NameTemplates:
-        return default_templates(n_columns) if self.features == "default" else TREEBANK_TEMPLATES
+        return default_templates(n_columns) if self.features == "default" else treebank_templates(n_columns)
 
-    def _tokens(self, numbered: tuple[int, Any]) -> list[tuple[str, ...]]:
-        example, sentence = numbered
+    def _tokens(self, sentence: Any, example: int) -> list[tuple[str, ...]]:
         return as_tuples(sentence, self.n_columns or 1, example)
 
     def _rows(self, numbered: tuple[int, Any]) -> Any:

@@ -1,5 +1,7 @@
 """The features of the parser's tagger. Saved parsers depend on their names."""
 
+from functools import cache
+
 from structsvm.features.name_templates import Attributes, NameTemplates, Token
 from structsvm.features.word_shapes import affixes, penn_spelling, shape
 
@@ -44,7 +46,8 @@ def _attributes(token: Token) -> Attributes:
     return _described(word, shape(word))
 
 
-#: Each word's spelling, and the words, endings and shapes around it.
-TREEBANK_TEMPLATES = NameTemplates(
-    _TEMPLATES, _ATTRIBUTES, _attributes, (_described("<s>", "<s>"), _described("</s>", "</s>"))
-)
+@cache
+def treebank_templates(n_columns: int) -> NameTemplates:
+    """Each word's spelling, and the words, endings and shapes around it. Any other columns are not read."""
+    edges = _described("<s>", "<s>"), _described("</s>", "</s>")
+    return NameTemplates(_TEMPLATES, _ATTRIBUTES, _attributes, edges, n_columns)

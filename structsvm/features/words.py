@@ -54,7 +54,7 @@ def default_templates(n_columns: int) -> NameTemplates:
     columns = [f"column{number}" for number in range(2, n_columns + 1)]
     of_columns = [template.replace("column", name) for name in columns for template in _OF_COLUMNS]
     edges = _edge("<s>", len(columns)), _edge("</s>", len(columns))
-    return NameTemplates(_OF_WORDS + of_columns, _ATTRIBUTES + columns, _attributes, edges)
+    return NameTemplates(_OF_WORDS + of_columns, _ATTRIBUTES + columns, _attributes, edges, n_columns)
 
 
 def _attributes(token: Token) -> Attributes:

@@ -12,7 +12,7 @@ import math
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, cast
@@ -24,6 +24,7 @@ from structsvm.core.model import Certificate
 from structsvm.core.problem import Constraints, Problem
 from structsvm.core.structure import StructureError
 from structsvm.solvers.rounding import rounded
+from structsvm.weights.cells import CellVectors
 from structsvm.weights.penalty import Penalty
 
 # A difference below this share of the problem's scale is rounding, and counts as no gap.
@@ -202,14 +203,13 @@ class Run:
         n_rows = np.diff(self.space.pool.first_row.sum(axis=1))
         with ThreadPoolExecutor(self.settings.n_jobs) as pool:
             for batch in self._batches(self.rng.permutation(examples), size):
-                if self.problem.slow_decoder:  # the largest first, so that threads end together
+                if self.problem.slow_decoder:  # the largest first, so that threads get like shares
                     batch = batch[np.argsort(-n_rows[batch], kind="stable")]
                 separate = partial(
                     self.problem.separate, weights=current(), rescaling=self.settings.rescaling, completing=completing
                 )
                 threaded = self.settings.n_jobs > 1 and self.problem.concurrent and self.problem.slow_decoder
-                for constraints in list(pool.map(separate, self._batches(batch, 4))) if threaded else [separate(batch)]:
-                    visit(constraints)
+                visit(_shared(pool, self.settings.n_jobs, separate, batch) if threaded else separate(batch))
                 if self.out_of_time():
                     return
 
@@ -393,6 +393,18 @@ class Run:
                     f"than the true one. {_ADVICE}"
                 )
         return constraints, slacks if self.problem.offset else np.maximum(slacks, 0.0)
+
+
+def _shared(pool: Executor, n_jobs: int, separate: Callable[[Ints], Constraints], batch: Ints) -> Constraints:
+    """Deal a batch out to some threads, of which this is one, and return its constraints in their order."""
+    turns = np.arange(len(batch)) % (2 * n_jobs)
+    owners = np.minimum(turns, 2 * n_jobs - 1 - turns)  # there and back
+    shares = [np.flatnonzero(owners == thread) for thread in range(min(n_jobs, len(batch)))]
+    others = [pool.submit(separate, batch[share]) for share in shares[1:]]
+    found = [separate(batch[shares[0]]), *(future.result() for future in others)]
+    examples, vectors, losses, _ = zip(*found)
+    joined = Constraints(np.concatenate(examples), CellVectors.joined(vectors), np.concatenate(losses))
+    return joined.take(np.argsort(np.concatenate(shares)))
 
 
 def total_slack(problem: Problem, costs: Floats, weights: Floats, rescaling: str, n_jobs: int) -> float:
