@@ -49,6 +49,7 @@ def run(bench):
         StructuredSVM(Chain(), solver=solver, tol=0.5).fit(words.X[:20], words.Y[:20]).predict(words.X[:1])
     against_crfsuite(bench, "large", *words.split("large"))
     crfsuite = against_crfsuite(bench, "small", *words.split("small"))
+    joined(bench, words.split("large")[0])
     train = words.split("small")[0]
     models, dlib = against_dlib(bench, train)
     for solver, tol in (("n_slack", 1e-3), ("exponentiated_gradient", 1e-2)):
@@ -109,6 +110,14 @@ def against_crfsuite(bench, split, train, test):
         rates = [f"{n_letters / timing.seconds:,.0f} letters/s" for timing in (read, tagged)]
         bench.row("OCR prediction", rates[0], f"CRFsuite {rates[1]}", tagged.seconds / read.seconds)
     return theirs.seconds
+
+
+def joined(bench, words, n_words=1300):
+    """About two folds."""
+    X, Y = words.X[:n_words], words.Y[:n_words]
+    model, as_one = StructuredSVM(Chain(), C), ([np.concatenate(X)], [np.concatenate(Y)])
+    one, apart = bench.race(lambda: model.fit(*as_one), lambda: model.fit(X, Y))
+    bench.versus(f"{n_words:,} words joined into one sequence", one, "the same words apart", apart)
 
 
 def against_dlib(bench, train):

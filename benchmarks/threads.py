@@ -2,11 +2,11 @@
 
 from functools import partial
 
-from benchmarks.conll import chunk_features
-from benchmarks.tagging import read
+from benchmarks.harness import data_path
 from benchmarks.treebanks import timed_fit, wsj
-from structsvm import MaxMarginParser, OutputCodeSVM, StructuredSVM
+from structsvm import MaxMarginParser, OutputCodeSVM, StructuredSVM, Tagger
 from structsvm.datasets import load_ocr
+from structsvm.io import read_conll
 from structsvm.structures import Chain
 
 
@@ -27,9 +27,10 @@ def run(bench):
         *train.letters(),
         repeats=1,
     )
-    chunks = read("conll2000/train.txt", chunk_features)
-    compare("Chunking, training", chains, "fit", *chunks, repeats=1)
+    (X, Y), taggers = read_conll(data_path("nltk_data/corpora/conll2000/train.txt")), [Tagger(n_jobs=2), Tagger()]
+    compare("Chunking, training", taggers, "fit", X, Y)
+    compare("Chunking, prediction", taggers, "predict", X)
     trees, parsers = wsj("train"), [MaxMarginParser(n_jobs=n_jobs) for n_jobs in (2, 1)]
     timed_fit(parsers[1], trees[:5])
     compare("Parser, training", parsers, "fit", trees, repeats=1)
-    compare("Parsing", parsers, "predict", [tree.leaves() for tree in wsj("dev") + wsj("test")])
+    compare("Parsing", parsers, "predict", [tree.leaves() for tree in trees])

@@ -26,7 +26,7 @@ def afresh(work):
 
 def job(bench, name, train, test, features):
     (X, Y), (test, gold) = (read_conll(data_path(f"nltk_data/corpora/{part}")) for part in (train, test))
-    Tagger().fit(X[:300], Y[:300]).predict(test[:1])  # compile
+    Tagger().fit(X[:2000], Y[:2000]).predict(test[:1])  # compile
     ours, theirs = bench.race(
         afresh(lambda: Tagger().fit(X, Y)), lambda: CRFsuite(map(features, X), Y, *PASSIVE_AGGRESSIVE).train()
     )

@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import dask
@@ -7,6 +8,15 @@ import tiny
 from distributed import Client, LocalCluster
 
 from structsvm.datasets import load_ocr
+
+os.environ["MPLBACKEND"] = "agg"
+
+
+@pytest.fixture(autouse=True)
+def no_figure_is_left_open():
+    yield
+    if "matplotlib.pyplot" in sys.modules:
+        sys.modules["matplotlib.pyplot"].close("all")
 
 
 @pytest.fixture(scope="session")

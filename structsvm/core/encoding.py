@@ -43,11 +43,8 @@ class Parts(Protocol):
 
 def sized_blocks(structure: Parts) -> list[Block]:
     """Return a structure's blocks, each with the features that were learnt for it."""
-    return _sized(structure.blocks(), structure.feature_encoders_)
-
-
-def _sized(blocks: Sequence[Block], encoders: Mapping[int, Axis]) -> list[Block]:
-    return [block.with_features(encoders[b]) if b in encoders else block for b, block in enumerate(blocks)]
+    encoders = structure.feature_encoders_
+    return [block.with_features(encoders[b]) if b in encoders else block for b, block in enumerate(structure.blocks())]
 
 
 def learnt_features(blocks: Sequence[Block]) -> dict[int, Features]:
@@ -143,7 +140,7 @@ def batch_of(
         if by_example and index and _is_constant(found.matrix):  # a kernel needs block 0's matrix
             found = Rows(None, found.starts)
         rows.append(found)
-    sized = _sized(blocks, structure.feature_encoders_) if settled is None else settled[1]
+    sized = sized_blocks(structure) if settled is None else settled[1]
     return Batch(sized, X, rows, np.arange(len_of(X)), first, notes or {})
 
 

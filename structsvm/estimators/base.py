@@ -158,11 +158,11 @@ class Estimator(Stopping, BaseEstimator):
         """A subclass prepares the inputs and the structure here, and then calls `_train_on`."""
         raise NotImplementedError
 
-    def _train_on(self, data: Data[Examples], structure: Structure) -> None:
-        """Fit a structure afresh, or from the last fit if the start is to be warm."""
+    def _train_on(self, data: Data[Examples], structure: Structure, learnt: bool = False) -> None:
+        """Fit a structure afresh, or from the last fit if the start is to be warm. Its features may be `learnt`."""
         settings, objective = self.solver_settings(), self._objective()
         start = Fit(self.model_, self.memory_) if self.warm_start and self.__sklearn_is_fitted__() else None
-        self._train(data.bind(structure, objective), settings, start)
+        self._train(data.bind(structure, objective, learnt), settings, start)
 
     def _train_further(self, examples: Examples, structure: Structure) -> None:
         """For `partial_fit`: the fitted structure grows, and the penalty is centred on the present weights."""

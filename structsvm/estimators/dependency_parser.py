@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from structsvm.arrays import Floats, Input, State
+from structsvm.arrays import Floats, Input, State, equal
 from structsvm.core.batches import map_batches
 from structsvm.core.confidence import Confidence
 from structsvm.core.examples import as_examples
@@ -248,8 +248,9 @@ class DependencyParser(Pipeline):
         labels = self._kept_labels(*digests) if digests and self.warm_start else None
         if labels is None:
             self._fit_all(data, structure, settings, digests)
-        else:  # a warm start on the same trees keeps the other stages
-            self._fit_heads(data, data.map(_with_words, labels), structure)
+        else:  # a warm start on the same trees keeps the other stages, and if it can, the candidates
+            is_same = equal(structure.get_params(), self.structure_.get_params())
+            self._fit_heads(data, data.map(_with_words, labels), self.structure_ if is_same else structure, is_same)
 
     def _fit_all(
         self, data: Data[Examples], structure: DependencyTree, settings: Settings, digests: tuple[str, str] | None
@@ -265,10 +266,12 @@ class DependencyParser(Pipeline):
             self._fit_heads(data, tokens, structure)
             self._stages, self._splitter = stages(), splitter()
 
-    def _fit_heads(self, data: Data[Examples], tokens: Data[list[TokenRow]], structure: DependencyTree) -> None:
+    def _fit_heads(
+        self, data: Data[Examples], tokens: Data[list[TokenRow]], structure: DependencyTree, learnt: bool = False
+    ) -> None:
         release_freed_memory()
         examples = data.map(_of_heads, tokens, structure.columns)
-        self._train_on(examples, structure)
+        self._train_on(examples, structure, learnt)
         self.heaviest_features_ = examples.gather(_heaviest, self.model_)[0]
 
     def _new_splitter(self, data: Data[Examples], settings: Settings) -> Splitter | None:

@@ -264,17 +264,18 @@ def _keep_best(
     for n in lengths:
         for d in range(1, n + 1):
             for h in range(n + 1):
-                scores[h] = 0.0 if h != d else -np.inf
-                for feature in features[arc + h]:
-                    scores[h] += odds[feature]
+                total, own = 0.0, features[arc + h]
+                for k in range(len(own)):
+                    total += odds[np.uint32(own[k])]
+                scores[h] = total if h != d else -np.inf
             floor = -np.inf
             for _ in range(min(most, n)):
-                best = 0
+                best, top = 0, scores[0]
                 for h in range(n + 1):
-                    best = h if scores[h] > scores[best] else best
-                if scores[best] < floor:
+                    best, top = (h, scores[h]) if scores[h] > top else (best, top)
+                if top < floor:
                     break
-                floor = max(floor, scores[best] - reach)
+                floor = max(floor, top - reach)
                 kept[arc + best], scores[best] = True, -np.inf
             arc += n + 1
 

@@ -89,24 +89,26 @@ class Pairs:
 
         Their indices lie end to end in one array, so that training need not copy them.
         """
-        jobs: list[Any] = []
-        for templates, n_bits, heads, dependents, kept in requests:
-            kept = np.ones(len(heads), bool) if kept is None else kept
-            ends = np.asarray(heads, np.int32), np.asarray(dependents, np.int32)
-            if not len(heads) == len(dependents) == len(kept) or _lies_outside(*ends, len(self._classes)):
-                raise ValueError("a pair lies outside the sentences")
-            plan, halves = _plan(tuple(templates), tuple(self._attributes))
-            keys = self._tokens.keys(halves, self._tokens.places, self._tokens.places).T.astype(np.uint32, "C")
-            jobs.append((*ends, kept, self._classes, plan, keys, n_bits, np.zeros(len(heads) + 1, np.int32)))
-        starts = offsets([_write_rows(np.empty(0, np.int32), *job) for job in jobs])
+        jobs = [self._job(request) for request in requests]
+        indptrs = [np.zeros(len(request.heads) + 1, np.int32) for request in requests]
+        starts = offsets([_count_features(*job, indptr) for (job, _), indptr in zip(jobs, indptrs)])
         if starts[-1] >= 1 << 31:
             raise ValueError("the sentences have over 2^31 features in all: use fewer templates or candidates")
-        matrices, every = [], np.empty(starts[-1], np.int32)
-        for job, (first, last) in zip(jobs, pairwise(starts.tolist())):
-            _write_rows(every[first:last], *job)
-            *_, n_bits, indptr = job
-            matrices.append(indicators(every[first:last], indptr, 1 << n_bits))
+        matrices, every, places = [], np.empty(starts[-1], np.int32), self._tokens.places
+        for request, (job, halves), indptr, (first, last) in zip(requests, jobs, indptrs, pairwise(starts.tolist())):
+            keys = self._tokens.keys(halves, places, places).T.astype(np.uint32, "C")
+            _write_features(*job, keys, request.n_bits, every[first:last])
+            matrices.append(indicators(every[first:last], indptr, 1 << request.n_bits))
         return matrices
+
+    def _job(self, request: Request) -> tuple[tuple[Array, Array, Array, Ints, Array], list[str]]:
+        """Return the checked arguments that both compiled steps begin with, and the halves of the templates."""
+        heads, dependents = np.asarray(request.heads, np.int32), np.asarray(request.dependents, np.int32)
+        kept = np.ones(len(heads), bool) if request.kept is None else request.kept
+        if not len(heads) == len(dependents) == len(kept) or _lies_outside(heads, dependents, len(self._classes)):
+            raise ValueError("a pair lies outside the sentences")
+        plan, halves = _plan(tuple(request.templates), tuple(self._attributes))
+        return (heads, dependents, kept, self._classes, plan), halves
 
     def name(self, template: str, head: int, dependent: int, texts: Mapping[int, str]) -> str:
         """Spell out one feature of a pair, for a template without `between`. `texts` has what each code stands for."""
@@ -150,13 +152,14 @@ def _lies_outside(heads: Array, dependents: Array, size: int) -> bool:
 def _describe(head: int, dependent: int, classes: Ints) -> tuple[int, int, int]:
     """Return the number that describes a pair, and as bits the tags that lie between them at least once and twice."""
     once = twice = like_head = like_dependent = 0
-    at_edge = classes[head] < 0 or classes[dependent] < 0
-    for position in range(min(head, dependent) + 1, max(head, dependent)):
+    of_head, of_dependent = classes[head], classes[dependent]
+    at_edge = of_head < 0 or of_dependent < 0
+    for position in range(np.uint64(min(head, dependent) + 1), np.uint64(max(head, dependent))):
         bit = 1 << classes[position]
         twice |= once & bit
         once |= bit
-        like_head += classes[position] == classes[head]
-        like_dependent += classes[position] == classes[dependent]
+        like_head += classes[position] == of_head
+        like_dependent += classes[position] == of_dependent
     number = (dependent > head) + 2 * at_edge + (_BINS[min(abs(dependent - head), 31)] << 2)
     return number + (min(like_head, 3) << 6) + (min(like_dependent, 3) << 8), once, twice
 
@@ -167,47 +170,42 @@ def _bucket(key: Any, n_bits: int) -> Any:
 
 
 @compiled
-def _write_rows(
-    indices: Array,
-    heads: Array,
-    dependents: Array,
-    kept: Array,
-    classes: Ints,
-    plan: Array,
-    keys: Array,
-    n_bits: int,
-    indptr: Array,
-) -> int:
-    """Return the number of features. Without room in `indices`, only count them."""
-    end, n_between, tags = 0, 0, 0
+def _count_features(heads: Array, dependents: Array, kept: Array, classes: Ints, plan: Array, indptr: Array) -> int:
+    """Fill the offsets of the pairs' features, and return their number."""
+    end = n_between = 0
     for t in range(len(plan)):
         n_between += plan[t, _BETWEEN] != 0
     for pair in range(len(heads)):
-        if not kept[pair]:
-            if len(indices):
-                indices[end] = 0
-            end += 1
-        elif len(indices) or n_between:
-            number, once, twice = _describe(heads[pair], dependents[pair], classes)
-            at_head, at_dependent = keys[heads[pair]], keys[dependents[pair]]
-            if not len(indices):
-                end += len(plan) - n_between
-                while once:
-                    end, once = end + n_between, once & (once - 1)
-            for t in range(len(plan) if len(indices) else 0):
-                key = (np.uint64(at_head[plan[t, _HEAD]]) << np.uint64(32)) + at_dependent[plan[t, _DEPENDENT]]
-                key += (plan[t, _SALT] + (np.uint64(number) & plan[t, _MASK])) * _MIX
-                if not plan[t, _BETWEEN]:
-                    indices[end] = _bucket(key, n_bits)
-                    end += 1
-                    continue
-                tags = once
-                while tags:
-                    bit = tags & -tags
-                    salted = key + _bucket(np.uint64(bit), 63) * np.uint64(3 if twice & bit else 1)
-                    indices[end] = _bucket(salted, n_bits)
-                    end, tags = end + 1, tags ^ bit
-        else:
-            end += len(plan)
+        end += len(plan) - n_between if kept[pair] else 1
+        tags = _describe(heads[pair], dependents[pair], classes)[1] if n_between and kept[pair] else 0
+        while tags:
+            end, tags = end + n_between, tags & (tags - 1)
         indptr[pair + 1] = end
     return end
+
+
+@compiled
+def _write_features(
+    heads: Array, dependents: Array, kept: Array, classes: Ints, plan: Array, keys: Array, n_bits: int, indices: Array
+) -> None:
+    """`keys` is (positions, halves). Indices are unsigned, as numba tests a signed one for wrapping round."""
+    end, one = np.uint64(0), np.uint64(1)
+    for pair in range(len(heads)):
+        if not kept[pair]:
+            indices[end] = 0
+            end += one
+            continue
+        number, once, twice = _describe(heads[pair], dependents[pair], classes)
+        at_head, at_dependent = keys[heads[pair]], keys[dependents[pair]]
+        for t in range(np.uint64(len(plan))):
+            key = (np.uint64(at_head[plan[t, _HEAD]]) << np.uint64(32)) + at_dependent[plan[t, _DEPENDENT]]
+            key += (plan[t, _SALT] + (np.uint64(number) & plan[t, _MASK])) * _MIX
+            if not plan[t, _BETWEEN]:
+                indices[end] = _bucket(key, n_bits)
+                end += one
+                continue
+            tags = once
+            while tags:
+                bit = tags & -tags
+                indices[end] = _bucket(key + _bucket(np.uint64(bit), 63) * np.uint64(3 if twice & bit else 1), n_bits)
+                end, tags = end + one, tags ^ bit

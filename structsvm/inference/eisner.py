@@ -60,7 +60,14 @@ def _decode(
 
 @inlined
 def _step(siblings: Floats, n: int, before: int, after: int, column: int) -> float:
-    return siblings[before * (n + 2) + after, column] if len(siblings) else 0.0
+    """Indices are unsigned here and in `_fill`, as numba tests a signed one for wrapping round."""
+    return siblings[np.uint64(before * (n + 2) + after), np.uint64(column)] if len(siblings) else 0.0
+
+
+@inlined
+def _better(best: float, split: int, score: float, place: int) -> tuple[float, int]:
+    """With no branch, as it could not be predicted."""
+    return score if score > best else best, split + (score > best) * (place - split)
 
 
 @compiled
@@ -72,26 +79,24 @@ def _fill(n: int, arcs: Floats, siblings: Floats, columns: Ints, chart: Floats, 
     for width in range(1, n):
         for a in range(1, n - width + 1):
             b, best, split = a + width, -np.inf, a
+            rightward, leftward = chart[_CLOSED_RIGHT, a], chart[_CLOSED_LEFT, b]
             for m in range(a, b):
-                score = chart[_CLOSED_RIGHT, a, m] + chart[_CLOSED_LEFT, b, m + 1]
-                if score > best:
-                    best, split = score, m
+                best, split = _better(best, split, rightward[np.uint64(m)] + leftward[np.uint64(m + 1)], m)
             chart[_GAP, a, b] = chart[_GAP, b, a] = best
             splits[_GAP, a, b] = split
             for side in range(2):
                 h, d, way, begin = (b, a, -1, n + 1) if side else (a, b, 1, 0)
                 column, opened, closed = columns[h - 1], chart[_OPEN_RIGHT + side, h], chart[_CLOSED_RIGHT + side]
                 best, split = chart[_CLOSED_LEFT - side, d, h + way] + _step(siblings, n, begin, d, column), h
+                gaps = chart[_GAP, d]
                 for s in range(a + 1, b):
-                    score = opened[s] + chart[_GAP, d, s] + _step(siblings, n, s, d, column)
-                    if score > best:
-                        best, split = score, s
+                    score = opened[np.uint64(s)] + gaps[np.uint64(s)] + _step(siblings, n, s, d, column)
+                    best, split = _better(best, split, score, s)
                 opened[d], splits[_OPEN_RIGHT + side, h, d] = best + arcs[(d - 1) * (n + 1) + h], split
                 best, split = -np.inf, d
                 for m in range(a + 1 - side, b + 1 - side):
-                    score = opened[m] + closed[m, d] + _step(siblings, n, m, n + 1 - begin, column)
-                    if score > best:
-                        best, split = score, m
+                    score = opened[np.uint64(m)] + closed[np.uint64(m), np.uint64(d)]
+                    best, split = _better(best, split, score + _step(siblings, n, m, n + 1 - begin, column), m)
                 closed[h, d], splits[_CLOSED_RIGHT + side, h, d] = best, split
 
 

@@ -16,14 +16,12 @@ from structsvm.solvers.array_checks import floats, indices, require
 from structsvm.solvers.paths import Flows
 from structsvm.solvers.working_set_storage import AT, EMPTY_SIZE, N_CONSTRAINTS, N_ENTRIES, SIZE, Heap, Scratch
 from structsvm.weights.cells import CellVectors, unpack
-from structsvm.weights.penalty import Penalty, dual_value
+from structsvm.weights.penalty import Penalty
 from structsvm.weights.space import Space
 
 # Words of records to visit in one compiled call, which Ctrl-C cannot interrupt.
 _WORDS_PER_CALL = 1 << 21
 _FEW = 256
-# A share of the squared norm, which is about a hundred times what rounding the weights to float32 can change it by.
-_SINGLE_ROUNDING = 1e-5
 
 
 class DualPoint(NamedTuple):
@@ -157,8 +155,6 @@ class WorkingSets:
         return storage.expected_loss(self._heap)
 
     def dual(self) -> float:
-        if self.space.dtype == np.float32:  # the penalty is then plain
-            return dual_value(self.expected_loss(), (1 + _SINGLE_ROUNDING) * self.space.squared_norm(self.weights))
         return self.penalty.dual(self.space, self.expected_loss(), self.weights, self.unshrunk)
 
     def refresh(self) -> DualPoint:

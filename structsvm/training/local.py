@@ -11,6 +11,7 @@ import numpy as np
 from structsvm.arrays import Floats
 from structsvm.core.decoders import Decoder, decoder_of
 from structsvm.core.model import Model
+from structsvm.core.polytopes import Simplices
 from structsvm.core.posterior import LEAST_TO_CALIBRATE
 from structsvm.core.problem import Problem
 from structsvm.core.structure import Structure
@@ -77,7 +78,8 @@ class OnOneMachine(Trainable):
         self._penalise(settings.solver)
         if problem.space.size >= MANY_WEIGHTS:  # what indexing the features and any earlier fit have left behind
             release_freed_memory()
-        if self._can_be_rough(settings) and problem.polytope is None and type(problem.space) is Space:
+        is_flat = isinstance(problem.polytope, Simplices) and not len(problem.polytope.ends)
+        if self._can_be_rough(settings) and (problem.polytope is None or is_flat) and type(problem.space) is Space:
             problem.use_space(problem.space.in_single_precision())
         first = None if start is None else warm_start(start, self.decoder, problem, settings.rescaling)
         solve = partial(self._solve_convex, watch)

@@ -48,7 +48,7 @@ class Penalty(NamedTuple):
     def dual(self, space: Space, expected_loss: float, weights: Floats, unshrunk: Floats) -> float:
         """Return the Lagrangian at its minimiser. With no centre, that comes to the same for any `l1` and signs."""
         if not len(self.centre):
-            return dual_value(expected_loss, space.squared_norm(weights))
+            return dual_value(expected_loss, space.most_squared_norm(weights))
         pull = _pull(self, space.padded(unshrunk), space.padded(weights))
         return expected_loss - pull + self.value(space, weights)
 

@@ -290,17 +290,18 @@ def score_rows(pool: Pool, block: int, rows: Ints, weights: Floats, out: Floats)
 
 @inlined
 def _sum_indicated(indptr: Ints, indices: Array, rows: Ints, table: Floats, out: Floats) -> None:
-    """Nearly all scoring comes to this. A row of one column needs no prefetch, as its loads do not wait in turn."""
+    """Nearly all scoring comes to this, so it has a loop of its own, which asks for each next row's weights."""
     n_columns = out.shape[1]
-    last_line = min(n_columns, _PREFETCHED_COLUMNS) - 1
+    last = min(n_columns, _PREFETCHED_COLUMNS) - 1
     for r in range(len(rows)):
-        if n_columns > 1 and len(table) > _CACHED_WEIGHTS:
+        if len(table) > _CACHED_WEIGHTS:
             later = np.uint64(rows[min(r + 1, len(rows) - 1)])
             for k in range(np.uint64(indptr[later]), np.uint64(indptr[later + np.uint64(1)])):
                 first = indices[k] * n_columns
                 prefetch(table, first)
-                prefetch(table, first + last_line // 2)
-                prefetch(table, first + last_line)
+                if last:
+                    prefetch(table, first + last // 2)
+                    prefetch(table, first + last)
         row = np.uint64(rows[r])
         sum_rows(table, indices[indptr[row] : indptr[row + np.uint64(1)]], n_columns, out[r])
 

@@ -18,6 +18,8 @@ from structsvm.weights.kernels import squared_norms
 #: A value for each weight, given a block and arrays of features and columns that broadcast together.
 PerWeight = Callable[[int, Ints, Ints], Floats]
 
+# A share of the squared norm, which is about a hundred times what rounding the weights to float32 can change it by.
+_SINGLE_ROUNDING = 1e-5
 _NO_ROWS, _NO_VALUES = np.empty((0, 1), np.int64), np.empty(0)
 
 
@@ -153,6 +155,10 @@ class Space:
 
     def squared_norm(self, weights: Floats) -> float:
         return float(weights @ weights) if weights.dtype == np.float64 else products.sum_of_squares(weights)
+
+    def most_squared_norm(self, weights: Floats) -> float:
+        """Bound the squared norm of the weights that these were rounded from, as a dual value needs."""
+        return self.squared_norm(weights) * (1 + _SINGLE_ROUNDING if weights.dtype == np.float32 else 1.0)
 
     def matrix(self, block: int) -> Matrix:
         """Return a block's features; None if they are constant. Sparse ones are copied, as SciPy sorts in place."""

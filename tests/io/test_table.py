@@ -96,9 +96,7 @@ def test_options_settle_what_is_ambiguous(saved):
     assert read_table(saved("red,p\nblue,p\n"), header=False)[0] == [{"1": "red"}, {"1": "blue"}]
 
 
-@pytest.mark.parametrize(
-    "text", ["fine,pos\nbad,neg\nawful,neg\n", "unknown,blue,fig\n1,green,apple\n2,red,plum\n"]
-)
+@pytest.mark.parametrize("text", ["fine,pos\nbad,neg\nawful,neg\n", "unknown,blue,fig\n1,green,apple\n2,red,plum\n"])
 def test_a_first_row_that_only_looks_like_names_is_not_dropped(saved, text):
     with pytest.raises(FormatError, match="header or data"):
         read_table(saved(text))

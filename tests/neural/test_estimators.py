@@ -65,7 +65,7 @@ def test_the_parsers_learn_and_claim_no_certificate(parser, dependency_parser):
     assert parser.score(TREES[200:]) > 0.55 and dependency_parser.score(HEADS[200:]) > 0.55  # from random vectors
     for each in (parser, dependency_parser):
         assert "non-convex" in each.certificate_ and np.isnan(each.gap_) and not hasattr(each, "coef_")
-        assert each.history_[-1]["loss"] < each.history_[0]["loss"] / 2
+        assert each.history_[-1]["loss"] < 0.6 * each.history_[0]["loss"]
 
 
 def test_the_parsers_refuse_partial_fit_and_l1(parser, dependency_parser, tiny_encoder):

@@ -7,7 +7,7 @@ from scipy import sparse
 from structsvm.arrays import offsets
 from structsvm.weights.cells import CellVectors, pack, unpack
 from structsvm.weights.products import inner_cells
-from structsvm.weights.space import Block, Rows, Space
+from structsvm.weights.space import Block, Rows, Space, scored
 
 BLOCKS = [Block("dense", 4, 3), Block("sparse", 5, 2), Block("indicator", 6, 3), Block("constant", 1, 4)]
 STARTS = offsets([3, 4])
@@ -61,3 +61,12 @@ def test_row_scores():
         scores, starts = space.row_scores(weights, block, np.array([1, 0]))
         assert scores == pytest.approx(matrix[[3, 4, 5, 6, 0, 1, 2]] @ space.table(weights, block))
         assert starts.tolist() == [0, 4, 7]
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_rows_of_every_width_are_summed_in_float64(dtype):
+    rng = np.random.default_rng(0)
+    matrix = sparse.csr_array(1.0 * (rng.random((9, 30)) < np.linspace(0, 1, 9)[:, None]))
+    for n_columns in range(1, 100):
+        table = rng.normal(size=(30, n_columns)).astype(dtype)
+        assert scored(matrix, table) == pytest.approx(matrix.toarray() @ table.astype(np.float64), abs=1e-13)

@@ -93,7 +93,7 @@ def solve(run: Run, start: Start | None) -> PolytopePoint | DualPoint:
         run.certify_by_messages(run.candidate(ascent.average.value), ascent.average_messages.value)
         dual = max(dual, ascent.dual())
         if run.report(dual):
-            run.finish(None, dual)
+            run.finish(None, ascent.rebuilt_dual() if run.space.dtype == np.float32 else dual)
             return ascent.point(last=True)
         if run.has_waited_enough(_JOINING_GAP):
             run.let_join(ascent.average.value.copy())
@@ -173,12 +173,17 @@ class Ascent:
 
     def dual(self) -> float:
         loss, weights = self.feasible(self.weights.copy() if len(self.at.edges) else self.weights)
-        value = dual_value(loss, self.space.squared_norm(weights))
+        value = dual_value(loss, self.space.most_squared_norm(weights))
         if len(self.at.edges) and self.space.linear and len(weights) <= _FEW_WEIGHTS:
             self._mixture.add(-weights, loss)
             self._mixture.solve(0.01 * self.run.goal)
             return max(self._mixture.dual, value)
         return value
+
+    def rebuilt_dual(self) -> float:
+        """Rebuild the weights from the masses, free of the rounding of many updates, and return the dual value."""
+        self.weights[:] = self._weights_of_mass()
+        return self.dual()
 
     def feasible(self, weights: Floats) -> tuple[float, Floats]:
         """Return the expected loss, and `weights` with the change that repairing the edges makes."""

@@ -48,6 +48,9 @@ def solve(run: Run, start: Start | None) -> DualPoint:
     # Earlier weights with no dual point are certified once, and then the dual has as far to rise as from nothing.
     early = start is None or (start.state is None and run.problem.slow_decoder)
     last = run.n_iter + newton_sets.passes_before(run)
+    was_finished = (
+        run.n_iter >= run.settings.max_iter
+    )  # a checkpoint's weights then stay, for later stages rest on them
     while True:
         if run.n_iter >= last:
             return newton_sets.solve(run)
@@ -67,7 +70,7 @@ def solve(run: Run, start: Start | None) -> DualPoint:
         ):
             ascent.let_join()
     point = sets.refresh()
-    run.finish(sets.penalty.shrunk(ascent.average.value), sets.dual())
+    run.finish(None if was_finished else sets.penalty.shrunk(ascent.average.value), sets.dual())
     return point
 
 
@@ -85,10 +88,13 @@ class _AveragedAscent:
         if start is not None and isinstance(start.state, DualPoint) and (start.state.costs > 0)[run.costs == 0].any():
             self.average.reset(sets.unshrunk)  # the earlier weights know examples that are now left out
         self._unaveraged = 0.0  # sweeps' worth of visits
+        self._has_stepped = False
 
     def candidate(self) -> Floats:
         self.run.space.trim(self.average.value, self.sets.weights)
         penalty = self.sets.penalty
+        if not self._has_stepped:  # a start is certified just as it is
+            return penalty.shrunk(self.average.value).copy()
         scale = 1.0 if len(penalty.centre) else inflation(self.run.found_gap)
         return self.run.candidate(penalty.shrunk(self.average.value), scale)
 
@@ -130,6 +136,7 @@ class _AveragedAscent:
 
     def _ascend(self, examples: Ints) -> None:
         self.sets.ascend(examples)
+        self._has_stepped = True
         self._unaveraged += len(examples) / len(self.run.examples)
         if self._unaveraged * self.sets.size >= len(self.sets.weights):  # else averaging would cost the most
             self._update_average()
