@@ -215,7 +215,7 @@ def _items(texts: Sequence[str]) -> Items:
 
 def _codes(run: str) -> Array:
     """Return the attributes of each character of a run. Its last character has the space after it as well."""
-    rows = []
+    rows: list[bytes] = []
     for at in range(len(run)):
         space, left, right = " " * (at == len(run) - 1), run[max(at + 1 - _REACH, 0) : at + 1], run[at : at + _REACH]
         rows += _of_left(left, space), _of_right(right)

@@ -70,7 +70,7 @@ class NameTemplates:
     ) -> None:
         self._arguments = templates, attributes, describe, edges, n_columns
         literals: list[str] = []
-        prefixes, sizes, pieces = [], [], []
+        prefixes, sizes, pieces = [], [], list[tuple[int, int, int]]()
         for template in templates:
             prefix, *rest = _FIELD.split(template)
             prefixes.append(len(literals))

@@ -273,7 +273,8 @@ def with_escaped_brackets(tree: Tree) -> Tree:
 
 
 def _has_brackets(tree: Tree) -> bool:
-    nodes, texts = [tree], []
+    nodes = [tree]
+    texts: list[str] = []
     for node in nodes:
         for child in node:
             if isinstance(child, Tree):

@@ -68,9 +68,8 @@ class Stage:
         return first.map(_joined, *others)
 
     def _train(self, name: str, problem: Trainable, settings: Settings, start: Fit | None = None) -> Fit:
-        """A `start` has the solution for all but a few of its own examples, and one pass mends that."""
         own = Settings(self.tol, n_jobs=settings.n_jobs, seed=seed_of(settings.seed))
-        fit = train(problem, own if start is None else dataclasses.replace(own, max_iter=1), start, warns=start is None)
+        fit = train(problem, own, start)
         if settings.verbose:
             note_fit(name, fit.model.certificate)
         return fit
@@ -123,7 +122,7 @@ class Jackknifed:
 
 @contextlib.contextmanager
 def meanwhile(jobs: Sequence[Callable[[], Any]], n_jobs: int) -> Iterator[list[Callable[[], Any]]]:
-    """Give a function for each job that returns its result. If there is a thread to spare, it starts on them at once."""
+    """Give a function for each job that returns its result. Any spare thread starts on them at once."""
     if n_jobs == 1:
         yield list(map(cache, jobs))
         return
