@@ -57,6 +57,7 @@ def rounds_in_process(train, n_partitions):
     def exchange(method, *arguments):
         return [getattr(partition, method)(*arguments) for partition in partitions]
 
+    exchange.holds_back = False
     exchange.n_partitions = n_partitions
     problem = RemoteProblem(OpenSpace(range(n_weights(decoder.blocks())), 1), "exact", True, False)
     (run := PartitionedRun(problem, Settings(), exchange, lambda _: False)).marginal_dual(None)

@@ -13,12 +13,12 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from structsvm.arrays import Floats, Input, Ints, Output
+from structsvm.arrays import Array, Floats, Input, Ints, Output
 from structsvm.core.decoders import Decoder, decoder_of
 from structsvm.core.problem import Problem
 from structsvm.core.structure import Structure
 from structsvm.distributed.cluster import Cluster
-from structsvm.distributed.packed_weights import Packed, pack, unpack
+from structsvm.distributed.packed_weights import Met, Packed, pack, unpack
 from structsvm.distributed.worker import Facts, PartitionHandle, release
 from structsvm.features.on_demand import OnDemand
 from structsvm.solvers.latent import alternate
@@ -33,7 +33,7 @@ from structsvm.training.train import Fit, Solution, Trainable, Watch, train
 from structsvm.training.warm_start import warm_start
 from structsvm.weights.blocks import n_weights
 from structsvm.weights.penalty import Penalty
-from structsvm.weights.scorers import DenseWeights
+from structsvm.weights.scorers import DenseWeights, Scorer
 from structsvm.weights.space import OpenSpace
 
 _SAMPLE = 2000  # examples from which the first completions of partial labels are learnt
@@ -59,11 +59,15 @@ class OnCluster(Trainable):
         self.is_sparse = objective.l1 > 0
         self._cluster, self._examples = data.cluster, data.held
         self._objective = objective
+        self._first_rehearsal: DenseWeights | None = None
 
     def solve(self, settings: Settings, start: Fit | None, watch: Watch) -> Solution:
         check_solver(settings)
+        self.n_counted = sum(self._cluster.gather(_n_counted, self._examples))
+        if not self.n_counted:
+            raise ValueError("the weight is zero for every example")
         with self._handles(self._examples, settings) as handles:
-            return self._solve(handles, settings, start, watch)
+            return self._solve(handles, settings, start, watch, start is None and self.can_hold_back(settings))
 
     def rehearsals(self, settings: Settings) -> Iterator[Rehearsal]:
         cluster, n_counted = self._cluster, self.n_counted
@@ -71,12 +75,14 @@ class OnCluster(Trainable):
             settings, solver="marginal_dual" if settings.rescaling == "margin" else "cutting_plane"
         )
         for fold in range(FOLDS):
-            with self._handles(
-                cluster.map(_without_fold, self._examples, fold, settings.seed, n_counted), settings
-            ) as handles:
-                scorer = self._solve(handles, settings, None, Watch(None, None)).scorer
+            scorer = (self._first_rehearsal if fold == 0 else None) or self._rehearsed(fold, settings)
             held_out = cluster.gather(_fold, self._examples, fold, settings.seed, n_counted)
             yield Rehearsal(scorer, [run for runs in zip_longest(*held_out) for run in runs if run is not None])
+
+    def _rehearsed(self, fold: int, settings: Settings) -> Scorer:
+        others = self._cluster.map(_without_fold, self._examples, fold, settings.seed, self.n_counted)
+        with self._handles(others, settings) as handles:
+            return self._solve(handles, settings, None, Watch(None, None)).scorer
 
     @contextlib.contextmanager
     def _handles(self, examples: list[Any], settings: Settings) -> Iterator[list[Any]]:
@@ -90,32 +96,38 @@ class OnCluster(Trainable):
             with contextlib.suppress(Exception):  # the cluster may be gone, and its memory with it
                 cluster.client.run(release, fit, on_error="ignore")
 
-    def _solve(self, handles: list[Any], settings: Settings, start: Fit | None, watch: Watch) -> Solution:
+    def _solve(
+        self, handles: list[Any], settings: Settings, start: Fit | None, watch: Watch, holds_back: bool = False
+    ) -> Solution:
         cluster, class_weight = self._cluster, self._objective.class_weight
         facts: list[Facts] = cluster.gather(PartitionHandle.facts, handles, class_weight is not None)
-        self.n_counted = sum(each.n_counted for each in facts)
-        if not self.n_counted:
-            raise ValueError("the weight is zero for every example")
         if class_weight is not None:
             by_label = class_weights(class_weight, sum((each.labels for each in facts), Counter()), None)
             handles = cluster.map(PartitionHandle.with_class_weights, handles, cluster.put(by_label))
             self.class_weights = by_label if isinstance(class_weight, str) else None
-        problem = _Partitioned(cluster, handles, self.decoder, facts)
-        problem.penalty = Penalty(self._objective.l1, self._objective.checked_signs(self.decoder, settings.solver))
+        penalty = Penalty(self._objective.l1, self._objective.checked_signs(self.decoder, settings.solver))
+        is_latent = any(each.latent for each in facts)
+        is_from_nothing = start is None and not is_latent and not len(penalty.signs)
+        problem = _Partitioned(cluster, handles, self.decoder, facts, is_from_nothing)
+        problem.penalty = penalty
+        if holds_back and not is_latent:
+            problem.hold_back(cluster.gather(_in_first_fold, self._examples, settings.seed, self.n_counted))
         first = None if start is None else warm_start(Fit(start.model), self.decoder, problem, settings.rescaling)
         solve = partial(self._solve_convex, problem, watch)
-        if any(each.latent for each in facts):
+        if is_latent:
             run, _ = alternate(problem, np.ones(1), settings, first or self._first_weights(problem, settings), solve)
         else:
             run, _ = solve(settings, first)
-        return self._solution(run)._replace(shortfall=run.shortfall())
+        if run.before_joining is not None:
+            self._first_rehearsal = DenseWeights(self.decoder.blocks(), problem.coef_of(run.before_joining))
+        return self._solution(problem, run)._replace(shortfall=run.shortfall())
 
     def _solve_convex(
         self, problem: "_Partitioned", watch: Watch, settings: Settings, start: Start | None
     ) -> tuple[Run, None]:
         def after_pass(run: Run) -> bool:
             run.history[-1] |= problem.traffic
-            return watch.after_pass(run.history[-1], partial(self._solution, run))
+            return watch.after_pass(run.history[-1], partial(self._solution, problem, run))
 
         if start is not None:  # earlier weights may have had other signs
             start = start._replace(weights=Penalty(signs=problem.penalty.signs).shrunk(start.weights))
@@ -125,8 +137,8 @@ class OnCluster(Trainable):
         run.history[-1] |= problem.traffic
         return run, None
 
-    def _solution(self, run: Run) -> Solution:
-        return Solution(DenseWeights(self.decoder.blocks(), run.space.to_coef(run.weights)), run.certificate())
+    def _solution(self, problem: "_Partitioned", run: Run) -> Solution:
+        return Solution(DenseWeights(self.decoder.blocks(), problem.coef_of(run.weights)), run.certificate())
 
     def _first_weights(self, problem: Problem, settings: Settings) -> Start:
         """Fit a sample here. Partitions that each guessed alone would number their hidden states in their own ways."""
@@ -158,6 +170,14 @@ def _runs(examples: Examples, fold: int, seed: int, n_counted: int) -> list[slic
     return folds(examples.weights, seed, np.count_nonzero(examples.weights) / n_counted)[fold]
 
 
+def _n_counted(examples: Examples) -> int:
+    return int(np.count_nonzero(examples.weights))
+
+
+def _in_first_fold(examples: Examples, seed: int, n_counted: int) -> Array:
+    return _without_fold(examples, 0, seed, n_counted).weights != examples.weights
+
+
 def _without_fold(examples: Examples, fold: int, seed: int, n_counted: int) -> Examples:
     return dataclasses.replace(examples, weights=without(examples.weights, _runs(examples, fold, seed, n_counted)))
 
@@ -170,32 +190,52 @@ def _fold(examples: Examples, fold: int, seed: int, n_counted: int) -> list[Exam
 class _Partitioned(RemoteProblem):
     """The problem as the coordinator knows it. It is also the `Exchange` with the partitions."""
 
-    def __init__(self, cluster: Cluster, handles: list[Any], decoder: Decoder, facts: list[Facts]) -> None:
+    def __init__(
+        self, cluster: Cluster, handles: list[Any], decoder: Decoder, facts: list[Facts], is_from_nothing: bool
+    ) -> None:
+        """A fit from nothing holds here only the weights that it has met."""
         self._cluster, self._handles, self._features = cluster, handles, decoder.joint_features
         for each in facts:
             unpack(each.zeros, self._features)
+        size = n_weights(decoder.blocks())
+        self._met = Met(size) if self._features is None and is_from_nothing else None
+        columns = next(each for each in (self._features, self._met, range(size)) if each is not None)
         super().__init__(
-            OpenSpace(range(n_weights(decoder.blocks())) if self._features is None else self._features, 1),
+            OpenSpace(columns, 1),
             certificate=max((each.certificate for each in facts), key=len),
             exact=all(each.exact for each in facts),
             rescales_slack=all(each.rescales_slack for each in facts),
         )
         self.n_partitions = len(handles)
         self.traffic: dict[str, float] = {"rounds": 0, "bytes": 0}
+        self.holds_back = False
+        self._waiting: list[Array] = []
+
+    def hold_back(self, waiting: list[Array]) -> None:
+        """`waiting` marks some examples of each partition."""
+        self.holds_back, self._waiting = True, waiting
+
+    def coef_of(self, weights: Floats) -> Floats:
+        return self.space.to_coef(weights) if self._met is None else unpack(self._met.pack(weights), None)
 
     def __call__(self, method: str, *arguments: Floats | float) -> list[Report]:
-        packed = [each if isinstance(each, float) else pack(each, self._features) for each in arguments]
-        reports = self._cluster.gather(PartitionHandle.call, self._handles, method, self._cluster.put(packed))
+        packed = [each if isinstance(each, float) else self._pack(each) for each in arguments]
+        waiting = self._waiting if self.holds_back else None
+        reports = self._cluster.gather(PartitionHandle.call, self._handles, method, self._cluster.put(packed), waiting)
         sent = sum(each.n_bytes for each in packed if isinstance(each, Packed))
         received = sum(vector.n_bytes for report in reports for vector in report.vectors)
         self.traffic["rounds"] += 1
         self.traffic["bytes"] += self.n_partitions * sent + received
-        return [
-            report._replace(vectors=[unpack(each, self._features) for each in report.vectors]) for report in reports
-        ]
+        return [report._replace(vectors=list(map(self._unpack, report.vectors))) for report in reports]
 
     def complete(self, weights: Floats) -> Ints:
         """Return as many numbers as truths have changed. Each partition's dual starts again."""
         sent = self._cluster.put(pack(weights, None))
         self._handles = self._cluster.map(PartitionHandle.completed, self._handles, sent)
         return np.arange(sum(self._cluster.gather(attrgetter("n_changed"), self._handles)))
+
+    def _pack(self, vector: Floats) -> Packed:
+        return pack(vector, self._features) if self._met is None else self._met.pack(vector)
+
+    def _unpack(self, packed: Packed) -> Floats:
+        return unpack(packed, self._features) if self._met is None else self._met.unpack(packed)

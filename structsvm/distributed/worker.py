@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from structsvm.arrays import Floats, Label
+from structsvm.arrays import Array, Floats, Label
 from structsvm.core.decoders import decoder_of
 from structsvm.core.examples import sample_weights
 from structsvm.core.problem import Problem
@@ -62,7 +62,6 @@ class Facts(NamedTuple):
     exact: bool
     rescales_slack: bool
     latent: bool
-    n_counted: int  # examples that have a weight
     labels: Counter[Label]
     zeros: Packed  # which settles the form of whole joint features
 
@@ -92,10 +91,7 @@ class PartitionHandle:
             raise ValueError(f"{problem.decoder.name} cannot be trained on partitions: its data set is one example")
         labels = label_counts(problem) if counts_labels else Counter[Label]()
         zeros = pack(problem.space.zeros(), problem.decoder.joint_features)
-        n_counted = int(np.count_nonzero(self.examples.weights))
-        return Facts(
-            problem.certificate, problem.exact, problem.rescales_slack, problem.latent, n_counted, labels, zeros
-        )
+        return Facts(problem.certificate, problem.exact, problem.rescales_slack, problem.latent, labels, zeros)
 
     def with_class_weights(self, class_weights: Mapping[Label, float]) -> Self:
         return dataclasses.replace(self, class_weights=class_weights)
@@ -111,12 +107,14 @@ class PartitionHandle:
             live.round = None
             return dataclasses.replace(self, round=self.round + 1, truth=problem.truth, n_changed=n_changed)
 
-    def call(self, method: str, arguments: list[Packed | float]) -> Any:
+    def call(self, method: str, arguments: list[Packed | float], waiting: Array | None) -> Any:
         live = self._live()
         features = live.problem.decoder.joint_features
         with live.lock, numbered_from(self.examples.first):
             given = [unpack(each, features) if isinstance(each, Packed) else each for each in arguments]
-            report = getattr(live.follow(self), method)(*given)
+            partition = live.follow(self)
+            partition.hold_back(waiting)
+            report = getattr(partition, method)(*given)
             return report._replace(vectors=[pack(vector, features) for vector in report.vectors])
 
     def _live(self) -> "_Live":

@@ -256,10 +256,11 @@ class DependencyParser(Pipeline):
         self, data: Data[Examples], structure: DependencyTree, settings: Settings, digests: tuple[str, str] | None
     ) -> None:
         """The relations and the splitter need nothing of the heads, so a second thread trains them meanwhile."""
-        self._stages, described = Stages.trained(data, settings)
-        tokens, alone = described.map(attrgetter("tokens")), dataclasses.replace(settings, n_jobs=1)
+        trees, alone = data.together(), dataclasses.replace(settings, n_jobs=1)
+        self._stages, described = Stages.trained(trees, settings)
+        tokens = data.dealt(described.map(attrgetter("tokens")).listed())
         self._jackknifed = None if digests is None else Jackknifed(*digests, tokens.gather(_without_words)[0])
-        jobs = partial(self._stages.with_relations, data, described, alone), partial(self._new_splitter, data, alone)
+        jobs = partial(self._stages.with_relations, trees, described, alone), partial(self._new_splitter, trees, alone)
         with meanwhile(jobs, settings.n_jobs) as (stages, splitter):
             if self.callback is not None:  # it may parse
                 self._stages = stages()

@@ -40,7 +40,7 @@ def train_tagger(treebank: Data[list[Sentence]], settings: Settings) -> tuple[Ta
     examples = treebank.map(_with_tags)
     if not any(examples.gather(len)):
         raise ValueError("the tagger needs some whole trees: give a few, or use features='lexical'")
-    tagger = _new_tagger(settings, C=_STAGE.C, tol=_STAGE.tol).fit_data(examples)
+    tagger = examples.run(_new_tagger(settings, C=_STAGE.C, tol=_STAGE.tol).fit_data)
     if settings.verbose:
         note_fit(_STAGE.name, tagger.model_.certificate)
     whole, tagger = Fit(tagger.model_, tagger.memory_), tagger.for_prediction()

@@ -272,8 +272,8 @@ class MaxMarginParser(Pipeline):
         """Return the training sentences with jackknifed tags. A warm start on the same trees keeps the tagger."""
         if not isinstance(true, Whole):
             self._jackknifed = None
-            self._tagger, tagged = train_tagger(true, settings)
-            return tagged
+            self._tagger, tagged = train_tagger(true.together(), settings)
+            return true.dealt(tagged.listed())
         digests = _words_digest(true.value), text_digest((list(x.words), x.tags and list(x.tags)) for x in true.value)
         labels = self._kept_labels(*digests) if self.warm_start else None
         if labels is None:

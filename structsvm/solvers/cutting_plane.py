@@ -51,6 +51,7 @@ def solve(run: Run, start: Start | None, cache: WorkingSets | None = None) -> "P
         least = np.inf
         for _ in range(_MAX_CACHED_PLANES):
             plane, loss = cache.most_violated(run.examples, point)
+            point, best = space.padded(point), space.padded(best)  # on a cluster, a plane may bring new weights
             value = Penalty().value(space, point) + loss + float(plane @ point)
             if value < least:
                 best, least = point, value

@@ -9,6 +9,8 @@ cancel between partitions.
 
 `cutting_plane` sums each plane over the partitions, and is otherwise as on one machine.
 
+Examples may wait, as in any `Run`. The coordinator knows all that wait as one example, and all the others as another.
+
 A partition always reports its whole part of w(a) and of the expected loss, never a change. So the dual value is
 true even if a partition has been lost and has started again.
 """
@@ -20,7 +22,8 @@ from typing import Any, NamedTuple, Protocol, cast
 
 import numpy as np
 
-from structsvm.arrays import Floats, Ints
+from structsvm.arrays import Array, Floats, Ints
+from structsvm.compiled import compiled
 from structsvm.core.polytopes import Simplices
 from structsvm.core.problem import Constraints, Problem
 from structsvm.solvers import cutting_plane
@@ -32,13 +35,14 @@ from structsvm.weights.penalty import Penalty, dual_value, penalty_from_norm
 from structsvm.weights.space import Space
 
 _FIRST_PACE, _LEAST_PACE, _ADJUST, _BALANCE = 0.1, 1e-3, 1.1, 0.3
+_JOINING_GAP = 0.2  # at which any waiting examples join the others
 _MOST_SWEEPS = 4  # in a round: more would only fit the partition to a w that the others are changing
 
 
 class Report(NamedTuple):
     """A partition's terms of the objective. Those of several partitions add up."""
 
-    slack: Floats  # the `found`, `bound` and `scale` of a `Value`, less the penalty
+    slack: Floats  # the `found`, `bound` and `scale` of a `Value`, less the penalty; and what waits of `found`
     loss: float
     vectors: list[Floats]
 
@@ -57,9 +61,13 @@ class Partition:
     def _cache(self) -> WorkingSets:
         return WorkingSets(self._space, self._run.costs, cutting_plane.CACHE_PATIENCE)
 
+    def hold_back(self, waiting: Array | None) -> None:
+        """Take no steps on the marked examples, until the next call."""
+        self._run.waiting = np.zeros_like(self._run.waiting) if waiting is None else waiting
+
     def ascend(self, multiple: float, weights: Floats, candidate: Floats | None = None) -> Report:
         """Value the candidate, and ascend from `weights`. Return this partition's part of w, then of a feasible w."""
-        run, space, sets, slack = self._run, self._space, self._sets, np.zeros(3)
+        run, space, sets, slack = self._run, self._space, self._sets, np.zeros(4)
         start, ratio, self._multiple = space.from_coef(weights), multiple / self._multiple, multiple
         run.costs = ratio * run.costs
         if isinstance(run.problem.polytope, Simplices):
@@ -84,7 +92,8 @@ class Partition:
             slack = self._slack(at, run.value(at, self._visit))
         for _ in range(min(run.problem.sweeps_per_pass, _MOST_SWEEPS)):
             sets.ascend(run.rng.permutation(sets.unsettled(run.rng)))
-        self._own = space.padded(self._own) + (space.padded(sets.weights) - space.padded(start)) / self._multiple
+        self._own = space.padded(self._own)
+        _add_change(space.padded(start), space.padded(sets.weights), 1 / self._multiple, self._own)
         return Report(slack, sets.expected_loss() / self._multiple, [space.to_coef(self._own)])
 
     def separate(self, candidate: Floats) -> Report:
@@ -94,7 +103,7 @@ class Partition:
 
     def plane(self, point: Floats) -> Report:
         plane, loss = self._cache.most_violated(self._run.examples, self._space.from_coef(point))
-        return Report(np.zeros(3), loss, [self._space.to_coef(plane)])
+        return Report(np.zeros(4), loss, [self._space.to_coef(plane)])
 
     def _visit(self, constraints: Constraints) -> None:
         self._sets.insert(self._run.problem.in_stretches(constraints))
@@ -102,11 +111,21 @@ class Partition:
 
     def _slack(self, weights: Floats, value: Value | None) -> Floats:
         assert value is not None
-        return (np.array(value[:3]) - Penalty().value(self._space, weights)) / self._multiple
+        waits = self._run.waiting
+        without_penalty = np.array(value[:3]) - Penalty().value(self._space, weights)
+        return np.append(without_penalty, self._run.costs[waits] @ value.slacks[waits]) / self._multiple
+
+
+@compiled
+def _add_change(before: Floats, after: Floats, scale: float, total: Floats) -> None:
+    for k in range(len(total)):
+        total[k] += scale * (after[k] - before[k])
 
 
 class Exchange(Protocol):
     n_partitions: int
+    #: Whether the partitions are to hold a fold of their examples back.
+    holds_back: bool
 
     def __call__(self, method: str, *arguments: Floats | float) -> list[Report]:
         """Call a method of every `Partition`."""
@@ -130,8 +149,9 @@ class PartitionedRun(Run):
     def __init__(
         self, problem: RemoteProblem, settings: Settings, exchange: Exchange, callback: Callable[[Run], Any]
     ) -> None:
-        super().__init__(problem, np.ones(1), settings, callback)
+        super().__init__(problem, np.ones(2), settings, callback)
         self._exchange = exchange
+        self.waiting[1] = exchange.holds_back
 
     def marginal_dual(self, start: Start | None) -> None:
         space, penalty = self.space, self.problem.penalty
@@ -161,6 +181,9 @@ class PartitionedRun(Run):
                 pace = min(pace * _ADJUST, 1.0) if lagging else max(pace / _ADJUST, _LEAST_PACE)
             if self.report(dual):
                 return self.finish(penalty.shrunk(average.value), dual)
+            if self.has_waited_enough(_JOINING_GAP):
+                self.let_join(penalty.shrunk(average.value).copy())
+                self._exchange.holds_back = False
 
     def cutting_plane(self, start: Start | None) -> None:
         cutting_plane.solve(self, start, cast(WorkingSets, self))
@@ -188,5 +211,5 @@ class PartitionedRun(Run):
 
     def _value_of(self, weights: Floats, reports: list[Report]) -> Value:
         penalty = self.problem.penalty.value(self.space, weights)
-        found, bound, scale = penalty + np.sum([report.slack for report in reports], axis=0)
-        return Value(float(found), float(bound), float(scale), np.empty(0))
+        found, bound, scale, waiting = np.sum([report.slack for report in reports], axis=0).tolist()
+        return Value(penalty + found, penalty + bound, penalty + scale, np.array([found - waiting, waiting]))

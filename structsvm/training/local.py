@@ -12,7 +12,6 @@ from structsvm.arrays import Floats
 from structsvm.core.decoders import Decoder, decoder_of
 from structsvm.core.model import Model
 from structsvm.core.polytopes import Simplices
-from structsvm.core.posterior import LEAST_TO_CALIBRATE
 from structsvm.core.problem import Problem
 from structsvm.core.structure import Structure
 from structsvm.io.collector import release_freed_memory
@@ -35,7 +34,6 @@ from structsvm.weights.scorers import KernelWeights, LinearWeights, Scorer, Spar
 from structsvm.weights.space import PerWeight, Space
 from structsvm.weights.sparse_space import SparseSpace, large_blocks
 
-_LEAST_PASSES = 12
 _ROUGH_GAP, _TINY_COST = 1e-3, 1e-10
 
 
@@ -124,7 +122,8 @@ class OnOneMachine(Trainable):
             start = checkpoint.resume(key, run) or start
         if start is not None:  # earlier weights may have had other signs
             start = start._replace(weights=Penalty(signs=self._problem.penalty.signs).shrunk(start.weights))
-        if start is None and self._can_hold_back(settings):
+        is_convex_and_soft = not self._problem.latent and math.isfinite(self._objective.C)
+        if start is None and is_convex_and_soft and self.can_hold_back(settings):
             run.waiting = without(self._costs, folds(self._costs, settings.seed)[0]) != self._costs
         run.show_early, run.rounds = watch.show, self._can_be_rough(settings)
         state = run.drive(SOLVERS[settings.solver], start)
@@ -142,17 +141,6 @@ class OnOneMachine(Trainable):
         is_large = space.linear and space.has_only_indicators and space.size >= MANY_WEIGHTS
         has_room = settings.tol >= _ROUGH_GAP * max(1.0, most_cost / 10) and most_cost > _TINY_COST
         return is_plain and is_large and has_room
-
-    def _can_hold_back(self, settings: Settings) -> bool:
-        """Say whether the fit itself can be the first rehearsal, and still have time for the fold that joins late."""
-        is_wanted = self.will_rehearse and self.n_counted >= LEAST_TO_CALIBRATE
-        is_convex_and_soft = not self._problem.latent and math.isfinite(self._objective.C)
-        return (
-            is_wanted
-            and is_convex_and_soft
-            and settings.solver == "marginal_dual"
-            and settings.max_iter >= _LEAST_PASSES
-        )
 
     def _solution(self, run: Run) -> Solution:
         return Solution(scorer_of(self.decoder.blocks(), run.space, run.weights), run.certificate())

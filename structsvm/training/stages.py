@@ -6,21 +6,19 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from itertools import chain
 from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from structsvm.arrays import Ints, State
-from structsvm.core.batches import map_batches
-from structsvm.core.model import Model
+from structsvm.core.model import Certificate, Model
 from structsvm.core.structure import Structure
 from structsvm.solvers.run import Settings
 from structsvm.training.data import Data
 from structsvm.training.examples import Examples
 from structsvm.training.objective import Objective
 from structsvm.training.progress import note_fit
-from structsvm.training.train import Fit, Trainable, train, without_unused_features
+from structsvm.training.train import Fit, train, without_unused_features
 
 _FOLDS = 5
 Result = TypeVar("Result")
@@ -37,8 +35,11 @@ class Stage:
     def fit(self, data: Data[Examples], structure: Structure, settings: Settings, earlier: Model | None = None) -> Fit:
         """With an `earlier` model, go on from that as `partial_fit` does."""
         objective = Objective(self.C, earlier=earlier, holds_frequent_features=True)
-        problem = data.bind(structure if earlier is None else earlier.structure, objective)
-        return self._train(self.name, problem, settings)
+        structure, own = structure if earlier is None else earlier.structure, self._settings(settings)
+        fit = data.run(lambda here: train(here.bind(structure, objective), own))
+        if settings.verbose:
+            note_fit(self.name, fit.model.certificate)
+        return fit
 
     def model(
         self, data: Data[Examples], structure: Structure, settings: Settings, earlier: Model | None = None
@@ -54,25 +55,24 @@ class Stage:
         All the fits share the features of the `whole` one, and start from its dual solution for the other folds.
         """
         n_folds = min(_FOLDS, max(data.gather(len)))
-        alone = dataclasses.replace(settings, n_jobs=1)
+        alone = dataclasses.replace(self._settings(settings), n_jobs=1)
         start = None if whole.memory is None else whole  # weights alone would bring what they know of the fold
 
-        def hold_out(fold: int, _: int) -> Data[list[Result]]:
+        def hold_out(here: Data[Examples], fold: int) -> tuple[Certificate, list[list[Result]]]:
             model = whole.model
             if n_folds > 1:
-                problem = data.map(_without_fold, fold).bind(model.structure, Objective(self.C), learnt=True)
-                model = self._train(f"{self.name} without fold {fold + 1}", problem, alone, start).model
-            return data.map(_label_fold, fold, model, label)
+                problem = here.map(_without_fold, fold).bind(model.structure, Objective(self.C), learnt=True)
+                model = train(problem, alone, start).model
+            return model.certificate, here.gather(_label_fold, fold, model, label)
 
-        first, *others = map_batches(hold_out, n_folds, 1, settings.n_jobs)
-        return first.map(_joined, *others)
+        certificates, by_fold = zip(*data.side_by_side(hold_out, n_folds, settings.n_jobs))
+        if settings.verbose and n_folds > 1:
+            for fold, certificate in enumerate(certificates, 1):
+                note_fit(f"{self.name} without fold {fold}", certificate)
+        return data.dealt([item for partition in zip(*by_fold) for fold in partition for item in fold])
 
-    def _train(self, name: str, problem: Trainable, settings: Settings, start: Fit | None = None) -> Fit:
-        own = Settings(self.tol, n_jobs=settings.n_jobs, seed=seed_of(settings.seed))
-        fit = train(problem, own, start)
-        if settings.verbose:
-            note_fit(name, fit.model.certificate)
-        return fit
+    def _settings(self, of_pipeline: Settings) -> Settings:
+        return Settings(self.tol, n_jobs=of_pipeline.n_jobs, seed=seed_of(of_pipeline.seed))
 
 
 @lru_cache(maxsize=16)  # seeding takes as long as a small fit
@@ -95,10 +95,6 @@ def _label_fold(
 ) -> list[Result]:
     first, last = np.searchsorted(_folds(len(examples)), [fold, fold + 1]).tolist()
     return label(model, examples.X[first:last]) if first < last else []
-
-
-def _joined(*folds: list[Result]) -> list[Result]:
-    return list(chain.from_iterable(folds))
 
 
 @dataclass(frozen=True)

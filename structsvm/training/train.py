@@ -29,6 +29,7 @@ from structsvm.weights.scorers import LinearWeights, Scorer
 from structsvm.weights.sparse_space import weights_per_feature
 
 Entry = Mapping[str, float]
+_LEAST_PASSES = 12
 
 
 @dataclass(frozen=True)
@@ -103,6 +104,11 @@ class Trainable(ABC):
     @abstractmethod
     def rehearsals(self, settings: Settings) -> Iterator[Rehearsal]:
         """After `solve`, yield rough solutions that each lack a fold of the examples."""
+
+    def can_hold_back(self, settings: Settings) -> bool:
+        """Say whether the fit itself can be the first rehearsal, and still have time for the fold that joins late."""
+        is_wanted = self.will_rehearse and self.n_counted >= LEAST_TO_CALIBRATE
+        return is_wanted and settings.solver == "marginal_dual" and settings.max_iter >= _LEAST_PASSES
 
 
 def train(

@@ -145,6 +145,16 @@ def test_the_parser(client):
     )
 
 
+def test_the_stages_of_a_large_treebank_are_trained_in_rounds(client, monkeypatch):
+    trees = load_toy_treebank()[:30]
+    partitions, alone = dask.bag.from_sequence(trees, npartitions=2), MaxMarginParser().fit(trees).tagger_
+    np.testing.assert_array_equal(fit(MaxMarginParser(), partitions, client=client).tagger_.coef_, alone.coef_)
+    monkeypatch.setattr("structsvm.distributed.data._MOST_TOGETHER", 10)
+    shared = fit(MaxMarginParser(), partitions, client=client).tagger_
+    assert shared.history_[-1]["rounds"] > 0
+    assert_overlaps(shared, alone.dual_, alone.primal_)
+
+
 def test_the_dependency_parser(client):
     trees = load_toy_dependencies()
     alone = DependencyParser().fit(trees[:100])

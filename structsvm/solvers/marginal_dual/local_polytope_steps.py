@@ -168,19 +168,7 @@ def _step_edge(
     for k in range(n_states):
         before[k] = at.messages[edge, 0, k] + penalty * (sides[0, k] - at.nodes[u, k])
         before[n_states + k] = at.messages[edge, 1, k] + penalty * (sides[1, k] - at.nodes[v, k])
-    least = np.inf
-    for a in range(n_states):
-        for b in range(n_states if sides[0, a] > 0.0 else 0):
-            state = np.uint64(a * n_states + b)
-            slope = scores[np.uint64(columns[state])] - before[a] - before[np.uint64(n_states + b)]
-            least = min(least, slope if mass[state] > 0.0 else np.inf)
-    size = 0
-    for a in range(n_states):
-        for b in range(n_states):  # with no branch, as it could not be predicted
-            state, place = np.uint64(a * n_states + b), np.uint64(size)
-            slope = scores[np.uint64(columns[state])] - before[a] - before[np.uint64(n_states + b)]
-            states[place], gradient[place] = state, slope
-            size += (slope >= least) | (mass[state] > 0.0)
+    size = _list_states(mass, sides, columns, scratch)
     at.awake[item] = size > 1
     if size == 1:
         return 0.0
@@ -219,6 +207,36 @@ def _step_edge(
             column = shape.first_column[item] + columns[states[j]]
             add_cell(pool, EDGES, shape.rows[item], column, -at.costs[item] * change, weights)
     return at.costs[item] * (most - mean)
+
+
+@inlined
+def _list_states(mass: Floats, sides: Floats, columns: Ints, scratch: Scratch) -> int:
+    """List an edge's states that have mass or could gain it, with their gradients, and return their number.
+
+    `scratch.before` has what each end takes from a state's score. Most rows of a large table have no such state.
+    """
+    n_states, scores = sides.shape[1], scratch.scores
+    of_first, of_second = scratch.before, scratch.before[n_states:]
+    least = np.inf
+    for a in range(n_states):
+        for b in range(n_states if sides[0, a] > 0.0 else 0):
+            state = np.uint64(a * n_states + b)
+            slope = scores[np.uint64(columns[state])] - of_first[a] - of_second[b]
+            least = min(least, slope if mass[state] > 0.0 else np.inf)
+    size, is_in_order = 0, columns[-1] == len(columns) - 1
+    for a in range(n_states):
+        if is_in_order and sides[0, a] <= 0.0:
+            row, needed, n_reaching = scores[a * n_states :], least + of_first[a], 0
+            for b in range(n_states):
+                n_reaching += row[b] - of_second[b] >= needed
+            if not n_reaching:
+                continue
+        for b in range(n_states):  # with no branch, as it could not be predicted
+            state, place = np.uint64(a * n_states + b), np.uint64(size)
+            slope = scores[np.uint64(columns[state])] - of_first[a] - of_second[b]
+            scratch.states[place], scratch.values[place] = state, slope
+            size += (slope >= least) | (sides[0, a] > 0.0 and mass[state] > 0.0)
+    return size
 
 
 @inlined
