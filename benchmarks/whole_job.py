@@ -27,8 +27,10 @@ def afresh(work):
 def job(bench, name, train, test, features):
     (X, Y), (test, gold) = (read_conll(data_path(f"nltk_data/corpora/{part}")) for part in (train, test))
     Tagger().fit(X[:2000], Y[:2000]).predict(test[:1])  # compile
-    ours, theirs = bench.race(
-        afresh(lambda: Tagger().fit(X, Y)), lambda: CRFsuite(map(features, X), Y, *PASSIVE_AGGRESSIVE).train()
+    ours, rough, theirs = bench.race(
+        afresh(lambda: Tagger().fit(X, Y)),
+        afresh(lambda: Tagger(tol=0.1).fit(X, Y)),
+        lambda: CRFsuite(map(features, X), Y, *PASSIVE_AGGRESSIVE).train(),
     )
     tagger, peer = ours.result, theirs.result
     at_once, one_by_one, by_peer = bench.race(
@@ -36,8 +38,9 @@ def job(bench, name, train, test, features):
         afresh(lambda: [tagger.predict([x]) for x in test]),
         lambda: [peer.tag(features(x)) for x in test],
     )
-    scores = (f"F1 {f1(gold, each.result):.2f}" for each in (at_once, by_peer))
-    bench.versus(f"{name}, training", ours, "CRFsuite `pa`", theirs, *scores)
+    for case, timing in (("training", ours), ("training with `tol=0.1`", rough)):
+        scores = (f"F1 {f1(gold, found):.2f}" for found in (timing.result.predict(test), by_peer.result))
+        bench.versus(f"{name}, {case}", timing, "CRFsuite `pa`", theirs, *scores)
     for case, timing in (("in one call", at_once), ("one sentence a call", one_by_one)):
         own, other = (f"{sum(map(len, gold)) / each.seconds:,.0f} tokens/s" for each in (timing, by_peer))
         bench.row(f"{name}, tagging {case}", own, f"CRFsuite {other}", by_peer.seconds / timing.seconds)

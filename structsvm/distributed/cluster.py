@@ -33,6 +33,7 @@ class Cluster:
             partitions = [
                 client.compute(each, workers=[at], allow_other_workers=True) for each, at in zip(joined, workers)
             ]
+        self._homes = {partition.key: at for partition, at in zip(partitions, workers)}
         sizes = self.gather(len, partitions)
         if not any(sizes):
             raise ValueError("the data set is empty: the bag needs at least one example")
@@ -48,14 +49,20 @@ class Cluster:
             return self.client.submit(_Box(value).open, pure=False)
 
     def map(self, function: Callable[..., Any], held: Sequence[Any], *arguments: Any) -> list[Any]:
-        """Start `function(value, *arguments)` where each value is held. A list of arguments has one per partition."""
+        """Start `function(value, *arguments)` where each value is held. A list of arguments has one per partition.
+
+        Other workers may have copies of a value, so each task stays on the worker that its partition began on.
+        """
         holders = self.client.who_has(list(held))
 
         def start(index: int, future: Any) -> Any:
             own = [each[index] if isinstance(each, list) else each for each in arguments]
-            holder = list(holders.get(future.key, ()))[:1]
-            where = {"workers": holder or None, "allow_other_workers": bool(holder)}
-            return self.client.submit(function, future, *own, pure=False, **where)
+            home, holding = self._homes[future.key], list(holders.get(future.key, ()))
+            if holding and home not in holding:
+                home = holding[0]
+            started = self.client.submit(function, future, *own, pure=False, workers=[home], allow_other_workers=True)
+            self._homes[started.key] = home
+            return started
 
         return [start(index, future) for index, future in enumerate(held)]
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import toys
 from alignment import Alignment
+from distributed import get_worker
 from oracles import assert_agrees, assert_overlaps, chain_phi, hamming, labellings, random_chains, solve_qp
 from programs import alignments, examples_of
 from sklearn.base import clone
@@ -25,6 +26,8 @@ from structsvm import (
 from structsvm.cli import main
 from structsvm.datasets import load_toy_dependencies, load_toy_treebank
 from structsvm.distributed import fit, predict
+from structsvm.distributed.cluster import Cluster
+from structsvm.distributed.data import Partitions
 from structsvm.structures import Chain, Graph, Multiclass, MultiLabel, OutputCode, Subset
 
 pytestmark = pytest.mark.xdist_group("cluster")
@@ -153,6 +156,16 @@ def test_the_stages_of_a_large_treebank_are_trained_in_rounds(client, monkeypatc
     shared = fit(MaxMarginParser(), partitions, client=client).tagger_
     assert shared.history_[-1]["rounds"] > 0
     assert_overlaps(shared, alone.dual_, alone.primal_)
+
+
+def test_partitions_stay_on_their_workers_after_they_are_copied(client):
+    data = Partitions.of_examples(Cluster(client, bag(range(6), range(6), n=2)), takes_trees=False)
+    homes = data.gather(lambda _: get_worker().address)
+    assert len(set(homes)) == 2
+    assert data.together().side_by_side(lambda here, _: (here.value.X, get_worker().address), 2) == [
+        (list(range(6)), home) for home in homes
+    ]
+    assert data.map(len).gather(lambda _: get_worker().address) == homes
 
 
 def test_the_dependency_parser(client):
