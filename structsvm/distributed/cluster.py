@@ -3,7 +3,7 @@
 import contextlib
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain
+from itertools import chain, islice, pairwise
 from typing import Any
 
 import dask
@@ -13,7 +13,7 @@ from dask.highlevelgraph import HighLevelGraph
 from distributed import CancelledError, Client, wait
 from distributed.comm import CommClosedError
 
-from structsvm.arrays import offsets
+from structsvm.arrays import Ints, offsets
 from structsvm.errors import warn
 
 _PATIENCE = 3  # seconds between looks at a cluster that has not answered
@@ -23,25 +23,22 @@ class Cluster:
     """Every value on a worker is the result of a task, so Dask can make it again if that worker is lost."""
 
     def __init__(self, client: Client, bag: Any) -> None:
-        bag = checked_bag(bag)
+        given = checked_bag(bag).to_delayed()
         if not client.nthreads():
             raise ValueError("the cluster has no workers: start some, or call client.wait_for_workers(1)")
-        self.client, workers, partitions = client, sorted(client.nthreads()), bag.to_delayed()
-        groups = np.array_split(np.arange(len(partitions)), min(len(workers), len(partitions)))
-        joined = [dask.delayed(_joined, pure=False)(*(partitions[index] for index in group)) for group in groups]
-        with quietly():
-            partitions = [
-                client.compute(each, workers=[at], allow_other_workers=True) for each, at in zip(joined, workers)
-            ]
-        self._homes = {partition.key: at for partition, at in zip(partitions, workers)}
-        sizes = self.gather(len, partitions)
-        if not any(sizes):
+        self.client = client
+        self._homes: dict[str, str] = {}
+        workers = sorted(client.nthreads())[: len(given)]
+        loaded = [self._load(each, workers[index * len(workers) // len(given)]) for index, each in enumerate(given)]
+        starts = offsets(self.gather(len, loaded))
+        if not starts[-1]:
             raise ValueError("the data set is empty: the bag needs at least one example")
-        #: The examples of each partition that has any.
-        self.partitions = [partition for partition, size in zip(partitions, sizes) if size]
-        self.sizes: list[int] = [size for size in sizes if size]
+        cuts = np.unique(np.arange(len(workers) + 1) * starts[-1] // len(workers)).tolist()
+        #: Equal runs of the examples, whatever the sizes of the bag's own partitions.
+        self.partitions = [self._run_of(loaded, starts, *ends, at) for ends, at in zip(pairwise(cuts), workers)]
+        self.sizes: list[int] = np.diff(cuts).tolist()
         #: The place of each partition's first example in the whole set.
-        self.firsts: list[int] = offsets(self.sizes)[:-1].tolist()
+        self.firsts: list[int] = cuts[:-1]
 
     def put(self, value: Any) -> Any:
         """Send a value once, for every partition to use."""
@@ -60,9 +57,7 @@ class Cluster:
             home, holding = self._homes[future.key], list(holders.get(future.key, ()))
             if holding and home not in holding:
                 home = holding[0]
-            started = self.client.submit(function, future, *own, pure=False, workers=[home], allow_other_workers=True)
-            self._homes[started.key] = home
-            return started
+            return self._submit(home, function, future, *own)
 
         return [start(index, future) for index, future in enumerate(held)]
 
@@ -78,6 +73,24 @@ class Cluster:
             elif not said:
                 said = True
                 warn("the cluster has lost all its workers; waiting for one to join")
+
+    def _load(self, partition: Any, worker: str) -> Any:
+        with quietly():
+            listed = dask.delayed(list, pure=False)(partition)
+            future = self.client.compute(listed, workers=[worker], allow_other_workers=True)
+        self._homes[future.key] = worker
+        return future
+
+    def _run_of(self, loaded: list[Any], starts: Ints, first: int, last: int, worker: str) -> Any:
+        """Bring the examples from `first` up to `last` to a worker."""
+        needed = np.flatnonzero((starts[1:] > first) & (starts[:-1] < last)).tolist()
+        skipped = int(starts[needed[0]])
+        return self._submit(worker, _sliced, first - skipped, last - skipped, *(loaded[index] for index in needed))
+
+    def _submit(self, worker: str, function: Callable[..., Any], *arguments: Any) -> Any:
+        future = self.client.submit(function, *arguments, pure=False, workers=[worker], allow_other_workers=True)
+        self._homes[future.key] = worker
+        return future
 
 
 @contextlib.contextmanager
@@ -135,5 +148,5 @@ class _Box:
         return self._value
 
 
-def _joined(*partitions: Any) -> list[Any]:
-    return list(chain.from_iterable(partitions))
+def _sliced(first: int, last: int, *partitions: Any) -> list[Any]:
+    return list(islice(chain.from_iterable(partitions), first, last))

@@ -168,6 +168,12 @@ def test_partitions_stay_on_their_workers_after_they_are_copied(client):
     assert data.map(len).gather(lambda _: get_worker().address) == homes
 
 
+def test_workers_get_equal_shares_of_unequal_partitions(client):
+    unequal = dask.bag.from_sequence(range(201), partition_size=100)
+    cluster = Cluster(client, unequal)
+    assert cluster.gather(list, cluster.partitions) == [list(range(100)), list(range(100, 201))]
+
+
 def test_the_dependency_parser(client):
     trees = load_toy_dependencies()
     alone = DependencyParser().fit(trees[:100])
