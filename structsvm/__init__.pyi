@@ -23,9 +23,11 @@ from .estimators.one_class import EnclosingBall as EnclosingBall
 from .estimators.one_class import OneClassSVM as OneClassSVM
 from .estimators.output_code import OutputCodeSVM as OutputCodeSVM
 from .estimators.parser import MaxMarginParser as MaxMarginParser
+from .estimators.ranker import RankSVM as RankSVM
 from .estimators.row_wise import RowWise as RowWise
 from .estimators.structured import StructuredSVM as StructuredSVM
 from .estimators.tagging import Tagger as Tagger
+from .estimators.transducer import Transducer as Transducer
 from .features.encoder import Features as Features
 from .inference.recurrence import Chart as Chart
 from .inference.recurrence import choose as choose

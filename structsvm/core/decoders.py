@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from itertools import islice
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from scipy import sparse
 from structsvm.arrays import Floats, Input, Ints, Output, len_of
 from structsvm.core.batches import Batch, Outputs, TrainingBatch, Traits, Truth, has_any
 from structsvm.core.distribution import Distribution
+from structsvm.core.dynamic_program import DynamicProgram
 from structsvm.core.encoding import batch_cells, batch_of, masked, shapes_of, sized_blocks, total_of, truth_of
 from structsvm.core.examples import for_each, inputs_of
 from structsvm.core.learning import count_alone, grow, learn_and_encode
@@ -36,6 +38,7 @@ from structsvm.core.structure import (
 )
 from structsvm.core.whole_vectors import JointFeatures, WholeDistribution
 from structsvm.features.numeric import check_indices
+from structsvm.features.on_demand import OnDemand
 from structsvm.weights.blocks import Block, Rows
 from structsvm.weights.cells import CellVectors, pack
 from structsvm.weights.scorers import Scorer
@@ -51,6 +54,7 @@ _IN_PLACE_OF = {
     "ruled_out_cells": ("batch_truth",),
 }
 _FEW_CANDIDATES = 1000
+_ITEMS_PER_BATCH = 1 << 24  # of the hypergraphs that are decoded together
 #: A checksum of an output's cells, and its loss.
 Summary = tuple[int, float]
 
@@ -63,6 +67,8 @@ def decoder_of(structure: Structure, joint_features: JointFeatures | None = None
     if not has_cells(structure):
         return WholeVectors(structure, JointFeatures() if joint_features is None else joint_features)
     assert isinstance(structure, PartStructure)
+    if isinstance(structure, DynamicProgram):
+        return Recurrent(structure)
     return Decoder(structure) if decodes_batches(structure) else OneByOne(structure)
 
 
@@ -101,8 +107,8 @@ class Decoder:
     def name(self) -> str:
         return type(self.structure).__name__
 
-    @property
-    def prediction_batch_size(self) -> int:
+    def planned(self, X: Sequence[Input], first: int) -> int:
+        """Before some inputs are predicted, return how many to take at a time."""
         return self.structure.prediction_batch_size
 
     def blocks(self) -> list[Block]:
@@ -189,7 +195,9 @@ class Decoder:
 
     @property
     def has_probabilities(self) -> bool:
-        return implements(self.structure, "candidates", "output_distribution")
+        return implements(self.structure, "candidates", "output_distribution") and (
+            not isinstance(self.structure, PartStructure) or self.structure.has_marginals
+        )
 
     def has_quick_marginals(self, X: Sequence[Input]) -> bool:
         """Say whether marginals cost about what decoding does. Beside a decoder, the candidates may be endless."""
@@ -226,6 +234,27 @@ class Decoder:
 
     def confirms(self, batch: TrainingBatch, witnesses: Mapping[int, tuple[Output, Summary]]) -> bool:
         return True
+
+
+class Recurrent(Decoder):
+    """Runs a `DynamicProgram`, whose memory may grow much faster than its inputs."""
+
+    def planned(self, X: Sequence[Input], first: int) -> int:
+        """Trace the largest input, to refuse it now if it is too large. Inputs on demand are not read twice."""
+        most = super().planned(X, first)
+        if len_of(X) < 2 or isinstance(X, OnDemand):
+            return most
+        sizes = for_each(self.structure.size, range(first, first + len_of(X)), inputs_of(X))
+        largest = int(np.argmax(list(map(_magnitude, sizes))))
+        graph = self.structure.hypergraph(self.batch(X[largest : largest + 1], first + largest))
+        return max(1, min(most, _ITEMS_PER_BATCH // graph.n_items))
+
+
+def _magnitude(size: object) -> float:
+    """Return the product of the numbers in a size."""
+    if isinstance(size, tuple):
+        return math.prod(map(_magnitude, size))
+    return 1.0 + abs(float(size)) if isinstance(size, Real) else 1.0
 
 
 class OneByOne(Decoder):
@@ -358,7 +387,6 @@ class WholeVectors(OneByOne):
     """Runs a `Structure` through its joint features: one block with a constant row, where feature j is column j."""
 
     joint_features: JointFeatures
-    prediction_batch_size = 16
     _needs = ("candidates", "argmax")
 
     def __init__(self, structure: Structure, joint_features: JointFeatures) -> None:
@@ -367,6 +395,9 @@ class WholeVectors(OneByOne):
 
     def blocks(self) -> list[Block]:
         return [Block("joint features", 1, self.joint_features)]
+
+    def planned(self, X: Sequence[Input], first: int) -> int:
+        return 16
 
     def learn(self, X: Sequence[Input], Y: Sequence[Output]) -> Batch:
         self.structure.initialize(X, Y)

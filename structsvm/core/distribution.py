@@ -12,6 +12,7 @@ from structsvm.core.batches import Batch, TrainingBatch, has_any
 from structsvm.core.encoding import Cell, Parts, cells_of, listed_cells, shapes_of, sum_over, tables_of
 from structsvm.core.restrictions import Restrictions
 from structsvm.core.structure import Structure, implements, listed_candidates
+from structsvm.inference.drawing import draw_many
 
 
 class Enumerable(Parts, Protocol):
@@ -28,7 +29,7 @@ class Distribution(Generic[Owner]):
     """`p(y) ~ exp(score(y))` for the one example of a batch. The scores have a row for each of its rows.
 
     This class lists the structure's `candidates`. A subclass with a faster way overrides `k_best`, `marginals`,
-    `max_marginals` and `log_partition`, and the rest follows. A *part* is a piece of an output that gets a
+    `max_marginals`, `log_partition` and `sample`, and the rest follows. A *part* is a piece of an output that gets a
     probability: by default, a (row, column) of block 0.
     """
 
@@ -77,6 +78,17 @@ class Distribution(Generic[Owner]):
     def log_partition(self) -> float:
         """Return the logarithm of the sum of `exp(score(y))` over all outputs."""
         return float(logsumexp([-np.inf, *(each.score for each in self._feasible("probabilities"))]))
+
+    def sample(self, n: int, rng: np.random.Generator) -> list[Output]:
+        """Return `n` outputs, each drawn independently by its probability."""
+        feasible = self._some_feasible()
+        return [feasible[k].output for k in draw_many(np.array([each.score for each in feasible]), n, rng)]
+
+    def entropy(self) -> float:
+        """Return the entropy in nats: the log partition function, less the expected score."""
+        pairs = zip(self.marginals(), self.scores)
+        expected = sum(np.vdot(counts, np.where(np.isinf(scores), 0.0, scores)) for counts, scores in pairs)
+        return max(self.log_partition() - float(expected), 0.0)
 
     def presented_marginals(self) -> Any:
         """Return the marginals as `predict_marginals` gives them."""

@@ -20,12 +20,15 @@ from structsvm.core.polytopes import Simplices
 from structsvm.core.structure import StructureError, about_example, derived
 from structsvm.core.truths import true_cells
 from structsvm.inference import hypergraph
+from structsvm.inference.builder import MAX_BYTES, RecurrenceError
 from structsvm.inference.recurrence import trace
-from structsvm.inference.steps import Hypergraph, RecurrenceError
+from structsvm.inference.steps import Hypergraph
 from structsvm.pickling import public
 from structsvm.weights.cells import CellVectors, unpack
 
-_CACHE_BYTES = 1 << 29  # of the graphs that one structure keeps
+# The graphs that are kept between predictions, and during a fit, as multiples of `max_bytes`.
+_KEPT, _KEPT_IN_A_FIT = 0.25, 2.0
+_SLOW = 1 << 20  # alternatives for each example, from which decoding outweighs a solver's steps
 UNDERIVED = "the recurrence cannot derive the true output {!r} from its cells(x, y)"
 _MOST_FLAT = 2048  # classes: the simplex needs a square table of their losses
 
@@ -38,6 +41,9 @@ class DynamicProgram(PartStructure):
     marginals, max-marginals and constraints follow, at compiled speed. By default, each cell of block 0 that the
     truth lacks costs 1; write `cell_losses` for another loss.
     """
+
+    #: The most memory that one input's hypergraph and its chart may take.
+    max_bytes: float = MAX_BYTES
 
     def size(self, x: Input) -> Hashable:
         """Return all that the recurrence needs to know of an input."""
@@ -60,13 +66,16 @@ class DynamicProgram(PartStructure):
 
     def batch_traits(self, batch: TrainingBatch) -> Traits:
         traits, (keys, key_of) = super().batch_traits(batch), self._keys(batch)
-        for examples in np.array_split(batch.examples, -(-len(batch) // traits.batch_size)):
-            self._check_derives_truth(dataclasses.replace(batch, examples=examples))
-        checksums, is_flat = [], True
+        checksums, n_edges, is_flat = [], [], True
         for key in range(len(keys)):
             graph = self._graph(batch, key)
             checksums.append(graph.checksum())
+            n_edges.append(graph.n_edges)
             is_flat = is_flat and _is_flat(graph)
+        for examples in np.array_split(batch.examples, -(-len(batch) // traits.batch_size)):
+            self._check_derives_truth(dataclasses.replace(batch, examples=examples))
+        if np.array(n_edges)[key_of].mean() > _SLOW:
+            traits = traits._replace(slow_decoder=True, batch_size=max(traits.batch_size, 8))
         labels = unpack(batch.truth.keys)[2]
         if is_flat and batch.completions is None and len(labels) == len(batch) and (batch.truth.coefs == 1).all():
             traits = traits._replace(polytope=Simplices.flat(labels, 1.0 - np.eye(batch.blocks[0].n_columns)))
@@ -129,15 +138,20 @@ class DynamicProgram(PartStructure):
         return batch.note("sizes", find)
 
     def _graph(self, batch: Batch, index: int) -> Hypergraph:
-        (key, example), graphs = self._keys(batch)[0][index], batch.note("graphs", lambda: _Graphs.of(self))
-        if (graph := graphs.kept.get(key)) is None:
+        """A fit needs its graphs in every pass, so it keeps more of them than the structure does."""
+        key, example = self._keys(batch)[0][index]
+        own, of_fit = batch.note("graphs", lambda: _Graphs.of(self)), batch.note("graphs of a fit", _Graphs)
+        if (graph := of_fit.kept.get(key) or own.kept.get(key)) is None:
             with about_example(batch.first + example):
-                try:
-                    graph = graphs.keep(key, trace(lambda scores: self.recurrence(key[0], scores), key[1]))
-                except RecurrenceError as error:
-                    message = f"{type(self).__name__}.recurrence, for size {key[0]!r}: {error}"
-                    raise StructureError(message).with_traceback(error.__traceback__) from None
-        return graph
+                graph = own.keep(key, self._traced(*key), _KEPT * self.max_bytes)
+        return of_fit.keep(key, graph, _KEPT_IN_A_FIT * self.max_bytes) if isinstance(batch, TrainingBatch) else graph
+
+    def _traced(self, size: Any, shapes: Sequence[tuple[int, int]]) -> Hypergraph:
+        try:
+            return trace(lambda scores: self.recurrence(size, scores), shapes, self.max_bytes)
+        except RecurrenceError as error:
+            message = f"{type(self).__name__}.recurrence, for size {size!r}: {error}"
+            raise StructureError(message).with_traceback(error.__traceback__) from None
 
 
 Program = TypeVar("Program", bound=DynamicProgram)
@@ -164,7 +178,12 @@ class Derivations(Distribution[Program]):
         return hypergraph.max_marginals(self.graph, self.scores)
 
     def log_partition(self) -> float:
-        return hypergraph.marginals(self.graph, self.scores)[1]
+        return hypergraph.log_partition(self.graph, self.scores)
+
+    def sample(self, n: int, rng: np.random.Generator) -> list[Output]:
+        if not (found := hypergraph.sample(self.graph, self.scores, n, rng)):
+            raise ValueError(_infeasible(self.graph, self.log_partition()))
+        return [self.structure.output(self.x, places_of(keys)) for keys in found]
 
 
 def _infeasible(graph: Hypergraph, score: float) -> str:
@@ -191,8 +210,11 @@ class _Graphs:
 
     _all: dict[int, "_Graphs"] = {}  # noqa: RUF012
 
-    def __init__(self, attributes: str | None) -> None:
-        self.attributes, self.kept, self._lock = attributes, dict[Any, Hypergraph](), threading.Lock()
+    def __init__(self, attributes: str | None = None) -> None:
+        self.attributes = attributes
+        self.kept: dict[Any, Hypergraph] = {}
+        self._n_bytes = 0
+        self._lock = threading.Lock()
 
     @classmethod
     def of(cls, structure: DynamicProgram) -> "_Graphs":
@@ -206,12 +228,14 @@ class _Graphs:
             known = cls._all[id(structure)] = cls(now)
         return known
 
-    def keep(self, key: Any, graph: Hypergraph) -> Hypergraph:
+    def keep(self, key: Any, graph: Hypergraph, room: float) -> Hypergraph:
         """Add a graph. Passes over the data are cyclic, so a full cache drops its newest graphs, not its oldest."""
         with self._lock:
-            while self.kept and graph.n_bytes + sum(each.n_bytes for each in self.kept.values()) > _CACHE_BYTES:
-                self.kept.popitem()
-            self.kept[key] = graph
+            if key not in self.kept:
+                self._n_bytes += graph.n_bytes
+                while self.kept and self._n_bytes > room:
+                    self._n_bytes -= self.kept.popitem()[1].n_bytes
+                self.kept[key] = graph
         return graph
 
 

@@ -11,7 +11,8 @@ from typing import Any, Protocol
 import numpy as np
 from scipy import sparse
 
-from structsvm.arrays import Floats, Input, Ints, Matrix, Output, len_of, offsets, owners, piece_at
+from structsvm.arrays import Floats, Input, Ints, Matrix, Output, len_of, offsets, owners, piece_at, writable
+from structsvm.compiled import compiled
 from structsvm.core.batches import Batch, CellTable, Encoded, Tables, Truth
 from structsvm.core.examples import for_each, inputs_of
 from structsvm.core.restrictions import Restrictions
@@ -25,6 +26,7 @@ from structsvm.weights.cells import CellVectors, pack, unpack
 
 Shapes = Sequence[tuple[int, ...]]
 Cell = tuple[int, int, int, float]
+_FEW_ROWS = 16
 
 
 class Parts(Protocol):
@@ -307,18 +309,45 @@ def stacked_tables(structure: Parts, method: str, batch: Batch, *more: Sequence[
     """Join the results of `cell_losses` or `forbidden_cells` over a data set. Equal rows are kept once."""
     widths = [block.n_columns for block in batch.blocks]
     distinct: list[dict[bytes, int]] = [{bytes(8 * width): 0} for width in widths]
-    which: list[list[int]] = [[] for _ in widths]
+    which: list[list[Ints]] = [[np.empty(0, np.int64)] for _ in widths]
 
     def add(sizes: list[int], *arguments: Any) -> None:
         tables = tables_of(structure, method, list(zip(sizes, widths)), *arguments)
         for table, size, seen, places in zip(tables, sizes, distinct, which):
-            places += [0] * size if table is None else [seen.setdefault(row.tobytes(), len(seen)) for row in table]
+            places.append(np.zeros(size, np.int64) if table is None else _numbered_rows(table, seen))
 
     for_each(add, batch.numbers.tolist(), row_counts(batch).tolist(), batch.inputs(), *more)
-    return list(map(_as_cell_table, distinct, which))
+    return list(map(_as_cell_table, distinct, map(np.concatenate, which)))
 
 
-def _as_cell_table(distinct: dict[bytes, int], which: list[int]) -> CellTable | None:
+def _numbered_rows(table: Floats, seen: dict[bytes, int]) -> Ints:
+    """Return each row's number among those that were seen, to which new ones are added."""
+    like, numbers = np.empty((2, len(table)), np.int64)
+    _find_repeats(writable(table, np.float64).view(np.int64), np.empty(_FEW_ROWS, np.int64), like)
+    firsts = np.flatnonzero(like == np.arange(len(table)))
+    numbers[firsts] = [seen.setdefault(table[row].tobytes(), len(seen)) for row in firsts.tolist()]
+    return numbers[like]
+
+
+@compiled
+def _find_repeats(table: Ints, firsts: Ints, like: Ints) -> None:
+    """Point each row at an equal one among the first few distinct rows, or at itself. Most tables have only a few."""
+    count = 0
+    for row in range(len(table)):
+        like[row] = row
+        for first in firsts[:count]:
+            column = 0
+            while column < table.shape[1] and table[row, column] == table[first, column]:
+                column += 1
+            if column == table.shape[1]:
+                like[row] = first
+                break
+        if like[row] == row and count < len(firsts):
+            firsts[count] = row
+            count += 1
+
+
+def _as_cell_table(distinct: dict[bytes, int], which: Ints) -> CellTable | None:
     """The first of the distinct rows is all zeros."""
     if len(distinct) == 1:
         return None

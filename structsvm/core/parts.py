@@ -74,6 +74,8 @@ class PartStructure(Structure):
 
     #: The features of the blocks that learn them from the training set.
     feature_encoders_: Mapping[int, Any] = MappingProxyType({})
+    #: False if the `Distribution` can only rank outputs, so that there are no probabilities.
+    has_marginals = True
     #: How many examples to predict at a time.
     prediction_batch_size = 128
     _decoders = "decode(x, scores) and loss_augmented_decode(x, y, scores)"
@@ -237,7 +239,8 @@ class PartStructure(Structure):
         return Traits(
             batch_size=max(1, n_rows * len(batch) // max(int(batch.rows[0].starts[-1]), 1)),
             rescales_slack=implements(self, "candidates", "slack_rescaled_decode"),
-            has_marginals=implements(self, "candidates", "output_distribution", "loss_augmented_marginals"),
+            has_marginals=self.has_marginals
+            and implements(self, "candidates", "output_distribution", "loss_augmented_marginals"),
         )
 
     @derived

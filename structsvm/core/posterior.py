@@ -16,7 +16,7 @@ from structsvm.core.decoders import Decoder
 from structsvm.core.distribution import Distribution
 from structsvm.core.examples import for_each
 from structsvm.core.restrictions import Restrictions
-from structsvm.core.structure import StructureError
+from structsvm.core.structure import StructureError, implements
 from structsvm.errors import warn
 from structsvm.features.encoder import FeatureEncoder
 from structsvm.features.on_demand import OnDemand
@@ -56,7 +56,8 @@ class Posterior:
     def honest_temperature(self) -> float:
         """Refuse a model that has none: at any other, its probabilities would be far off."""
         if not self.decoder.has_probabilities:
-            advice = "define candidates(x), or write it as a DynamicProgram"
+            can_rank = implements(self.decoder.structure, "output_distribution")
+            advice = "it can only rank outputs" if can_rank else "define candidates(x), or write it as a DynamicProgram"
             raise StructureError(f"{self.decoder.name} has no probabilities: {advice}")
         if self.temperature is None:
             raise ValueError(NOT_CALIBRATED)
@@ -64,7 +65,7 @@ class Posterior:
 
     def map(self, function: Callable[[Batch], Item]) -> list[Item]:
         """Call a function on each batch of the inputs, on `n_jobs` threads. No inputs are one empty batch."""
-        size = self.decoder.prediction_batch_size
+        size = self.decoder.planned(self.X, self.first)
         if self.n_jobs > 1:
             size = min(size, 1 + len(self) // (8 * self.n_jobs))
 
@@ -113,6 +114,13 @@ class Posterior:
     def max_marginals(self) -> list[Any]:
         """Return the score of the best output that has each part."""
         return self._each(lambda example: self.scored(example).max_marginals())
+
+    def samples(self, n: int, rng: np.random.Generator) -> list[list[Output]]:
+        """Return `n` outputs, each drawn independently by its probability."""
+        return self._each(lambda example: self.distribution(example).sample(n, rng))
+
+    def entropies(self) -> list[float]:
+        return self._each(lambda example: self.distribution(example).entropy())
 
     def confidences(self, outputs: Sequence[Output] | None = None) -> list[Confidence]:
         """Return an output, by default the best, with its probability and those of its parts."""

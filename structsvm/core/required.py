@@ -81,6 +81,12 @@ class WithRows(Distribution[Any]):
     def log_partition(self) -> float:
         return self._feasible_inner.log_partition() - _bonus(self.scores) * len(self._helped)
 
+    def sample(self, n: int, rng: np.random.Generator) -> list[Output]:
+        return self._feasible_inner.sample(n, rng)
+
+    def entropy(self) -> float:
+        return self._feasible_inner.entropy()
+
     def score(self, y: Output) -> float:
         return super().score(y) if _uses(self.structure, self.x, y, self.scores)[self._helped].all() else -math.inf
 

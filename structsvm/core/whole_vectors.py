@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.special import logsumexp, softmax
+from scipy.special import entr, logsumexp, softmax
 
 from structsvm.arrays import Floats, Ints, Output, State, read_only
 from structsvm.core.distribution import Distribution
 from structsvm.core.structure import Coef, StructureError, as_vector, dot, listed_candidates
+from structsvm.inference.drawing import draw_many
 from structsvm.weights.axes import Axis
 
 
@@ -129,6 +130,13 @@ class WholeDistribution(Distribution[Any]):
 
     def log_partition(self) -> float:
         return float(logsumexp([score for _, score in self._scored("probabilities")]))
+
+    def sample(self, n: int, rng: np.random.Generator) -> list[Output]:
+        outputs, scores = zip(*self._scored("sample"))
+        return [outputs[k] for k in draw_many(np.array(scores), n, rng)]
+
+    def entropy(self) -> float:
+        return float(entr(softmax([score for _, score in self._scored("entropy")])).sum())
 
     def parts(self, y: Output) -> list[Any]:
         return []

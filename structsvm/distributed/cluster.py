@@ -27,7 +27,7 @@ class Cluster:
         if not client.nthreads():
             raise ValueError("the cluster has no workers: start some, or call client.wait_for_workers(1)")
         self.client = client
-        self._homes: dict[str, str] = {}
+        self._homes: dict[Any, str] = {}
         workers = sorted(client.nthreads())[: len(given)]
         loaded = [self._load(each, workers[index * len(workers) // len(given)]) for index, each in enumerate(given)]
         starts = offsets(self.gather(len, loaded))

@@ -190,6 +190,20 @@ class DependencyParser(Pipeline):
         return cast(HeadDistribution, posterior.distribution(0)).head_probabilities()
 
     @keeping_vectors()
+    def sample(
+        self, sentence: Any, n: int = 1, random_state: Any = 0, *, keep_tags: bool = False, **restrictions: Any
+    ) -> list[Dependencies]:
+        """Return `n` trees of one sentence, whose heads are drawn by their probabilities. All have the same tags."""
+        sentences, described, posterior = self._posterior([sentence], keep_tags, Restrictions.of_one(**restrictions))
+        (drawn,) = posterior.samples(*parameters.sampling(n, random_state))
+        return [self._parsed(sentences, described, [heads])[0] for heads in drawn]
+
+    @keeping_vectors()
+    def entropy(self, sentence: Any, *, keep_tags: bool = False, **restrictions: Any) -> float:
+        """Return the entropy of one sentence's heads, in nats. It is high where the parser is unsure."""
+        return self._posterior([sentence], keep_tags, Restrictions.of_one(**restrictions))[2].entropies()[0]
+
+    @keeping_vectors()
     def calibrate(self, X: Any, y: Any = None) -> Self:
         """Fit the temperature of all probabilities on held-out trees. Predictions stay as they are."""
         trees = as_treebank(X, y).Y

@@ -12,10 +12,11 @@ from structsvm.core.distribution import Distribution, ratio
 from structsvm.inference.chain import stretch_probabilities
 from structsvm.structures.chain import Chain
 from structsvm.structures.chunks import Span, chunk_tags, continues, find_chunks
+from structsvm.structures.nested_spans import NestedSpans
 from structsvm.structures.segments import Segments
 
 
-def labels_of(structure: Chain | Segments) -> list[Label]:
+def labels_of(structure: Chain | Segments | NestedSpans) -> list[Label]:
     return sorted(set(structure.tags_ or ())) if isinstance(structure, Segments) else structure.labels_
 
 
@@ -80,3 +81,17 @@ class Chunking:
         if chunk.end < len(labels):
             allowed[chunk.end] = list(compress(self.labels, ~self.joins[self.labels.index(labels[chunk.end - 1])]))
         return allowed
+
+
+class Nesting:
+    """In place of a `Chunking`, for a tagger whose outputs are already spans."""
+
+    def spans(self, output: Sequence[Span]) -> list[Span]:
+        return list(output)
+
+    def probabilities(self, output: Sequence[Span], chunks: list[Span], distribution: Distribution) -> Floats:
+        return distribution.part_probabilities(chunks)
+
+
+def chunking_of(structure: Chain | Segments | NestedSpans) -> Chunking | Nesting:
+    return Nesting() if isinstance(structure, NestedSpans) else Chunking(structure)

@@ -124,7 +124,7 @@ class FlatClassifier(ClassifierMixin, FlatEstimator):
         if np.ndim(x) == 1:
             return x.reshape(1, -1) if sparse.issparse(x) else [x]
         if np.ndim(x) != 2 or len_of(x) != 1:
-            raise ValueError(f"k_best takes one row of features, got shape {np.shape(x)}")
+            raise ValueError(f"expected one row of features, got shape {np.shape(x)}")
         return x
 
     def _weight_rows(self) -> Floats:

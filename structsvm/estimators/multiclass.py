@@ -14,6 +14,7 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from structsvm.arrays import Array, Floats, Label
 from structsvm.core.examples import sample_weights
+from structsvm.estimators import parameters
 from structsvm.estimators.flat import FlatClassifier, label_scores
 from structsvm.estimators.parameters import Shaping, Solving
 from structsvm.pickling import public
@@ -83,6 +84,14 @@ class MulticlassSVM(Shaping, Solving, FlatClassifier):
 
     def predict(self, X: Any) -> Array:
         return self._posterior(X).best()
+
+    def sample(self, x: ArrayLike, n: int = 1, random_state: Any = 0) -> list[Label]:
+        """For one row of features, return `n` classes that are drawn by their probabilities."""
+        return self._posterior(self._as_one_row(x)).samples(*parameters.sampling(n, random_state))[0]
+
+    def entropy(self, x: ArrayLike) -> float:
+        """For one row of features, return the entropy of the classes' probabilities, in nats."""
+        return self._posterior(self._as_one_row(x)).entropies()[0]
 
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """Return the share of right labels, among those that are known."""

@@ -26,6 +26,7 @@ from structsvm.kinds import (
     numbers,
     one_of,
 )
+from structsvm.limits import MOST_SAMPLES
 from structsvm.solvers import SOLVERS
 from structsvm.training.stages import seed_of
 
@@ -40,6 +41,7 @@ _ALLOWED: dict[str, list[Kind]] = {
     "kernel": [one_of(["linear", "poly", "rbf", "precomputed"]), FUNCTION],
     "l1": [numbers("a finite number from 0", lambda value: 0 <= value < math.inf)],
     "max_time": [numbers("a number above 0", lambda value: value > 0), NONE],
+    "n": [integers(f"an integer from 1 to the limit of {MOST_SAMPLES:,}", lambda value: 1 <= value <= MOST_SAMPLES)],
     "n_candidates": [COUNT, NONE],
     "n_jobs": [integers("an integer other than 0", bool), NONE],
     "random_state": [
@@ -125,3 +127,9 @@ def seed(random_state: Any) -> int:
     if isinstance(random_state, Integral):
         return seed_of(int(random_state))
     return int(check_random_state(random_state).randint(2**31))
+
+
+def sampling(n: int, random_state: Any) -> tuple[int, np.random.Generator]:
+    """Return the checked arguments of `sample`."""
+    check("sample", n=n, random_state=random_state)
+    return int(n), np.random.default_rng(seed(random_state))

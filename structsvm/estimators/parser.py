@@ -201,6 +201,26 @@ class MaxMarginParser(Pipeline):
         return cast(Parses | SpanTrees, distribution).bracket_probabilities()
 
     @keeping_vectors()
+    def sample(
+        self,
+        sentence: Sequence[Any],
+        n: int = 1,
+        random_state: Any = 0,
+        required: Iterable[Bracket] = (),
+        forbidden: Iterable[Bracket] = (),
+    ) -> list[Tree]:
+        """Return `n` trees of one sentence, drawn by their probabilities. The brackets are as for `k_best`."""
+        posterior = self._of_one(writable_sentences([sentence])[0], required, forbidden)
+        return list(map(with_escaped_brackets, posterior.samples(*parameters.sampling(n, random_state))[0]))
+
+    @keeping_vectors()
+    def entropy(
+        self, sentence: Sequence[Any], required: Iterable[Bracket] = (), forbidden: Iterable[Bracket] = ()
+    ) -> float:
+        """Return the entropy of one sentence's derivations, in nats. It is high where the parser is unsure."""
+        return self._of_one(sentence, required, forbidden).entropies()[0]
+
+    @keeping_vectors()
     def calibrate(self, X: Any, y: Any = None) -> Self:
         """Fit the temperature of all probabilities on held-out trees. Predictions stay as they are."""
         model, treebank = self._model, _treebank(X, y)

@@ -108,7 +108,7 @@ class OnStructure(Shaping, WithKernel, Solving, Estimator):
     ) -> list[tuple[Output, float]]:
         """For one input, return up to `k` outputs with their scores or their `probabilities`, best first.
 
-        This and the next two methods take the restrictions of `predict`, for the one input.
+        This and the next four methods take the restrictions of `predict`, for the one input.
         """
         parameters.check("k_best", k=k)
         return self._of_one(x, restrictions).k_best(int(k), probabilities)[0]
@@ -123,6 +123,14 @@ class OnStructure(Shaping, WithKernel, Solving, Estimator):
         A chain or a network has those of its `nodes` and `edges`, and your own structure a table per block.
         """
         return self._of_one(x, restrictions).marginals()[0]
+
+    def sample(self, x: Input, n: int = 1, random_state: Any = 0, **restrictions: Any) -> list[Output]:
+        """For one input, return `n` outputs that are drawn from the distribution of `predict_marginals`."""
+        return self._of_one(x, restrictions).samples(*parameters.sampling(n, random_state))[0]
+
+    def entropy(self, x: Input, **restrictions: Any) -> float:
+        """For one input, return the entropy of that distribution in nats. It is high where the model is unsure."""
+        return self._of_one(x, restrictions).entropies()[0]
 
     def score(self, X: Any, Y: Any = None, sample_weight: ArrayLike | None = None, *, y: Any = None) -> float:
         """Return the share of right labels, or for your own structure minus the mean loss."""

@@ -7,12 +7,12 @@ from operator import itemgetter
 from typing import NamedTuple, Self
 
 from structsvm.arrays import Label
+from structsvm.core.structure import Structure
 from structsvm.errors import warn
 from structsvm.features.tokens import Survey, survey
 from structsvm.structures.chain import Chain
 from structsvm.structures.chunks import parse_tag
 from structsvm.structures.schemes import LabelPairs, count_pairs, hashable_labels, repaired
-from structsvm.structures.segments import Segments
 from structsvm.training.data import Data
 from structsvm.training.examples import Examples
 
@@ -53,7 +53,7 @@ class Findings(NamedTuple):
             raise ValueError(f"most of the words are the model's labels, and most of the labels are new, {_ADVICE}")
 
 
-def with_repairs(data: Data[Examples], structure: Chain | Segments) -> Data[Examples]:
+def with_repairs(data: Data[Examples], structure: Structure) -> Data[Examples]:
     """Return a training set in which no chunk breaks the structure's scheme, with a warning if any did."""
     mended = data.map(repaired_examples, structure)
     if n_repaired := sum(mended.gather(itemgetter(1))):
@@ -62,7 +62,7 @@ def with_repairs(data: Data[Examples], structure: Chain | Segments) -> Data[Exam
     return mended.map(itemgetter(0))
 
 
-def repaired_examples(examples: Examples, structure: Chain | Segments) -> tuple[Examples, int]:
+def repaired_examples(examples: Examples, structure: Structure) -> tuple[Examples, int]:
     if isinstance(structure, Chain) and isinstance(structure.forbidden, str):
         with contextlib.suppress(TypeError):
             Y, n_repaired = repaired(examples.Y, structure.forbidden, structure.unknown)

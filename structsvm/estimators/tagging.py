@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from structsvm.arrays import Input, Label, Matrix, Output, State, equal
-from structsvm.core.calibration import Case
+from structsvm.core.calibration import Case, part_cases
 from structsvm.core.examples import as_examples, paired_examples
 from structsvm.core.posterior import Posterior
 from structsvm.core.restrictions import Restrictions
@@ -19,7 +19,7 @@ from structsvm.core.structure import CodeNeededError, Structure
 from structsvm.encoders import keeping_vectors
 from structsvm.estimators import parameters
 from structsvm.estimators.base import OF_A_FIT
-from structsvm.estimators.entities import Chunking, labels_of
+from structsvm.estimators.entities import Chunking, Nesting, chunking_of, labels_of
 from structsvm.estimators.judging import entity_cases
 from structsvm.estimators.reading import Reading
 from structsvm.estimators.splitting import Splitter, split_text
@@ -30,12 +30,14 @@ from structsvm.io.atomic import PathLike
 from structsvm.io.dependencies import Dependencies
 from structsvm.kinds import FUNCTION
 from structsvm.limits import MOST_WORDS_OF_RAW_SENTENCE
-from structsvm.metrics.tagging import TaggingScores, tagging_scores
+from structsvm.metrics.tagging import span_scores, tagging_scores
 from structsvm.neural.vectors import EncoderLike, Vectors
 from structsvm.persistence.code import Supplied
 from structsvm.persistence.loading import read_estimator
 from structsvm.pickling import public
 from structsvm.structures.chain import Chain
+from structsvm.structures.layers import is_span, tags_of
+from structsvm.structures.nested_spans import NestedSpans
 from structsvm.structures.schemes import obeyed_scheme
 from structsvm.structures.segments import Segments
 from structsvm.structures.vector_chain import VectorChain
@@ -45,7 +47,8 @@ from structsvm.training.examples import Examples
 Function = Callable[[list[Any]], Any]
 
 _OF_CHAIN = list(Chain().get_params())
-_OF_SEGMENTS = ("fit_intercept", "min_count", "n_buckets", "unknown")
+_OF_NESTED_SPANS = ("fit_intercept", "min_count", "n_buckets")
+_OF_SEGMENTS = (*_OF_NESTED_SPANS, "unknown")
 
 
 class Entity(NamedTuple):
@@ -66,8 +69,11 @@ class TaggedText(NamedTuple):
     entities: list[Entity]
 
     @classmethod
-    def of(cls, text: str, sentence: Dependencies, labels: Sequence[Any], chunking: Chunking) -> Self:
+    def of(cls, text: str, sentence: Dependencies, labels: Sequence[Any], chunking: Chunking | Nesting) -> Self:
+        """Of nested spans, a word's label is its tags in all the layers, joined by `|`."""
         offsets, chunks = sentence.offsets, chunking.spans(labels) if chunking else []
+        if isinstance(chunking, Nesting):
+            labels = ["|".join(tags) for tags in tags_of(chunks, len(offsets))]
         ends = [(offsets[start][0], offsets[end - 1][1], label) for start, end, label in chunks]
         return cls(sentence.words, offsets, list(labels), [Entity(a, b, label, text[a:b]) for a, b, label in ends])
 
@@ -76,6 +82,9 @@ class TaggedText(NamedTuple):
 @dataclass(eq=False, repr=False)
 class Tagger(OnStructure):
     """A chain that labels the tokens of sentences. A token is a word, or a tuple of a word and other columns.
+
+    In place of its labels, a sentence may have a list of spans `(start, end, label)`, which may nest. The tagger then
+    predicts such lists, by `NestedSpans`.
 
     Parameters
     ----------
@@ -118,7 +127,7 @@ class Tagger(OnStructure):
     hidden_states: int = 1
 
     _stateful_attributes = OF_A_FIT | {"reading_": Reading}
-    _structure_types = (Chain, Segments)
+    _structure_types = (Chain, Segments, NestedSpans)
     _holds_frequent_features = True
 
     @classmethod
@@ -181,7 +190,7 @@ class Tagger(OnStructure):
         With `confidence`, each comes in a pair with its probability.
         """
         X = as_examples(X, "X")
-        posterior, chunking = self._posterior(X, **restrictions), Chunking(self.structure_)
+        posterior, chunking = self._posterior(X, **restrictions), chunking_of(self.structure_)
         temperature = posterior.honest_temperature if confidence else 1.0
         found = []
         for example, (sentence, labels) in enumerate(zip(X, posterior.best())):
@@ -193,16 +202,21 @@ class Tagger(OnStructure):
             found.append(entities)
         return found
 
-    def evaluate(self, X: Any, Y: Any, *, strict: bool = False) -> TaggingScores:
-        """Return the accuracy, the confusions and, for chunk tags, the precision, recall and F1."""
+    def evaluate(self, X: Any, Y: Any, *, strict: bool = False) -> Any:
+        """Return the accuracy, the confusions and, for chunk tags, the precision, recall and F1.
+
+        Those are `TaggingScores`. Spans have `SpanScores`, with only the last three.
+        """
         X, Y = paired_examples(X, Y)
+        if isinstance(self.structure_, NestedSpans):
+            return span_scores(Y, self.predict(X))
         return tagging_scores(Y, self.predict(X), strict=strict, unknown=self.structure_.unknown)
 
     def predict_text(self, text: str, **restrictions: Any) -> list[TaggedText]:
         """Split raw text into sentences and words, and tag them. Offsets count the text's characters."""
         sentences = self.split_text(text)
         labels = self.predict([sentence.words for sentence in sentences], **restrictions)
-        chunking = Chunking(self.structure_)
+        chunking = chunking_of(self.structure_)
         return [TaggedText.of(text, sentence, own, chunking) for sentence, own in zip(sentences, labels)]
 
     def split_text(self, text: str) -> list[Dependencies]:
@@ -264,8 +278,8 @@ class Tagger(OnStructure):
 
     @keeping_vectors()
     def _fit(self, data: Data[Examples]) -> None:
-        structure = self._structure()
-        seen = self._surveyed(data, self._featuriser(0, False), ())
+        structure = self._structure(nested=not self.segments and any(data.gather(_has_spans)))
+        seen = self._surveyed(data, self._featuriser(0, False), (), structure)
         data = with_repairs(data, structure)
         featuriser = self._featuriser(seen.tokens.n_columns, seen.tokens.plain)
         self.reading_ = Reading(featuriser, is_pruned=bool(self.l1), scheme=self._scheme(seen))
@@ -275,19 +289,25 @@ class Tagger(OnStructure):
         self._train_on(data.map(_read, self.reading_), structure)
 
     def _fit_further(self, examples: Examples) -> None:
-        structure, reading = copy.copy(self.structure_).set_params(unknown=self.unknown), self.reading_
-        now = _what_is_settled(self._structure(), self._featuriser(0, False))
+        structure, reading = copy.copy(self.structure_), self.reading_
+        if not (nested := isinstance(structure, NestedSpans)):
+            structure.set_params(unknown=self.unknown)
+        now = _what_is_settled(self._structure(nested), self._featuriser(0, False))
         parameters.check_unchanged(now, _what_is_settled(structure, reading.featuriser))
-        seen = self._surveyed(Whole(examples), reading.featuriser, self.labels_)
+        seen = self._surveyed(Whole(examples), reading.featuriser, self.labels_, structure)
         scheme = reading.scheme and obeyed_scheme({*seen.labels, *self.labels_}, seen.pairs, [reading.scheme])
         is_pruned = reading.is_pruned or bool(self.l1)
         self.reading_ = dataclasses.replace(reading, scheme=scheme, vocabulary=None, is_pruned=is_pruned)
         (examples,) = with_repairs(Whole(examples), structure).gather(_read, reading)
         self._train_further(examples, structure)
 
-    def _surveyed(self, data: Data[Examples], featuriser: TokenFeatures, known: Collection[Label]) -> Findings:
+    def _surveyed(
+        self, data: Data[Examples], featuriser: TokenFeatures, known: Collection[Label], structure: Structure
+    ) -> Findings:
         """Return what a training set is like, unless its columns seem to be swapped."""
         parameters.check(self, "many_labels")
+        if isinstance(structure, NestedSpans):
+            data = data.map(_without_outputs)
         seen = Findings.merged(data.gather(Findings.of, featuriser.features != "given", self.unknown))
         if not self.many_labels:
             seen.check_columns(known)
@@ -296,22 +316,28 @@ class Tagger(OnStructure):
     def _scheme(self, seen: Findings) -> str | None:
         """Return the scheme that predictions are to obey unasked."""
         forbids_nothing = isinstance(self.forbidden, list | tuple) and not self.forbidden
-        if self.segments or isinstance(self.forbidden, str) or forbids_nothing:
+        if self.segments or isinstance(self.forbidden, str) or forbids_nothing or not seen.labels:
             return None
         return obeyed_scheme(seen.labels if self.labels is None else seen.labels.union(self.labels), seen.pairs)
 
-    def _structure(self) -> Chain | Segments:
+    def _structure(self, nested: bool) -> Chain | Segments | NestedSpans:
         parameters.check(self, "segments")
-        params = self.get_params(deep=False)
+        if nested:
+            return NestedSpans(**self._only(_OF_NESTED_SPANS, "spans in place of labels"))
         if self.segments:
-            defaults = Tagger().get_params(deep=False)
-            for name in (*_OF_CHAIN, "encoder"):
-                if name not in _OF_SEGMENTS and not equal(params[name], defaults[name]):
-                    raise ValueError(f"{name} is for a chain, and does not go with segments")
-            return Segments(**{name: params[name] for name in _OF_SEGMENTS})
+            return Segments(**self._only(_OF_SEGMENTS, "segments"))
         if self.encoder is not None and self.features == "given":
             raise ValueError("an encoder needs words, but the tokens are features")
+        params = self.get_params(deep=False)
         return (Chain if self.encoder is None else VectorChain)(**{name: params[name] for name in _OF_CHAIN})
+
+    def _only(self, names: Sequence[str], purpose: str) -> State:
+        """Return some of a chain's parameters, and refuse any of the others that was set."""
+        params, defaults = self.get_params(deep=False), Tagger().get_params(deep=False)
+        for name in (*_OF_CHAIN, "encoder"):
+            if name not in names and not equal(params[name], defaults[name]):
+                raise ValueError(f"{name} is for a chain, and does not go with {purpose}")
+        return {name: params[name] for name in names}
 
     def _featuriser(self, n_columns: int, plain_words: bool) -> TokenFeatures:
         parameters.check_choice(type(self).__name__, "features", self.features, PRESETS, FUNCTION)
@@ -335,6 +361,8 @@ class Tagger(OnStructure):
         return restrictions._replace(forbidden=[scheme, *rules])
 
     def _judge(self, posterior: Posterior, Y: Sequence[Output]) -> Iterable[Case]:
+        if isinstance(posterior.decoder.structure, NestedSpans):
+            return part_cases(posterior, Y)
         return entity_cases(dataclasses.replace(posterior, restrictions=self._restricted(Restrictions())), Y)
 
     def _take_state(self, state: State) -> None:
@@ -345,6 +373,15 @@ class Tagger(OnStructure):
 
 def _read(examples: Examples, reading: Reading) -> Examples:
     return examples.with_inputs(reading.inputs(examples.X))
+
+
+def _has_spans(examples: Examples) -> bool:
+    first = next((y for y in examples.Y if isinstance(y, Collection) and len(y)), None)
+    return first is not None and all(map(is_span, first))
+
+
+def _without_outputs(examples: Examples) -> Examples:
+    return dataclasses.replace(examples, Y=[()] * len(examples))
 
 
 def _word_of(token: Any) -> str:

@@ -68,6 +68,23 @@ def marginals(arcs: Floats) -> Floats:
     return np.clip(counts, 0.0, 1.0)
 
 
+def sample(arcs: Floats, n: int, rng: np.random.Generator) -> Ints:
+    """Return the (n, words) heads of trees that are drawn by their probabilities. Some tree must be feasible.
+
+    Each word's head is drawn given those before it (Colbourn, Myrvold and Neufeld 1996). Trees that agree so far share
+    that work.
+    """
+    heads = np.empty((n, len(arcs)), np.int64)
+    pending = [(arcs, np.arange(n), 0)]
+    while pending:
+        given, trees, word = pending.pop()
+        if word < len(arcs):
+            chances = marginals(given)[word]
+            heads[trees, word] = drawn = rng.choice(len(chances), len(trees), p=chances / chances.sum())
+            pending += [(_with_arc(given, word, head), trees[drawn == head], word + 1) for head in np.unique(drawn)]
+    return heads
+
+
 def log_partition(arcs: Floats) -> float:
     return _eliminated(arcs)[1]
 

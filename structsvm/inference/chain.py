@@ -11,6 +11,7 @@ import numpy as np
 
 from structsvm.arrays import Array, Floats, Ints, sizes_of, writable
 from structsvm.compiled import compiled, inlined
+from structsvm.inference.drawing import draw
 
 # A sum of scaled probabilities below this may have lost terms to underflow.
 _TINY = 1e-200
@@ -86,6 +87,19 @@ def node_marginals(nodes: Floats, transitions: Floats) -> Floats:
 def log_partition(nodes: Floats, transitions: Floats) -> float:
     nodes, transitions = _checked(nodes, transitions)
     return float(np.logaddexp.reduce(_incoming(nodes, transitions)[-1] + nodes[-1])) if len(nodes) else 0.0
+
+
+def sample(nodes: Floats, transitions: Floats, n: int, rng: np.random.Generator) -> Ints:
+    """Return (n, tokens) labellings of one chain, drawn from its end back by the forward sums."""
+    nodes, transitions = _checked(nodes, transitions)
+    forward, labels = _incoming(nodes, transitions) + nodes, np.empty((n, len(nodes)), np.int64)
+    if len(nodes) and np.isneginf(forward[-1]).all():
+        raise ValueError("no labelling is feasible")
+    onward = np.zeros((n, nodes.shape[1]))
+    for t in reversed(range(len(nodes))):
+        labels[:, t] = draw(forward[t] + onward, rng)
+        onward = transitions[min(t, len(transitions) - 1)].T[labels[:, t]]
+    return labels
 
 
 def stretch_probabilities(

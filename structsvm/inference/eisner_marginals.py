@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from structsvm.arrays import Floats, Ints
+from structsvm.arrays import Array, Floats, Ints
 from structsvm.compiled import compiled, inlined
+from structsvm.inference.drawing import seeds, uniform
 
 _CLOSED_RIGHT, _CLOSED_LEFT, _OPEN_RIGHT, _OPEN_LEFT, _GAP = range(5)
 _ZERO, _GOAL, _ARCS = range(3)
@@ -53,6 +54,15 @@ class ProjectiveChart:
         tables = found[_ARCS : self._at.siblings], found[self._at.siblings : self._at.items]
         return [table.reshape(shape).copy() for table, shape in zip(tables, self._shapes)]
 
+    def sample(self, n: int, rng: np.random.Generator) -> list[list[int]]:
+        """Return the heads of `n` trees that are drawn by their probabilities. Some tree must be feasible."""
+        n_words, trees = self._at.n_words, []
+        for seed in seeds(n, rng):
+            used = np.zeros(len(self._values), bool)
+            _draw(self._at, self._values, self._ways, seed, used)
+            trees.append(used[_ARCS : self._at.siblings].reshape(n_words, n_words + 1).argmax(axis=1).tolist())
+        return trees
+
 
 @compiled
 def _inside(at: _Places, values: Floats, ways: Ints, scores: Floats, is_max: bool) -> None:
@@ -82,6 +92,22 @@ def _outside(at: _Places, values: Floats, ways: Ints, found: Floats, is_max: boo
             for j in range(4):
                 place = ways[k, j]
                 found[place] = max(found[place], share) if is_max else found[place] + share
+
+
+@compiled
+def _draw(at: _Places, values: Floats, ways: Ints, seed: int, used: Array) -> None:
+    """Each item that is used takes one of its ways, by that way's share of its sum."""
+    used[_GOAL] = True
+    for number in range(_n_steps(at) - 1, -1, -1):
+        item, n_ways = _list_ways(at, number, ways)
+        if n_ways and used[item]:
+            chosen, rest = 0, uniform(seed, number)
+            for k in range(n_ways):
+                share = np.exp(_score(values, ways, k) - values[item])
+                if share > 0.0 and rest >= 0.0:
+                    chosen, rest = k, rest - share
+            for j in range(4):
+                used[ways[chosen, j]] = True
 
 
 @inlined

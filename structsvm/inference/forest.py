@@ -1,4 +1,4 @@
-"""Beyond the best derivation: inside-outside and k-best, over the chart that CKY has filled."""
+"""Beyond the best derivation: inside-outside, k-best and samples, over the chart that CKY has filled."""
 
 from typing import NamedTuple
 
@@ -22,6 +22,7 @@ from structsvm.inference.cky import (
     row_of,
     rule_score,
 )
+from structsvm.inference.drawing import draw_many, seeds, uniform
 
 MAX_RANKED = 1 << 27  # subtrees that k-best may hold, at 24 bytes each
 
@@ -98,6 +99,18 @@ def k_best(grammar: Rules, chart: ScoredSpans, k: int) -> list[tuple[Ints, float
         _unrank(grammar, item_at, back, nodes, ranks)
         found.append((nodes, float(totals.flat[place])))
     return found
+
+
+def sample(grammar: Rules, chart: ScoredSpans, n: int, rng: np.random.Generator) -> list[Ints]:
+    """Return `n` derivations that are drawn from `p ~ exp(score)`. The chart must have one."""
+    table, item_at, _, _, inside, _ = _sum_inside(grammar, chart)
+    top = np.arange(chart.starts[-2], chart.starts[-1])
+    roots = chart.symbols[top[draw_many(inside[top] + chart.roots[chart.symbols[top]], n, rng)]]
+    derivations = np.empty((n, 2 * chart.n_words - 1, 5), np.int64)
+    for nodes, root, seed in zip(derivations, roots, seeds(n, rng)):
+        nodes[0, [START, END, SYMBOL]] = 0, chart.n_words, root
+        _draw(grammar, chart, table, item_at, inside, seed, nodes)
+    return list(derivations)
 
 
 class _Inside(NamedTuple):
@@ -322,3 +335,30 @@ def _unrank(grammar: Rules, item_at: Array, back: Array, nodes: Ints, ranks: Int
         if end - start > 1:
             push_children(grammar, nodes, node)
             ranks[node + 1], ranks[node + 2 * (choice[1] - start)] = choice[2], choice[3]
+
+
+@compiled
+def _draw(
+    grammar: Rules, chart: ScoredSpans, table: Table, item_at: Array, inside: Floats, seed: int, nodes: Ints
+) -> None:
+    """From the root down, give each node a rule and a split, or a leaf, by their share of its inside score."""
+    for node in range(len(nodes)):
+        start, end, symbol = nodes[node, START], nodes[node, END], nodes[node, SYMBOL]
+        row, rest = row_of(start, end), uniform(seed, node)
+        whole = inside[item_at[row, symbol]]
+        if end - start == 1:
+            for leaf in range(chart.starts[row], chart.starts[row + 1]):
+                share = np.exp(chart.scores[leaf] - whole) if chart.symbols[leaf] == symbol else 0.0
+                if share > 0.0 and rest >= 0.0:
+                    nodes[node, RULE], nodes[node, SPLIT], rest = leaf, start, rest - share
+            continue
+        for edge in range(find_edges(grammar, chart, table, start, end)):
+            rule, item, first, stop = _edge(grammar, table, edge, start, end)
+            offset = rule_score(grammar, chart, rule, start, end) + chart.scores[item] - whole
+            for split in range(first, stop if grammar.parent[rule] == symbol else first):
+                left, right = _children(grammar, item_at, rule, start, split, end)
+                if left >= 0 and right >= 0 and rest >= 0.0:
+                    share = np.exp(offset + inside[left] + inside[right] + chart.at_split[grammar.column[rule], split])
+                    if share > 0.0:
+                        nodes[node, RULE], nodes[node, SPLIT], rest = rule, split, rest - share
+        push_children(grammar, nodes, node)

@@ -9,6 +9,7 @@ from scipy.special import entr, logsumexp, softmax
 
 from structsvm.arrays import Array, Floats, Ints, gather
 from structsvm.inference import polytope
+from structsvm.inference.drawing import draw, draw_many
 from structsvm.inference.messages import Messages, absorb_leaves, choose_labels, propagate, trws_sweep, upper_bounds
 from structsvm.inference.network import Network, Topology
 
@@ -90,6 +91,29 @@ def log_partition(network: Network) -> float:
     return float(np.vdot(nodes, network.nodes) + np.vdot(edges, network.tables[network.table_of]) + entropy)
 
 
+def is_exact(network: Network) -> bool:
+    """Say whether the marginals of one graph are exact, and not estimates."""
+    n_nodes, n_labels = network.nodes.shape
+    return not network.topology.has_cycle.any() or n_nodes <= _LISTED_BITS / np.log2(max(n_labels, 2))
+
+
+def sample(network: Network, n: int, rng: np.random.Generator) -> Ints:
+    """Return (n, nodes) labellings of one graph whose marginals are exact. A forest is drawn from its roots down."""
+    if listed := _listed(network):
+        return listed[0][draw_many(listed[1], n, rng)]
+    topology, labels = network.topology, np.empty((n, len(network.nodes)), np.int64)
+    with np.errstate(divide="ignore"):
+        nodes, edges = map(np.log, sum_product(network))
+    for node in topology.order[::-1]:
+        if topology.up[node] < 0:
+            labels[:, node] = draw_many(nodes[node], n, rng)
+            continue
+        edge, side = divmod(topology.up[node], 2)
+        by_parent = edges[edge] if side else edges[edge].T
+        labels[:, node] = draw(by_parent[labels[:, topology.ends[edge, 1 - side]]], rng)
+    return labels
+
+
 def max_marginals(network: Network, method: str) -> Floats:
     """Return the best score of one graph with each label at each node.
 
@@ -158,7 +182,7 @@ def trws(network: Network, messages: Floats | None = None, n_rounds: int = _ROUN
 def _listed(network: Network) -> tuple[Ints, Floats] | None:
     """Return every labelling with its score, if there are cycles and few labellings."""
     (n_nodes, n_labels), (first, second) = network.nodes.shape, network.topology.ends.T
-    if not network.topology.has_cycle.any() or n_nodes > _LISTED_BITS / np.log2(max(n_labels, 2)):
+    if not network.topology.has_cycle.any() or not is_exact(network):
         return None
     labels = np.indices([n_labels] * n_nodes).reshape(n_nodes, -1).T
     edges = network.tables[network.table_of, labels[:, first], labels[:, second]]

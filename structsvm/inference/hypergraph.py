@@ -15,6 +15,7 @@ import numpy as np
 
 from structsvm.arrays import Floats, Ints, offsets
 from structsvm.compiled import compiled, inlined
+from structsvm.inference.drawing import seeds, uniform
 from structsvm.inference.steps import (
     EMPTY,
     FIRST_CELL,
@@ -26,10 +27,12 @@ from structsvm.inference.steps import (
     maximise,
     maximise_step,
     runs,
+    step_of,
 )
 from structsvm.weights.cells import CellVectors, cell_key
 
 _NEGLIGIBLE = -40.0  # an alternative this far behind the best adds less than a rounding error to their sum
+_CHUNK = 4096  # alternatives whose shares are worked out at a time
 _TAYLOR = tuple(1 / math.factorial(power) for power in range(14, -1, -1))
 
 
@@ -67,7 +70,7 @@ def best(
         np.require(cells, np.float64, ["C", "W"]).ravel(),
         sources,
         np.argsort(which, kind="stable"),
-        item_values(max(len(graph.step_of) for graph in graphs)),
+        item_values(max(graph.n_items for graph in graphs)),
         np.zeros((len(tables), 3), np.int64),
         np.empty(max(len(graph.steps) for graph in graphs) + 1, np.int64),
         room,
@@ -90,19 +93,21 @@ def k_best(graph: Hypergraph, tables: Sequence[Floats], k: int) -> list[tuple[In
     """
     values = _loaded(graph, tables)
     maximise(graph, values)
+    firsts = graph.steps["first"].astype(np.int64)
 
     @functools.cache
     def ranked(item: int) -> list[tuple[float, list[int]]]:
         """Return each feasible alternative's distance from the best, and its terms."""
-        terms = np.empty((graph.steps["alternatives"][graph.step_of[item]], 2), np.int64)
-        _list_alternatives(graph, item, terms)
+        step = int(np.searchsorted(firsts, item, "right")) - 1
+        terms = np.empty((graph.steps["alternatives"][step], 2), np.int64)
+        _list_alternatives(graph, step, item, terms)
         with np.errstate(invalid="ignore"):
             scores = values[terms].sum(axis=1)
             order = np.argsort(-scores, kind="stable")[: min(k, np.count_nonzero(scores > -np.inf))]
             return list(zip((values[item] - scores[order]).tolist(), terms[order].tolist()))
 
     key_of = functools.cache(lambda item: _key(graph.blocks, item))
-    first_output, age = FIRST_CELL + sum(map(np.size, tables)), itertools.count()
+    age = itertools.count()
     found: list[tuple[Ints, float]] = []
     # Pending items and used keys are linked lists of (head, rest), which candidates share.
     heap: list[tuple[float, int, int, Any, Any]] = [(-float(values[graph.root]), next(age), 0, (graph.root, ()), ())]
@@ -110,7 +115,7 @@ def k_best(graph: Hypergraph, tables: Sequence[Floats], k: int) -> list[tuple[In
         cost, _, rank, pending, used = heapq.heappop(heap)
         while pending:
             item, rest = pending
-            if item >= first_output:
+            if item >= graph.first_output:
                 alternatives = ranked(item)
                 regret, (left, right) = alternatives[rank]
                 if rank + 1 < len(alternatives):
@@ -128,15 +133,29 @@ def k_best(graph: Hypergraph, tables: Sequence[Floats], k: int) -> list[tuple[In
     return found
 
 
+def log_partition(graph: Hypergraph, tables: Sequence[Floats]) -> float:
+    """Return the logarithm of the sum of `exp(score)` over all derivations."""
+    return float(_summed(graph, tables)[graph.root])
+
+
 def marginals(graph: Hypergraph, tables: Sequence[Floats]) -> tuple[list[Floats], float]:
     """Return each cell's expected count under `p ~ exp(score)`, and the log partition function.
 
     Without a feasible derivation these are zeros and minus infinity.
     """
-    values = _loaded(graph, tables)
+    values = _summed(graph, tables)
     counts = np.zeros(len(values))
-    _inside_outside(graph, values, np.empty(graph.n_edges), np.empty(len(values)), counts)
+    _outside(graph, values, _room_for_shares(graph), counts)
     return _tables(graph, counts), float(values[graph.root])
+
+
+def sample(graph: Hypergraph, tables: Sequence[Floats], n: int, rng: np.random.Generator) -> list[Ints]:
+    """Return the keys of `n` derivations that are drawn from `p ~ exp(score)`; none if none is feasible."""
+    values = _summed(graph, tables)
+    if not np.isfinite(values[graph.root]):
+        return []
+    pending, keys = np.empty(len(graph.steps) + 1, np.int64), np.empty(graph.longest, np.int64)
+    return [keys[: _draw(graph, values, seed, pending, keys)].copy() for seed in seeds(n, rng)]
 
 
 def max_marginals(graph: Hypergraph, tables: Sequence[Floats]) -> list[Floats]:
@@ -150,7 +169,7 @@ def max_marginals(graph: Hypergraph, tables: Sequence[Floats]) -> list[Floats]:
 
 def count(graph: Hypergraph, tables: Sequence[Floats] | None = None) -> float:
     """Return the number of derivations that use no forbidden cell: exact up to 2^53, and infinite on overflow."""
-    counts = np.ones(len(graph.step_of)) if tables is None else (_loaded(graph, tables) > -np.inf).astype(np.float64)
+    counts = np.ones(graph.n_items) if tables is None else (_loaded(graph, tables) > -np.inf).astype(np.float64)
     counts[EMPTY], counts[IMPOSSIBLE] = 1.0, 0.0
     _count(graph, counts)
     return float(counts[graph.root])
@@ -178,13 +197,23 @@ def _tables(graph: Hypergraph, values: Floats) -> list[Floats]:
 
 
 def _loaded(graph: Hypergraph, tables: Sequence[Floats]) -> Floats:
-    values = item_values(len(graph.step_of))
+    values = item_values(graph.n_items)
     places = _tables(graph, values)
     if (shapes := [np.shape(table) for table in tables]) != [place.shape for place in places]:
         raise ValueError(f"tables of shapes {shapes} do not fit a graph for {list(graph.shapes)}")
     for place, table in zip(places, tables):
         np.fmax(table, -np.inf, out=place)
     return values
+
+
+def _summed(graph: Hypergraph, tables: Sequence[Floats]) -> Floats:
+    values = _loaded(graph, tables)
+    _inside(graph, values, _room_for_shares(graph))
+    return values
+
+
+def _room_for_shares(graph: Hypergraph) -> Floats:
+    return np.empty(max(_CHUNK, graph.steps["alternatives"].max(initial=0)))
 
 
 @compiled
@@ -211,10 +240,11 @@ def _trace_back(graph: Hypergraph, values: Floats, pending: Ints, keys: Ints) ->
     while depth:
         depth -= 1
         item = pending[depth]
-        if graph.step_of[item] >= 0:
-            left, right = _runs_of(graph, item)
+        if item >= graph.first_output:
+            s = step_of(graph, item)
+            left, right = _runs_of(graph, s, item)
             chosen, top, goal = 0, -np.inf, values[item]
-            for k in range(graph.steps[graph.step_of[item]].alternatives):
+            for k in range(graph.steps[s].alternatives):
                 score = values[item_at(graph, left, k)] + values[item_at(graph, right, k)]
                 if score >= goal:
                     chosen = k
@@ -228,9 +258,33 @@ def _trace_back(graph: Hypergraph, values: Floats, pending: Ints, keys: Ints) ->
     return size
 
 
+@compiled
+def _draw(graph: Hypergraph, values: Floats, seed: int, pending: Ints, keys: Ints) -> int:
+    """Like `_trace_back`, but take each alternative by its share of its item's sum."""
+    pending[0], depth, size, n_draws = graph.root, 1, 0, 0
+    while depth:
+        depth -= 1
+        item = pending[depth]
+        if item >= graph.first_output:
+            s = step_of(graph, item)
+            left, right = _runs_of(graph, s, item)
+            chosen, rest = 0, uniform(seed, n_draws)
+            for k in range(graph.steps[s].alternatives):
+                share = np.exp(values[item_at(graph, left, k)] + values[item_at(graph, right, k)] - values[item])
+                if share > 0.0:
+                    chosen, rest = k, rest - share
+                if rest < 0.0:
+                    break
+            pending[depth], pending[depth + 1] = item_at(graph, right, chosen), item_at(graph, left, chosen)
+            depth, n_draws = depth + 2, n_draws + 1
+        elif item >= FIRST_CELL and size < len(keys):
+            keys[size] = _key(graph.blocks, item)
+            size += 1
+    return size
+
+
 @inlined
-def _runs_of(graph: Hypergraph, item: int) -> tuple[Run, Run]:
-    s = graph.step_of[item]
+def _runs_of(graph: Hypergraph, s: int, item: int) -> tuple[Run, Run]:
     place, columns = np.uint32(item - graph.steps[s].first), np.uint32(graph.steps[s].columns)
     return runs(graph, s, int(place // columns), int(place % columns))
 
@@ -256,53 +310,65 @@ def _close_gaps(starts: Ints, sizes: Ints, keys: Ints) -> None:
 
 
 @compiled
-def _list_alternatives(graph: Hypergraph, item: int, terms: Ints) -> None:
-    left, right = _runs_of(graph, item)
+def _list_alternatives(graph: Hypergraph, s: int, item: int, terms: Ints) -> None:
+    left, right = _runs_of(graph, s, item)
     for k in range(len(terms)):
         terms[k, 0], terms[k, 1] = item_at(graph, left, k), item_at(graph, right, k)
 
 
 @compiled
-def _inside_outside(graph: Hypergraph, values: Floats, weights: Floats, totals: Floats, counts: Floats) -> None:
-    """`value = logsumexp_k (left + right)`; then each item shares its expected count among its alternatives.
-
-    `weights` holds each alternative's probability relative to its item's best, and `totals` each item's sum of them.
-    """
-    end = 0
+def _inside(graph: Hypergraph, values: Floats, shares: Floats) -> None:
+    """`value = logsumexp_k (left + right)`, as the best alternative and the sum of all relative to that."""
     for s in range(len(graph.steps)):
-        step = graph.steps[s]
         maximise_step(graph, s, values)
-        n, n_outputs = step.alternatives, step.rows * step.columns
-        if n == 1:
-            continue
-        own = weights[end : end + n_outputs * n]
-        end += len(own)
-        for output in range(n_outputs):
-            left, right = _runs_of(graph, step.first + output)
-            top, gaps = values[step.first + output], own[output * n :]
-            for k in range(n):
-                gaps[k] = values[item_at(graph, left, k)] + values[item_at(graph, right, k)] - top
-        _exponentiate(own)
-        for output in range(n_outputs):
-            total, shares = 0.0, own[output * n :]
-            for k in range(n):
-                total += shares[k]
-            totals[step.first + output] = total
-            values[step.first + output] += np.log(total) if total > 1.0 else 0.0
+        n, (first, end) = graph.steps[s].alternatives, _items_of(graph, s)
+        for begin in range(first, end if n > 1 else first, len(shares) // n):
+            stop = min(begin + len(shares) // n, end)
+            _fill_shares(graph, s, begin, stop, values, shares)
+            for item in range(begin, stop):
+                total, own = 0.0, shares[(item - begin) * n :]
+                for k in range(n):
+                    total += own[k]
+                values[item] += np.log(total) if total > 1.0 else 0.0
 
+
+@compiled
+def _outside(graph: Hypergraph, values: Floats, shares: Floats, counts: Floats) -> None:
+    """Each item shares its expected count among its alternatives."""
     counts[graph.root] = values[graph.root] > -np.inf
-    item = len(graph.step_of) - 1
-    while graph.step_of[item] >= 0:
-        n = graph.steps[graph.step_of[item]].alternatives
-        end -= n if n > 1 else 0
-        if counts[item] > 0.0:
-            left, right = _runs_of(graph, item)
-            flow, shares = counts[item] / (totals[item] if n > 1 else 1.0), weights[end:]
-            for k in range(n):
-                share = flow * shares[k] if n > 1 else flow
-                counts[item_at(graph, left, k)] += share
-                counts[item_at(graph, right, k)] += share
-        item -= 1
+    for s in range(len(graph.steps) - 1, -1, -1):
+        n, (first, end) = graph.steps[s].alternatives, _items_of(graph, s)
+        for begin in range(first, end, len(shares) // n):
+            stop = min(begin + len(shares) // n, end)
+            _fill_shares(graph, s, begin, stop, values, shares)
+            for item in range(begin, stop):
+                if counts[item] > 0.0:
+                    left, right = _runs_of(graph, s, item)
+                    total, own = 0.0, shares[(item - begin) * n :]
+                    for k in range(n):
+                        total += own[k]
+                    flow = counts[item] / total  # among huge scores, rounding keeps the total from being 1
+                    for k in range(n):
+                        counts[item_at(graph, left, k)] += flow * own[k]
+                        counts[item_at(graph, right, k)] += flow * own[k]
+
+
+@inlined
+def _items_of(graph: Hypergraph, s: int) -> tuple[int, int]:
+    step = graph.steps[s]
+    return step.first, step.first + step.rows * step.columns
+
+
+@compiled
+def _fill_shares(graph: Hypergraph, s: int, begin: int, stop: int, values: Floats, shares: Floats) -> None:
+    """Write `exp(left + right - value)` for each alternative of some items of a step."""
+    n = graph.steps[s].alternatives
+    for item in range(begin, stop):
+        left, right = _runs_of(graph, s, item)
+        value, own = values[item], shares[(item - begin) * n :]
+        for k in range(n):
+            own[k] = values[item_at(graph, left, k)] + values[item_at(graph, right, k)] - value
+    _exponentiate(shares[: (stop - begin) * n])
 
 
 @inlined
@@ -321,10 +387,11 @@ def _exponentiate(gaps: Floats) -> None:
 def _best_outside(graph: Hypergraph, values: Floats, outside: Floats) -> None:
     """`outside[left] = max (outside[item] + value[right])` over the alternatives that hold `left`, and vice versa."""
     outside[graph.root] = 0.0
-    for item in range(graph.root, 0, -1):
-        if graph.step_of[item] >= 0 and outside[item] > -np.inf:
-            left, right = _runs_of(graph, item)
-            for k in range(graph.steps[graph.step_of[item]].alternatives):
+    for s in range(len(graph.steps) - 1, -1, -1):
+        first, end = _items_of(graph, s)
+        for item in range(first, end):
+            left, right = _runs_of(graph, s, item)
+            for k in range(graph.steps[s].alternatives if outside[item] > -np.inf else 0):
                 a, b = item_at(graph, left, k), item_at(graph, right, k)
                 outside[a] = max(outside[a], outside[item] + values[b])
                 outside[b] = max(outside[b], outside[item] + values[a])
@@ -332,10 +399,11 @@ def _best_outside(graph: Hypergraph, values: Floats, outside: Floats) -> None:
 
 @compiled
 def _count(graph: Hypergraph, counts: Floats) -> None:
-    for item in range(graph.root + 1):
-        if graph.step_of[item] >= 0:
-            left, right = _runs_of(graph, item)
+    for s in range(len(graph.steps)):
+        first, end = _items_of(graph, s)
+        for item in range(first, end):
+            left, right = _runs_of(graph, s, item)
             counts[item] = 0.0
-            for k in range(graph.steps[graph.step_of[item]].alternatives):
+            for k in range(graph.steps[s].alternatives):
                 product = counts[item_at(graph, left, k)] * counts[item_at(graph, right, k)]
                 counts[item] += product if product > 0.0 else 0.0  # 0 * inf is NaN

@@ -1,4 +1,4 @@
-"""How a hypergraph is built and stored, and the pass that scores its items.
+"""How a hypergraph is stored, and the pass that scores its items.
 
 An item is a set of derivations, known by its number: `EMPTY`, `IMPOSSIBLE`, the cells of the tables, and then the
 outputs of each step in turn. A step makes (rows, columns) new items, each from the same number of alternatives:
@@ -9,10 +9,8 @@ The two terms `left` and `right` are item numbers, stored as `pool[start + place
 along which they form a progression has a stride and takes no room in the pool.
 """
 
-import itertools
-import math
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numba
@@ -20,23 +18,17 @@ import numpy as np
 from llvmlite import ir
 from numba.extending import intrinsic, models, register_model
 
-from structsvm.arrays import Array, Floats, Ints, offsets
+from structsvm.arrays import Array, Floats, Ints
 from structsvm.compiled import compiled, inlined
 
 EMPTY, IMPOSSIBLE, FIRST_CELL = 0, 1, 2
-MAX_EDGES = 100_000_000  # also bounds the cells of the tables, and those of one derivation
-MAX_STEPS = 250_000
 WIDTH = 16  # of a SIMD vector. Item values have this much slack at the end, as vectors run past a row.
 
-_STEP = np.dtype([(name, np.int32) for name in ("first", "rows", "columns", "alternatives")])
-_TERM = np.dtype(
+STEP = np.dtype([(name, np.int32) for name in ("first", "rows", "columns", "alternatives")])
+TERM = np.dtype(
     [("start", np.int32)]
     + [(f"{axis}_{kind}", np.int32) for axis in ("row", "column", "alternative") for kind in ("place", "stride")]
 )
-
-
-class RecurrenceError(ValueError):
-    """A recurrence did something that a dynamic program cannot do."""
 
 
 class Hypergraph(NamedTuple):
@@ -46,7 +38,8 @@ class Hypergraph(NamedTuple):
     steps: Array
     terms: Array  # (steps, 2)
     pool: Array
-    step_of: Array  # for each item; -1 if no step makes it
+    first_output: int  # the items before it are made by no step
+    n_items: int
     root: int
     n_edges: int
     longest: int  # the most cells in a derivation
@@ -62,95 +55,6 @@ class Hypergraph(NamedTuple):
     def checksum(self) -> int:
         """Return a CRC-32 of the graph that is the same in every process."""
         return zlib.crc32(b"".join(array.tobytes() for array in self[:4]), self.root)
-
-
-def check_size(size: float, what: str, limit: int = MAX_EDGES) -> None:
-    if size > limit:
-        raise RecurrenceError(
-            f"the recurrence is too large: it has more than {limit:,} {what}. Use shorter inputs, offer fewer "
-            "alternatives or choose for whole arrays at once, or write a decoder of your own"
-        )
-
-
-class Builder:
-    """A hypergraph under construction. `tables` holds the item numbers of each block's cells."""
-
-    def __init__(self, shapes: Sequence[tuple[int, int]]) -> None:
-        sizes = np.array([rows * columns for rows, columns in shapes], np.int64)
-        check_size(sizes.sum(), "cells")
-        # The largest table comes first, so that graphs for different sizes keep a large shared one in the same place.
-        order = np.argsort(-sizes, kind="stable")
-        firsts = FIRST_CELL + offsets(sizes[order])[np.argsort(order)]
-        self.blocks = np.array([(first, *shape) for first, shape in zip(firsts, shapes)], np.int64).reshape(-1, 3)
-        self.tables = [np.arange(first, first + r * c, dtype=np.int32).reshape(r, c) for first, r, c in self.blocks]
-        self.first_output = self.n_items = FIRST_CELL + int(sizes.sum())
-        self.n_edges = self.n_pooled = 0
-        self.steps: list[tuple[int, ...]] = []
-        self.terms: list[tuple[int, ...]] = []
-        self.pool: list[Array] = [np.empty(0, np.int32)]
-
-    def choose(self, terms: Sequence[Array], n_axes: int = 0) -> Array:
-        """Return items that choose among sums of `terms`, which have one shape, over their last `n_axes` axes."""
-        shape = terms[0].shape[: terms[0].ndim - n_axes]
-        n_outputs, alternatives = math.prod(shape), math.prod(terms[0].shape[len(shape) :])
-        if not n_outputs * alternatives:
-            return np.full(shape, IMPOSSIBLE, np.int32)
-        if len(terms) == alternatives == 1:
-            return terms[0].reshape(shape)
-        self.n_edges += n_outputs * alternatives
-        check_size(self.n_edges, "alternatives")
-        check_size(len(self.steps) + 1, "steps (choices, assignments and sums)", MAX_STEPS)
-        columns = next((size for size in reversed(shape) if size > 1), 1)
-        pair = self._two_terms([term.reshape(-1, columns, alternatives) for term in terms])
-        self.terms += [self._stored(term) for term in pair]
-        self.steps.append((self.n_items, n_outputs // columns, columns, alternatives))
-        self.n_items += n_outputs
-        return np.arange(self.n_items - n_outputs, self.n_items, dtype=np.int32).reshape(shape)
-
-    def finish(self, root: int) -> Hypergraph:
-        steps, terms = np.array(self.steps, _STEP), np.array(self.terms, _TERM).reshape(-1, 2)
-        sizes = np.append(self.first_output, steps["rows"] * steps["columns"])
-        step_of = np.repeat(np.arange(-1, len(steps), dtype=np.int32), sizes)
-        graph = Hypergraph(self.blocks, steps, terms, np.concatenate(self.pool), step_of, root, self.n_edges, 0)
-        lengths = item_values(self.n_items, 1.0)
-        maximise(graph, lengths)
-        check_size(lengths[root], "cells in one derivation")
-        return graph._replace(longest=int(max(lengths[root], 0)))
-
-    def _two_terms(self, terms: list[Array]) -> list[Array]:
-        """Reduce a sum to two terms, by making items of the pairs that broadcast to the fewest entries."""
-        if len(terms) <= 2:
-            return [*terms, np.full((1, 1, 1), EMPTY, np.int32)][:2]
-        terms = [_without_repeats(term) for term in terms]
-        while len(terms) > 2:
-            pairs = itertools.combinations(range(len(terms)), 2)
-            i, j = min(pairs, key=lambda pair: math.prod(map(max, terms[pair[0]].shape, terms[pair[1]].shape)))
-            pair = np.broadcast_arrays(terms[i], terms.pop(j))
-            terms[i] = self.choose([term.swapaxes(1, 2) for term in pair]).swapaxes(1, 2)  # columns stay contiguous
-        return terms
-
-    def _stored(self, term: Array) -> tuple[int, ...]:
-        """Add to the pool what strides cannot express of a term, and return its record."""
-        strides = [0, 0, 0]
-        for axis in (1, 2, 0):
-            if term.shape[axis] > 1:
-                along = term.swapaxes(0, axis)
-                stride = along.item(1, 0, 0) - along.item(0, 0, 0)
-                if along.strides[0] == 0 or (along[1:] - along[:-1] == stride).all():
-                    strides[axis], term = stride, along[:1].swapaxes(0, axis)
-        places = [math.prod(term.shape[axis + 1 :]) * (term.shape[axis] > 1) for axis in range(3)]
-        self.pool.append(term.flatten())
-        self.n_pooled += term.size
-        return self.n_pooled - term.size, *itertools.chain(*zip(places, strides))
-
-
-def _without_repeats(term: Array) -> Array:
-    """Return the smallest array that broadcasts to `term`."""
-    for axis in range(term.ndim):
-        first = term[(slice(None),) * axis + (slice(1),)]
-        if term.shape[axis] > 1 and (term.strides[axis] == 0 or (term == first).all()):
-            term = first
-    return term
 
 
 def item_values(n_items: int, fill: float = 0.0) -> Floats:
@@ -228,6 +132,16 @@ def runs(graph: Hypergraph, s: int, row: int, column: int) -> tuple[Run, Run]:
 def item_at(graph: Hypergraph, run: Run, k: int) -> Any:
     """Return a term's item in alternative `k`. It is unsigned, which spares the test for a negative index."""
     return np.uint64(graph.pool[np.uint64(run[0] + k * run[1])] + run[2] + k * run[3])
+
+
+@inlined
+def step_of(graph: Hypergraph, item: int) -> int:
+    """Return the step that makes an item, which must be an output."""
+    low, high = 0, len(graph.steps)
+    while high - low > 1:
+        middle = (low + high) >> 1
+        low, high = (middle, high) if graph.steps[middle].first <= item else (low, middle)
+    return low
 
 
 @inlined

@@ -2,7 +2,9 @@ from .conll import read_conll as read_conll
 from .conllu import read_conllu as read_conllu
 from .crfsuite import read_crfsuite as read_crfsuite
 from .dependencies import read_dependencies as read_dependencies
+from .lexicon import read_lexicon as read_lexicon
 from .parses import read_parses as read_parses
+from .svmlight import read_ranking as read_ranking
 from .svmlight import read_svmlight as read_svmlight
 from .table import read_table as read_table
 from .trees import read_trees as read_trees

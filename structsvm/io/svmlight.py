@@ -79,6 +79,28 @@ def read_svmlight(
     return (X, Y, costs) if weights else (X, Y)
 
 
+def read_ranking(path: PathLike, *, n_features: int | None = None, encoding: str | None = None) -> tuple[Any, ...]:
+    """Return the CSR matrix, the grades and the `qid` of each line of an SVM-rank file, as `RankSVM` takes them.
+
+    The lines of a query may lie anywhere. If no line has a `qid`, None stands for them. `n_features` fixes the width.
+    """
+    reader = SvmlightReader(path, read_lines(path, encoding), True, True, n_features=n_features)
+    with collector_paused():
+        examples = [replace(example, source=None) for example in reader]
+    for example in examples:
+        if (example.qid is None) != (examples[0].qid is None):
+            raise FormatError(
+                path, example.line, "some lines have a qid and some have none; give one to all or to none"
+            )
+        if example.weight != 1:
+            raise FormatError(path, example.line, "the line has a cost, which would be lost: use sample_weight")
+        if "," in (example.labels or [""])[0]:
+            raise FormatError(path, example.line, "a grade is one number, with a point for any decimals")
+    grades = reader.targets([label for example in examples for label in example.labels or ()])
+    qid = None if examples[0].qid is None else np.array([example.qid for example in examples])
+    return reader.stack([example.inputs[0] for example in examples]), grades, qid
+
+
 class SvmlightReader(Reader):
     """Inputs are `SparseRow`s. Labels are targets in one spelling, so that `+1`, `1` and `1.0` are all "1"."""
 

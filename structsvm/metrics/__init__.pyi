@@ -5,5 +5,8 @@ from .mistakes import classification_mistakes as classification_mistakes
 from .mistakes import dependency_mistakes as dependency_mistakes
 from .mistakes import tagging_mistakes as tagging_mistakes
 from .mistakes import unknown_word_accuracy as unknown_word_accuracy
+from .ranking import ranking_scores as ranking_scores
+from .strings import error_rates as error_rates
+from .tagging import span_scores as span_scores
 from .tagging import tagging_scores as tagging_scores
 from .wrong_brackets import bracket_mistakes as bracket_mistakes

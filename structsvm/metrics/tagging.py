@@ -1,14 +1,16 @@
 """Scores for sequences of labels: accuracy, confusions, and the precision, recall and F1 of labels and of chunks."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
+from structsvm.core.examples import for_each
 from structsvm.errors import warn
 from structsvm.metrics.rates import percent
-from structsvm.structures.chunks import Rules, Tag, are_bare_types, chunk_tags, find_chunks, parse_tag, scheme_of
+from structsvm.structures.chunks import Rules, Span, Tag, are_bare_types, chunk_tags, find_chunks, parse_tag, scheme_of
 from structsvm.structures.labels import composed, is_choice
+from structsvm.structures.layers import checked_spans
 
 
 @dataclass(frozen=True)
@@ -108,6 +110,29 @@ def tagging_scores(
     )
 
 
+@dataclass(frozen=True)
+class SpanScores:
+    """What `span_scores` returns. `by_type` starts with the commonest label."""
+
+    n_sequences: int
+    chunks: Matches
+    by_type: dict[str, Matches] = field(repr=False)
+
+    def as_dict(self) -> dict[str, Any]:
+        """Return plain values for JSON."""
+        by_type = {name: matches.as_dict() for name, matches in self.by_type.items()}
+        return {"n_sequences": self.n_sequences, "rules": "spans", "chunks": self.chunks.as_dict(), "by_type": by_type}
+
+
+def span_scores(gold: Sequence[Any], predicted: Sequence[Any]) -> SpanScores:
+    """Score each sequence's spans `(start, end, label)`, which may nest. A span matches if all three do."""
+    if len(gold) != len(predicted):
+        raise ValueError(f"the numbers of sequences differ: {len(gold):,} gold and {len(predicted):,} predicted")
+    truths, guesses = (for_each(checked_spans, range(len(gold)), each) for each in (gold, predicted))
+    by_type = _matches_of_spans(zip(map(set, truths), map(set, guesses)))
+    return SpanScores(len(gold), _total(by_type.values()), by_type)
+
+
 def label_scores(gold: Iterable[Any], predicted: Iterable[Any]) -> tuple[dict[Any, Matches], tuple[Confusion, ...]]:
     """Return `by_label` and `confusions` for single labels, such as a classifier's."""
     pairs = Counter(zip(map(composed, gold), map(composed, predicted), strict=True))
@@ -159,9 +184,15 @@ def _matches_by_label(pairs: Counter[tuple[Any, Any]]) -> dict[Any, Matches]:
 def _matches_by_type(
     pairs: list[tuple[list[Any], list[Any]]], tags: dict[Any, Tag], rules: Rules
 ) -> dict[str, Matches]:
+    def chunks(labels: list[Any]) -> set[Span]:
+        return set(find_chunks([tags[label] for label in labels], rules))
+
+    return _matches_of_spans((chunks(truth), chunks(guess)) for truth, guess in pairs)
+
+
+def _matches_of_spans(pairs: Iterable[tuple[set[Span], set[Span]]]) -> dict[str, Matches]:
     matched, gold, predicted = Counter[str](), Counter[str](), Counter[str]()
-    for pair in pairs:
-        truth, guess = (set(find_chunks([tags[label] for label in labels], rules)) for labels in pair)
+    for truth, guess in pairs:
         for counter, chunks in ((matched, truth & guess), (gold, truth), (predicted, guess)):
             counter.update(chunk.label for chunk in chunks)
     return _table(matched, gold, predicted)

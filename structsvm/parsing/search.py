@@ -13,7 +13,7 @@ from structsvm.core.distribution import Distribution, Enumerable, ratio
 from structsvm.errors import warn
 from structsvm.features.word_shapes import penn_spelling
 from structsvm.inference.cky import Rules, ScoredSpans, best_derivation
-from structsvm.inference.forest import ChartMarginals, inside_outside, k_best, log_partition
+from structsvm.inference.forest import ChartMarginals, inside_outside, k_best, log_partition, sample
 from structsvm.io.phrases import brackets_of
 from structsvm.parsing.brackets import (
     BracketLoss,
@@ -165,6 +165,11 @@ class Parses(Distribution[Parser]):
 
     def log_partition(self) -> float:
         return self._feasible_chart()[2]
+
+    def sample(self, n: int, rng: np.random.Generator) -> list[Tree]:
+        search, (chart, lexical, _) = self.structure.search, self._feasible_chart()
+        derivations = sample(search.rules, chart, n, rng)
+        return [search.tree(with_lexical_rules(nodes, lexical), self._sentence) for nodes in derivations]
 
     def probability(self, y: Tree) -> float:
         """Tags that were given, or came from a tagger, are not in question."""

@@ -21,8 +21,10 @@ _ESTIMATORS = (
     "MulticlassSVM",
     "OneClassSVM",
     "OutputCodeSVM",
+    "RankSVM",
     "StructuredSVM",
     "Tagger",
+    "Transducer",
 )
 
 

@@ -8,6 +8,7 @@ Step: add the most violated plane, and solve the QP over the planes again from t
 are built from a cache of each example's recent constraints, and the decoder runs only when the cache has
 little more to give. A plane is taken between the best point so far and the QP's solution, which zigzags
 far less than taking it at the solution (Ben-Ameur and Neto, Networks 2007). Idle planes are dropped.
+A cache of few examples says little of distant weights, so after an overshoot the decoder runs nearer the best ones.
 
 Stop: when the gap between the best weights seen and the QP's dual value is within `tol`.
 """
@@ -21,7 +22,7 @@ from structsvm.arrays import Floats
 from structsvm.core.problem import Problem
 from structsvm.solvers.array_checks import distributions, floats, indices
 from structsvm.solvers.run import Run, Start
-from structsvm.solvers.simplex import ascend_simplex
+from structsvm.solvers.simplex import ascend_simplex, pivot_simplex
 from structsvm.solvers.working_sets import WorkingSets
 from structsvm.weights.penalty import Penalty, dual_value
 from structsvm.weights.space import Space
@@ -29,10 +30,12 @@ from structsvm.weights.space import Space
 CACHE_PATIENCE = 50  # planes for which an unused constraint stays in the cache
 _PLANE_PATIENCE = 30  # QP solutions for which a plane with no mass is kept
 _REACH = 0.2  # how far from the best point toward the QP's solution a plane is taken
+_OVERSHOOT = 0.1  # weights that are worse than the best by this share of the gap went too far
 _CACHE_SHARE = 0.5  # the decoder runs again once the gap over the cache is this share of the whole gap
 _MAX_CACHED_PLANES = 100  # between two passes of the decoder
 _QP_ACCURACY = 0.05  # the QP is solved to this share of the gap over the cache
 _MAX_QP_STEPS = 20_000
+_FEW_WEIGHTS = 300  # up to which the QP is finished by pivots, as few planes can have mass
 
 
 def solve(run: Run, start: Start | None, cache: WorkingSets | None = None) -> "Planes":
@@ -45,8 +48,12 @@ def solve(run: Run, start: Start | None, cache: WorkingSets | None = None) -> "P
         planes = start.state.for_costs(run.costs)
     run.snapshot = lambda: planes
     best = space.zeros() if start is None else start.weights
+    trust = 1.0
     while True:
-        run.certify(best, cache.insert)
+        if trust < 1:
+            best = space.padded(run.weights) + trust * (best - space.padded(run.weights))
+        before = run.estimate
+        trust = _next_trust(trust, run.certify(best, cache.insert) - before, before - planes.dual)
         point = best = space.padded(best)
         least = np.inf
         for _ in range(_MAX_CACHED_PLANES):
@@ -65,6 +72,13 @@ def solve(run: Run, start: Start | None, cache: WorkingSets | None = None) -> "P
             break
     run.finish(best, planes.dual)
     return planes
+
+
+def _next_trust(trust: float, excess: float, gap: float) -> float:
+    """Return how far to go from the best weights, after a step that was worse than those by `excess`."""
+    if not excess > _OVERSHOOT * gap > 0:
+        return min(1.0, 2 * trust)
+    return trust * min(max(_OVERSHOOT * gap / excess, 0.01), 0.5)
 
 
 class Planes:
@@ -122,7 +136,11 @@ class Planes:
 
     def solve(self, accuracy: float) -> None:
         gradient = self._losses - self._gram @ self._mass
-        ascend_simplex(self._gram.ravel(), len(self._mass), self._mass, gradient, _MAX_QP_STEPS, 0.0, accuracy)
+        can_pivot = len(self._support) <= _FEW_WEIGHTS
+        n_steps = _MAX_QP_STEPS // 50 if can_pivot else _MAX_QP_STEPS
+        ascend_simplex(self._gram.ravel(), len(self._mass), self._mass, gradient, n_steps, 0.0, accuracy)
+        if can_pivot and gradient.max() - gradient @ self._mass > accuracy:
+            pivot_simplex(self._gram, self._losses, self._mass, accuracy)
         self._idle = np.where(self._mass > 0, 0, self._idle + 1)
         self._solution = -self._mass @ self._planes
         self.dual = dual_value(self._losses @ self._mass, self._solution @ self._solution)

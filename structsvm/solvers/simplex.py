@@ -6,8 +6,12 @@ A step moves mass to the coordinate of largest gradient, from the one whose exac
 (the second-order choice of Fan, Chen and Lin, JMLR 2005).
 """
 
+import numpy as np
+
 from structsvm.arrays import Floats
 from structsvm.compiled import compiled, inlined
+
+_MOST_PIVOTS, _RIDGE = 50, 1e-15
 
 
 @inlined
@@ -54,3 +58,29 @@ def ascend_simplex(
             gradient[j] -= best_step * (top_row[j] - source_row[j])
         top, gap = _top_and_gap(mass, gradient)
     return first_gap, gap
+
+
+def pivot_simplex(gram: Floats, losses: Floats, mass: Floats, accuracy: float) -> None:
+    """Improve `mass` by an active-set method (Wolfe 1976), which the Gram matrix's condition does not slow.
+
+    Each step goes toward the optimum over the vertices in use, until it is there or one has no mass left.
+    """
+    used = np.flatnonzero(mass)
+    for _ in range(_MOST_PIVOTS):
+        block = gram[np.ix_(used, used)]
+        scale = max(float(block.trace()), np.finfo(float).tiny)
+        system = np.ones((len(used) + 1, len(used) + 1))
+        system[:-1, :-1], system[-1, -1] = block / scale + _RIDGE * np.eye(len(used)), 0.0
+        slopes = losses[used] - block @ mass[used]
+        step = np.linalg.solve(system, np.append((slopes - slopes.max()) / scale, 0.0))[:-1]
+        room = np.divide(mass[used], -step, out=np.full(len(used), np.inf), where=step < 0)
+        mass[used] = np.maximum(mass[used] + min(room.min(), 1.0) * step, 0.0)
+        if room.min() < 1:
+            mass[used[room.argmin()]] = 0.0
+            used = np.delete(used, room.argmin())
+        mass /= mass.sum()
+        if room.min() >= 1:
+            gradient = losses - gram @ mass
+            if gradient.max() - gradient @ mass <= accuracy:
+                return
+            used = np.union1d(used, gradient.argmax())

@@ -17,7 +17,15 @@ from structsvm.core.polytopes import Simplices
 from structsvm.core.restrictions import Restrictions
 from structsvm.errors import ExampleError
 from structsvm.features.numeric import with_constant
-from structsvm.inference.chain import k_best, log_partition, max_marginals, max_product, node_marginals, sum_product
+from structsvm.inference.chain import (
+    k_best,
+    log_partition,
+    max_marginals,
+    max_product,
+    node_marginals,
+    sample,
+    sum_product,
+)
 from structsvm.pickling import public
 from structsvm.structures.labelling import EDGES, NODES, Labellings, NodeLabelling
 from structsvm.structures.labels import least_loss
@@ -248,6 +256,10 @@ class Paths(Labellings[Chain]):
 
     def log_partition(self) -> float:
         return log_partition(*self._trellis)
+
+    def sample(self, n: int, rng: np.random.Generator) -> list[Output]:
+        labels = sample(*self._trellis, n, rng) // self.structure.hidden_states
+        return self.structure.label_set_.decode(labels.ravel(), labels.shape[1] * np.arange(n + 1))
 
 
 def _later_tokens(starts: Ints) -> Ints:

@@ -259,6 +259,10 @@ class _ProjectiveTrees(HeadDistribution):
     def log_partition(self) -> float:
         return self._sums.total
 
+    def sample(self, n: int, rng: np.random.Generator) -> list[Output]:
+        self._check_feasible()
+        return self._sums.sample(n, rng)
+
     def _only(self, allowed: Array) -> Self:
         """Keep the trees within a (words, heads) table of what is allowed."""
         return self.with_scores([np.where(allowed.reshape(-1, 1), self.scores[ARCS], -np.inf), *self.scores[1:]])
@@ -279,6 +283,10 @@ class _Arborescences(HeadDistribution):
 
     def log_partition(self) -> float:
         return arborescence.log_partition(self._by_word(self.scores))
+
+    def sample(self, n: int, rng: np.random.Generator) -> list[Output]:
+        self._check_feasible()
+        return arborescence.sample(self._by_word(self.scores), n, rng).tolist()
 
 
 def _default_columns(X: Sequence[Input]) -> list[str]:

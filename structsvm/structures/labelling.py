@@ -207,6 +207,11 @@ class Labellings(Distribution[Labeller]):
         allowed = np.eye(len(labels), dtype=bool)[labels.encode(self.structure.labels_of(self.x, y))]
         return ratio(self._only(allowed).log_partition(), self.log_partition())
 
+    def entropy(self) -> float:
+        if self.structure.hidden_states > 1:
+            raise ValueError("with hidden_states, the entropy of the labels has no exact algorithm")
+        return super().entropy()
+
     def parts(self, y: Output) -> list[tuple[int, Label]]:
         return list(enumerate(self.structure.labels_of(self.x, y)))
 

@@ -15,6 +15,7 @@ from structsvm.core.parameters import cached_unsaved
 from structsvm.core.structure import derived
 from structsvm.errors import ExampleError
 from structsvm.inference import graph
+from structsvm.inference.drawing import draw_many
 from structsvm.inference.network import Network, Topology
 from structsvm.pickling import public
 from structsvm.structures.graph_inputs import as_graph
@@ -208,6 +209,14 @@ class _Enumerated(NetworkLabellings[MultiLabel]):
 
     def log_partition(self) -> float:
         return float(logsumexp(self.structure.all_scores(self.network)[1]))
+
+    def sampled_states(self, n: int, rng: np.random.Generator) -> Ints:
+        outputs, scores = self.structure.all_scores(self.network)
+        return outputs[draw_many(scores[0], n, rng)]
+
+    @property
+    def is_exact(self) -> bool:
+        return True
 
 
 def _common_width(widths: list[int], known: int | None) -> int:

@@ -6,7 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 from scipy import sparse
-from scipy.special import logsumexp, softmax
+from scipy.special import entr, logsumexp, softmax
 
 from structsvm.arrays import Floats, Input, Ints, Label, Output
 from structsvm.compiled import compiled
@@ -201,6 +201,13 @@ class Classes(Labellings[Multiclass]):
 
     def log_partition(self) -> float:
         return float(logsumexp(self._state_scores))
+
+    def sample(self, n: int, rng: np.random.Generator) -> list[Label]:
+        labels, chances = self.structure.labels_, self.presented_marginals()
+        return [labels[k] for k in rng.choice(len(labels), n, p=chances)]
+
+    def entropy(self) -> float:
+        return float(entr(self.presented_marginals()).sum())
 
     def probability(self, y: Output) -> float:
         return float(self.part_probabilities([(0, y)])[0])

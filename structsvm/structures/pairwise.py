@@ -257,3 +257,25 @@ class NetworkLabellings(Labellings[Networked]):
 
     def log_partition(self) -> float:
         return graph.log_partition(self.network)
+
+    def sample(self, n: int, rng: np.random.Generator) -> list[Output]:
+        self._check_exact("sample")
+        structure, node_states = self.structure, self.structure.node_states
+        indicators = np.eye(len(node_states.labels), dtype=bool)
+        alone = (self._only(indicators[states // node_states.n_hidden]) for states in self.sampled_states(n, rng))
+        return [structure.outputs_of(self.batch, structure.decode_batch(self.batch, each.scores))[0] for each in alone]
+
+    def entropy(self) -> float:
+        self._check_exact("entropy")
+        return super().entropy()
+
+    def sampled_states(self, n: int, rng: np.random.Generator) -> Ints:
+        return graph.sample(self.network, n, rng)
+
+    @property
+    def is_exact(self) -> bool:
+        return graph.is_exact(self.network)
+
+    def _check_exact(self, method: str) -> None:
+        if not self.is_exact:
+            raise ValueError(f"{method} needs exact marginals, and those of a large graph with cycles are estimates")

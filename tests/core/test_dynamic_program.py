@@ -142,8 +142,29 @@ def test_the_recurrence_runs_once_for_each_size(monkeypatch):
 
 def test_a_full_cache_changes_nothing(monkeypatch):
     roomy = StructuredSVM(Labels()).fit(X, Y)
-    monkeypatch.setattr(dynamic_program, "_CACHE_BYTES", 1)
+    monkeypatch.setattr(dynamic_program, "_KEPT", 0)
+    monkeypatch.setattr(dynamic_program, "_KEPT_IN_A_FIT", 0)
     assert StructuredSVM(Labels()).fit(X, Y).primal_ == roomy.primal_
+
+
+def test_a_fit_keeps_the_graphs_that_the_structure_has_no_room_for(monkeypatch):
+    sizes, recurrence = [], Labels.recurrence
+    monkeypatch.setattr(Labels, "recurrence", lambda self, n, scores: sizes.append(n) or recurrence(self, n, scores))
+    monkeypatch.setattr(dynamic_program, "_KEPT", 0)
+    StructuredSVM(Labels()).fit(X, Y)
+    assert sorted(sizes) == sorted(set(map(len, X)))
+
+
+def test_an_input_past_the_limit_is_refused_before_any_is_decoded(monkeypatch):
+    model, short = StructuredSVM(Labels()).fit(X, Y), max(X, key=len)
+    inputs = [short] * 300 + [np.tile(short, (500, 1))]
+    monkeypatch.setattr(Labels, "max_bytes", 100_000)
+    with monkeypatch.context() as patch:
+        patch.setattr(Labels, "decode_batch", lambda *_: pytest.fail("the work started"))
+        with pytest.raises(StructureError, match=r"example 300: .* too large: .* max_bytes"):
+            model.predict(inputs)
+    monkeypatch.setattr(Labels, "max_bytes", 10_000_000)
+    assert len(model.predict(inputs)[-1]) == len(inputs[-1])
 
 
 def with_recurrence(recurrence):

@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from structsvm.inference import steps
 from structsvm.inference.hypergraph import count, k_best
 from structsvm.inference.recurrence import Chart, RecurrenceError, choose, trace
 
@@ -151,12 +150,11 @@ def test_index_errors_are_those_of_numpy():
         trace(lambda scores: scores[0][3, 0], SHAPES)
 
 
-def test_too_many_steps_or_cells(monkeypatch):
-    with pytest.raises(RecurrenceError, match="100,000,000 cells"):
+def test_the_limit_counts_cells_and_steps():
+    with pytest.raises(RecurrenceError, match="its cells take it past the limit of 2,048 MB"):
         trace(lambda scores: 0, [(10**5, 10**5)])
-    monkeypatch.setattr(steps, "MAX_STEPS", 2)
-    with pytest.raises(RecurrenceError, match="more than 2 steps"):
-        trace(lambda scores: choose([choose(row) for row in scores[0]]), SHAPES)
+    with pytest.raises(RecurrenceError, match="past the limit of 1 MB"):
+        trace(lambda scores: choose([choose(scores[0][0]) for _ in range(20_000)]), SHAPES, max_bytes=2**20)
 
 
 def test_scores_belong_to_one_call():
