@@ -16,13 +16,17 @@ SUITES = (
     "kernels",
     "graphs",
     "parsing",
+    "transducer",
+    "ranking",
+    "matching",
+    "nested",
     "learning",
     "threads",
     "scaling",
     "cluster",
     "startup",
 )
-LONG_SUITES = ("dependencies", "encoders", "release", "presets", "craft", "large_kernel")
+LONG_SUITES = ("dependencies", "encoders", "release", "presets", "rna", "craft", "large_kernel")
 
 
 def main():

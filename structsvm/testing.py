@@ -4,7 +4,7 @@ import math
 import pickle
 import tempfile
 import warnings
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -12,11 +12,12 @@ from unittest import SkipTest
 
 import numpy as np
 from numpy.testing import assert_allclose, assert_equal
-from scipy.special import softmax
+from scipy.special import entr, softmax
 from sklearn.base import clone
 
 from structsvm.arrays import Input, Output
 from structsvm.core.checker import check_structure
+from structsvm.core.decoders import decoder_of
 from structsvm.core.parts import PartStructure
 from structsvm.core.structure import Structure, dot, implements
 from structsvm.estimators.structured import StructuredSVM
@@ -71,8 +72,20 @@ class StructureContract:
             assert_allclose([score for _, score in found], np.sort(scores)[::-1][:7], atol=1e-8)
             assert_allclose([score for _, score in found], [_score(model, x, y) for y, _ in found], atol=1e-8)
 
+    def test_samples_and_entropy_equal_enumeration(self) -> None:
+        """Each output is drawn about as often as it should be: within five standard deviations, and two draws."""
+        self._needs_probabilities()
+        for x, _, outputs, scores in self._enumerated(model := self.fitted()):
+            chances, n = softmax(scores / (model.temperature_ or 1.0)), 400
+            assert_allclose(model.entropy(x), entr(chances).sum(), atol=1e-7)
+            drawn = Counter(_spelled(y) for y in model.sample(x, n))
+            counts = np.array([drawn[_spelled(y)] for y in outputs])
+            assert counts.sum() == n, "a sample is not among the outputs"
+            assert (np.abs(counts - n * chances) <= 5 * np.sqrt(n * chances * (1 - chances)) + 2).all()
+
     def test_marginals_equal_enumeration(self) -> None:
         self._needs("candidates", "output_distribution", parts=True)
+        self._needs_probabilities()
         for x, _, outputs, scores in self._enumerated(model := self.fitted()):
             found = model.model_.posterior([x]).scored(0).marginals()
             expected = [np.zeros_like(table) for table in found]
@@ -99,6 +112,8 @@ class StructureContract:
         _assert_agree(*(self.fitted(solver=name) for name in ("marginal_dual", "cutting_plane", "n_slack")))
 
     def test_exponentiated_gradient_agrees(self) -> None:
+        if not getattr(self.structure, "has_marginals", True):
+            raise SkipTest("this needs marginals")
         self._needs("candidates", "output_distribution", "loss_augmented_marginals", parts=True)
         _assert_agree(self.fitted(), self.fitted(solver="exponentiated_gradient", tol=0.02, max_iter=10_000))
 
@@ -136,6 +151,10 @@ class StructureContract:
         if (parts and not isinstance(self.structure, PartStructure)) or not implements(self.structure, *methods):
             raise SkipTest(f"this needs a {'PartStructure' if parts else 'structure'} with {' or '.join(methods)}")
 
+    def _needs_probabilities(self) -> None:
+        if not decoder_of(self.structure).has_probabilities:
+            raise SkipTest("this needs a structure with probabilities")
+
     def _enumerated(self, model: StructuredSVM) -> Iterator[tuple[Any, Any, list[Any], Any]]:
         for x, y in zip(self.X, self.Y):
             outputs = list(self.outputs(x))
@@ -144,6 +163,18 @@ class StructureContract:
 
 def _score(model: StructuredSVM, x: Input, y: Output) -> float:
     return dot(model.coef_, model.structure_.joint_feature(x, y))
+
+
+def _spelled(y: Output) -> str:
+    """Return text that is the same for equal outputs, in any container."""
+    if isinstance(y, np.ndarray | np.generic):
+        y = y.tolist()
+    if isinstance(y, str) and len(y) != 1:
+        y = list(y)
+    if not isinstance(y, list | tuple):
+        return repr(y)
+    label = y.label() if callable(getattr(y, "label", None)) else ""  # type: ignore[union-attr]
+    return f"{label}({' '.join(map(_spelled, y))})"
 
 
 def _value_at(model: StructuredSVM, table: Any, part: Any) -> float:

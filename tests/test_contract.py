@@ -9,6 +9,7 @@ import toys
 from alignment import Alignment
 from oracles import labellings, random_chains, span_trees
 from programs import Apart, Brackets, Labels, Rising, alignments, examples_of, random_inputs
+from rna import Zuker
 from second_order import SecondOrder
 from taxonomy import Taxonomy
 
@@ -173,3 +174,22 @@ def test_the_contract_can_fail(name):
     suite.structure = Careless()
     with pytest.raises((AssertionError, StructureError)):
         getattr(suite, f"test_{name}")()
+
+
+class TestZuker(StructureContract):
+    class Unpadded(Zuker):
+        def size(self, x):
+            return len(x)
+
+    structure, X = Unpadded(), ["GGGAAACUC", "GAAACGAAAC", "AAAA"]
+    Y = [(0, 8), (2, 6)], [(0, 4), (5, 9)], []
+
+    def outputs(self, x):
+        def folds(i, j):
+            if j - i < 4:
+                return [[]]
+            partners = [k for k in range(i + 4, j + 1) if x[i] + x[k] in ("AU", "UA", "CG", "GC", "GU", "UG")]
+            paired = [[(i, k), *a, *b] for k in partners for a in folds(i + 1, k - 1) for b in folds(k + 1, j)]
+            return folds(i + 1, j) + paired
+
+        return folds(0, len(x) - 1)

@@ -177,3 +177,14 @@ def test_reliability_has_a_dot_for_each_bin_that_is_used():
     ax = plot.reliability({"mine": ([0.12, 0.18, 0.95], [False, True, True])})
     assert np.allclose(ax.collections[0].get_offsets(), [[0.15, 0.5], [0.95, 1]])
     assert ax.get_legend().get_texts()[0].get_text() == "mine: calibration error 25.0%"
+
+
+def test_links_are_coloured_by_their_truth():
+    for ax in (
+        plot.alignment("ab", ["$x$", "y"], [(0, 0), (1, 0)], [(0, 0), (1, 1)]),
+        plot.fold("ACGU", [(0, 3), (0, 2)], [(0, 3), (1, 2)]),
+    ):
+        assert [line.get_color() for line in ax.lines] == ["#b8b8b8", "#0072b2", "#d62728"]
+        assert not any(text.get_parse_math() for text in ax.texts)
+    with pytest.raises(ValueError, match="outside the 2 by 2 items"):
+        plot.fold("AC", [(0, 2)])

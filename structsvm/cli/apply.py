@@ -7,12 +7,23 @@ from importlib import import_module
 from types import ModuleType
 
 from structsvm.cli.flags import Flags
-from structsvm.cli.models import CLASSIFIER, DEPENDENCY_PARSER, ONE_CLASS, PARSER, TAGGER, InputSpec, open_model
+from structsvm.cli.models import (
+    CLASSIFIER,
+    DEPENDENCY_PARSER,
+    ONE_CLASS,
+    PARSER,
+    RANKER,
+    TAGGER,
+    TRANSDUCER,
+    InputSpec,
+    open_model,
+)
 from structsvm.cli.options import READING
 from structsvm.cli.tasks import confidence, encoder
 from structsvm.estimators import parameters
 from structsvm.estimators.base import Estimator
 
+_WITHOUT_SENTENCES = (CLASSIFIER, ONE_CLASS, TRANSDUCER, RANKER)
 _OF_BRACKETS = ("count_failures", "gold_punctuation", "drop_label", "drop_word", "lemmas")
 _OF_TAGGERS = ("features", "extra_features", "forbid", "forbid_pair", "strict")
 
@@ -27,7 +38,7 @@ def predict(args: Flags) -> None:
     if spec.kind != DEPENDENCY_PARSER:
         args.refuse("keep_tags", because="is for a dependency parser")
     _check_parser_options(spec.kind, args)
-    if spec.kind in (CLASSIFIER, ONE_CLASS):
+    if spec.kind in _WITHOUT_SENTENCES:
         args.refuse("text", "json", because="is for a tagger or a parser")
         args.refuse(*_OF_TAGGERS, because="is for a tagger")
     _task(spec.kind).predict(model, spec, args)
@@ -42,7 +53,7 @@ def evaluate(args: Flags) -> None:
     _check_parser_options(spec.kind, args)
     if spec.kind != ONE_CLASS:
         args.refuse("inliers", because="is for a one-class model")
-    if spec.kind in (CLASSIFIER, ONE_CLASS):
+    if spec.kind in _WITHOUT_SENTENCES:
         args.refuse(*_OF_TAGGERS, because="is for a tagger")
         args.refuse("errors", because="is for a tagger or a parser")
     _task(spec.kind).evaluate(model, spec, args)
@@ -53,6 +64,8 @@ def _opened(args: Flags) -> tuple[Estimator, InputSpec]:
     if spec is None:
         name = type(model.structure_).__name__
         raise ValueError(f"{args.model} holds a {name} structure, which only Python can use: structsvm.load")
+    if spec.kind in (TRANSDUCER, RANKER):
+        args.refuse(*READING, "zero_is_label", because=f"is not for a {spec.kind}")
     model.set_params(n_jobs=args.n_jobs)
     if spec.kind != TAGGER:  # its task does so, once it has the user's features
         model.reconnect(encoder.for_model(model, args))

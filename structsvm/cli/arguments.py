@@ -59,6 +59,7 @@ def _add_use(commands: Commands) -> None:
         tagger.add_argument("--features", metavar="FILE.py:FUNCTION", help="your own features, as in training")
         options.add_extra_features(tagger)
         options.add_forbidden(tagger)
+        options.add_layers(tagger)
         if parser is evaluate:
             tagger.add_argument("--strict", action="store_true", help="an ill-formed chunk is no chunk")
     predict.add_argument("file", nargs="?", default="-", metavar="FILE", help="by default, standard input")

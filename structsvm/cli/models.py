@@ -12,6 +12,7 @@ from structsvm.neural.vectors import Vectors
 from structsvm.persistence.code import Supplied
 from structsvm.persistence.loading import read_estimator
 from structsvm.persistence.model_file import ModelFileError
+from structsvm.structures.nested_spans import NestedSpans
 from structsvm.structures.segments import Segments
 
 TAGGER = "tagger"
@@ -19,6 +20,8 @@ CLASSIFIER = "classifier"
 ONE_CLASS = "one-class"
 PARSER = "parser"
 DEPENDENCY_PARSER = "dependency-parser"
+TRANSDUCER = "transducer"
+RANKER = "ranker"
 
 # By the name of an estimator, or of the structure of a `StructuredSVM`. The parsers are slow to import.
 _KINDS = {
@@ -27,10 +30,12 @@ _KINDS = {
     **dict.fromkeys(["OneClassSVM", "EnclosingBall"], ONE_CLASS),
     "MaxMarginParser": PARSER,
     "DependencyParser": DEPENDENCY_PARSER,
+    "Transducer": TRANSDUCER,
+    "RankSVM": RANKER,
 }
 _LAYOUT_TYPES: dict[str, Any] = {
     "label_column": str | int,
-    **dict.fromkeys(["n_inputs", "n_features", "n_labels"], int),
+    **dict.fromkeys(["n_inputs", "n_features", "n_labels", "layers"], int),
     **dict.fromkeys(["input_columns", "number_columns"], list),
     **dict.fromkeys(["header", "numbered"], bool),
 }
@@ -132,5 +137,8 @@ def _spec_from_python(model: Estimator, kind: str) -> InputSpec:
     if isinstance(model, Tagger):
         featuriser = model.reading_.featuriser
         if featuriser.features != "given" and featuriser.n_columns:
-            return InputSpec(kind, "conll", {"n_inputs": featuriser.n_columns, "numbered": False})
+            layout = {"n_inputs": featuriser.n_columns, "numbered": False}
+            if isinstance(model.structure_, NestedSpans):
+                layout["layers"] = model.structure_.depth_
+            return InputSpec(kind, "conll", layout)
     return InputSpec(kind)

@@ -12,7 +12,7 @@ Group: TypeAlias = _ActionsContainer
 
 FORMATS = ("conll", "conllu", "crfsuite", "svmlight", "table")
 #: The options that go to the readers under their own names.
-READING = ("format", "label_column", "input_columns", "text_columns", "header", "delimiter", "decimal")
+READING = ("format", "label_column", "input_columns", "text_columns", "header", "delimiter", "decimal", "layers")
 
 
 def add_command(commands: Commands, name: str, summary: str, run: str | None = None) -> argparse.ArgumentParser:
@@ -45,6 +45,10 @@ def add_reading(parser: argparse.ArgumentParser, label_default: str, tables: boo
             action=argparse.BooleanOptionalAction,
             help="in SVM-light files of 1 and -1: whether 0 is a class, and no mark of an unlabelled line",
         )
+
+
+def add_layers(group: Group) -> None:
+    group.add_argument("--layers", type=count, metavar="N", help="the last N columns have the tags of nested spans")
 
 
 def add_forbidden(group: Group) -> None:

@@ -8,19 +8,29 @@ from structsvm.cli.options import Commands, Group, add_command
 _SOLVERS = "marginal_dual (default), cutting_plane, n_slack or exponentiated_gradient"
 _CODES = ("one_vs_all", "all_pairs", "minimal", "random", "random_sparse")
 _DECODINGS = ("hinge", "vote", "margin", "logistic", "exponential")
+_L1 = "a penalty that makes weights 0, for a small model"
 _NO_SPLITTER = "do not learn to split raw text from the `# text` lines of CoNLL-U"
 
 
 def add_train(commands: Commands) -> None:
     train = add_command(commands, "train", "train a model on files, and save it")
     kinds = train.add_subparsers(title="kinds", metavar="KIND", required=True)
-    for add in (_add_tagger, _add_classifier, _add_one_class, _add_parser, _add_dependency_parser):
+    for add in (
+        _add_tagger,
+        _add_classifier,
+        _add_one_class,
+        _add_parser,
+        _add_dependency_parser,
+        _add_transducer,
+        _add_ranker,
+    ):
         add(kinds)
 
 
 def _add_tagger(kinds: Commands) -> None:
     parser = _trainer(kinds, "tagger", "a label for each token, from CoNLL, CRFsuite or SVM-hmm files")
     options.add_reading(parser, "by default the last, or upos", tables=False)
+    options.add_layers(parser)
     group = _add_features(parser)
     group.add_argument("--features", metavar="FILE.py:FUNCTION", help="your own, in place of the built-in ones")
     options.add_extra_features(group)
@@ -95,6 +105,20 @@ def _add_dependency_parser(kinds: Commands) -> None:
     _add_solver(parser, C=0.04)
 
 
+def _add_transducer(kinds: Commands) -> None:
+    parser = _trainer(kinds, "transducer", "a rewriting of strings, from a lexicon of words and their symbols")
+    parser.add_argument("--l1", type=float, help=_L1)
+    _add_solver(parser, C=0.1)
+
+
+def _add_ranker(kinds: Commands) -> None:
+    parser = _trainer(kinds, "ranker", "a score by which to order the rows of a query, from SVM-rank files")
+    parser.add_argument("--loss", choices=["pairs", "ndcg", "average_precision"], help="by default, pairs")
+    parser.add_argument("--l1", type=float, help=_L1)
+    _add_kernel(parser, "linear")
+    _add_solver(parser, C="suited to the data")
+
+
 def _trainer(kinds: Commands, name: str, summary: str) -> argparse.ArgumentParser:
     parser = add_command(kinds, name, summary, f"tasks.{name.replace('-', '_')}:train")
     parser.add_argument("files", nargs="+", metavar="FILE", help="plain or gzipped; - is standard input")
@@ -118,7 +142,7 @@ def _add_penalty(parser: argparse.ArgumentParser) -> Group:
     group = parser.add_argument_group("what is learnt")
     summary = "go on from this model and stay near it, without its old examples"
     group.add_argument("--from", dest="earlier", metavar="MODEL", help=summary)
-    group.add_argument("--l1", type=float, help="a penalty that makes weights 0, for a small model")
+    group.add_argument("--l1", type=float, help=_L1)
     return group
 
 

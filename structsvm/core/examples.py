@@ -106,6 +106,17 @@ def for_each(function: Callable[..., Any], numbers: Sequence[int], *arguments: A
     return results
 
 
+def checked_each(check: Callable[..., Any], numbers: Iterable[int], *columns: Iterable[Any]) -> list[Any]:
+    """Like `for_each`, for a function of ours that says what is wrong with an example. Its error gets the number."""
+    results = []
+    for number, *items in zip(numbers, *columns):
+        try:
+            results.append(check(*items))
+        except ValueError as error:
+            raise ExampleError(number, None, str(error)) from None
+    return results
+
+
 def check_longest(X: Sequence[Input], most: int) -> None:
     for example, x in enumerate(X):
         if isinstance(x, Sized) and len(x) > most:

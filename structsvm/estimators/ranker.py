@@ -80,7 +80,7 @@ class RankSVM(Solving, FlatEstimator):
             raise ValueError("RankSVM cannot take kernel='precomputed': give the kernel as a function")
         with self._fitting():
             X, grades, queries, weights = _by_query(self._training_data(X), y, qid, sample_weight)
-            n_pairs = queries.n_pairs(1.0 * (grades > 0) if self.loss == "average_precision" else grades)
+            n_pairs = queries.n_pairs((grades > 0).astype(float) if self.loss == "average_precision" else grades)
             if not n_pairs @ weights:
                 needed = "a grade above 0 and one that is not" if self.loss == "average_precision" else "two grades"
                 raise ValueError(f"there is nothing to rank: no query has {needed}")
@@ -115,8 +115,9 @@ class RankSVM(Solving, FlatEstimator):
         return self._objective_on(_examples(*_by_query(self._test_data(X), y, qid, sample_weight)))
 
     def solver_settings(self) -> Settings:
-        named = copy.copy(self).set_params(solver="marginal_dual") if self.solver == "auto" else self
-        return super(RankSVM, named).solver_settings()
+        if self.solver == "auto":
+            return copy.copy(self).set_params(solver="marginal_dual").solver_settings()
+        return super().solver_settings()
 
     def _fit_queries(self, queries: Examples, n_rows: int, n_features: int) -> None:
         settings, objective = self.solver_settings(), self._objective()

@@ -15,7 +15,7 @@ from structsvm.arrays import Floats, Output
 from structsvm.core.batches import Batch
 from structsvm.core.calibration import Case
 from structsvm.core.confidence import Confidence
-from structsvm.core.examples import as_examples, for_each, paired_examples, sample_weights
+from structsvm.core.examples import as_examples, checked_each, paired_examples, sample_weights
 from structsvm.core.posterior import Posterior
 from structsvm.errors import ExampleError, warn
 from structsvm.estimators import parameters
@@ -201,7 +201,7 @@ def _listed(strings: Any) -> Any:
 
 
 def _inputs(X: Sequence[Any]) -> list[list[Hashable]]:
-    return for_each(_symbols, range(len(X)), X)
+    return checked_each(_symbols, range(len(X)), X)
 
 
 def _outputs(Y: Sequence[Any]) -> list[Chunk]:

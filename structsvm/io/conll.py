@@ -4,6 +4,8 @@ A spreadsheet's version is read too: it has commas or semicolons, and perhaps a 
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import reduce
+from itertools import chain
 from sys import intern
 from typing import Any
 
@@ -14,6 +16,8 @@ from structsvm.io.delimited import join_row
 from structsvm.io.headers import LABEL_NAMES, WORD_NAMES
 from structsvm.io.reader import Example, Line, Reader, listed
 from structsvm.io.text import read_lines
+from structsvm.kinds import COUNT, NONE, check_kind
+from structsvm.structures.layers import spans_of_tags, stacks_of
 
 
 def read_conll(
@@ -21,23 +25,28 @@ def read_conll(
     *,
     label_column: int | str | None = -1,
     input_columns: Sequence[int | str] | None = None,
+    layers: int | None = None,
     header: bool | None = None,
     delimiter: str | None = None,
     encoding: str | None = None,
-) -> tuple[list[list[tuple[str, ...]]], list[list[str]] | None]:
+) -> tuple[list[list[tuple[str, ...]]], list[list[Any]] | None]:
     """Return the sentences, in which each token is a tuple of its input columns, and their labels.
 
     A column is an index, or a name in the header. By default the inputs are the columns before `label_column`, or
     those after it if it is the first, less any that number the sentences or tokens. If it is None, there are no labels.
+
+    With `layers`, that many last columns have chunk tags, and a sentence gets their spans in place of labels.
     """
     labelled, columns = label_column is not None, {"label_column": label_column, "input_columns": input_columns}
-    options: dict[str, Any] = columns | {"header": header, "delimiter": delimiter}
+    options: dict[str, Any] = columns | {"header": header, "delimiter": delimiter, "layers": layers}
     X, Y = ConllReader(path, read_lines(path, encoding), False, labelled, **options).collect()
     return X, Y if labelled else None
 
 
 class ConllReader(Reader):
     """Inputs are tuples of columns. A file with just `n_inputs` columns has no labels.
+
+    With `layers`, an example's labels are spans, and a label to render has a tab between the layers' tags.
 
     `numbered` says whether the training file counted its tokens. The first release's models, which lack it, took
     such a column as an input. `known` is what a fitted model knows of its words and labels.
@@ -55,8 +64,13 @@ class ConllReader(Reader):
         header: bool | None = None,
         delimiter: str | None = None,
         known: Known | None = None,
+        layers: int | None = None,
     ) -> None:
         super().__init__(*source)
+        check_kind("read_conll", "layers", layers, [COUNT, NONE])
+        if layers and label_column not in (None, -1):
+            raise ValueError("the layers are the last columns, so they go with no other label column")
+        self._n_layers, self._layers = layers, list[int]()
         if self.flat:
             raise self._error(None, "CoNLL columns hold sequences, but single examples are needed")
         check_spacing(self.path, self.sample)
@@ -79,7 +93,7 @@ class ConllReader(Reader):
             "n_inputs": len(self._inputs),
             "numbered": self._counter is not None,
             "header": self._told_header,
-        }
+        } | ({"layers": self._n_layers} if self._n_layers else {})
 
     def roles(self) -> tuple[list[str], str | None]:
         names = [repr(name) for name in self._columns.names] or list(map(str, range(1, self._columns.width + 1)))
@@ -103,11 +117,19 @@ class ConllReader(Reader):
         rest.sort(key=lambda index: index != word)
         if not width or (not self.labelled and len(rest) == n_inputs and not (len(rest) < width and self._given)):
             return rest, None
+        if self._n_layers and (self.labelled is not False or len(rest) - self._n_layers == n_inputs):
+            if len(rest) <= self._n_layers:
+                raise self._error(
+                    line, f"there are {len(rest)} columns, but a word and {self._n_layers} layers are needed"
+                )
+            self._layers = rest[-self._n_layers :]
+            rest = rest[: -self._n_layers] + rest[-1:]
         inputs = None if self._given is None else list(map(self._index, self._given))
         if self.labelled is False and (n_inputs is None or inputs):
             return inputs or rest, None
         if len(rest) == 1 and n_inputs in (None, 1):
             raise self._error(line, "there is one column, but a word and a label are needed, with a space between")
+        labels = self._layers[-1:] or labels
         label = max(labels or rest) if self._label_column == -1 else self._index(self._label_column)
         inputs = inputs or [index for index in rest if index != label and (index < label or label <= rest[0])]
         if label in inputs:
@@ -119,6 +141,7 @@ class ConllReader(Reader):
             and self._columns.repeats_labels(inputs[-1], label)
         ):
             advice = "to choose, give --label-column and --input-columns, or label_column= and input_columns="
+            advice += "; for layers of nested spans, give --layers or layers="
             raise self._error(line, f"columns {inputs[-1] + 1} and {label + 1} both look like the label; {advice}")
         if n_inputs not in (None, len(inputs)):
             needed = "and a label" if self.labelled else "and perhaps a label"
@@ -181,9 +204,19 @@ class ConllReader(Reader):
     def _sentence(self, tokens: list[Line], rows: list[list[str]], lead: str) -> Example:
         inputs = [tuple([intern(row[index]) for index in self._inputs]) for row in rows]
         at, labels = self._label, None
-        if at is not None:
+        if at is not None and self._layers:
+            labels = self._spans(tokens[0][0], [[row[layer].strip() for layer in self._layers] for row in rows])
+        elif at is not None:
             labels = [intern(row[at].strip() or row[at]) for row in rows]
         return Example(tokens[0][0], inputs, labels, tokens, lead)
+
+    def _spans(self, line: int, tags: list[list[str]]) -> list[Any]:
+        try:
+            spans = spans_of_tags(tags)
+            stacks_of(spans, len(tags))
+        except ValueError as error:
+            raise self._error(line, f"in this sentence's layers, {error}") from None
+        return spans
 
     def _misfit(self, text: str, row: list[str]) -> str:
         columns = self._columns
@@ -198,8 +231,9 @@ class ConllReader(Reader):
         return f"expected {columns.width} columns, as on line {columns.model_line}, found {len(row)}; {advice}"
 
     def _rendered(self, example: Example, labels: list[str]) -> Iterable[str]:
-        self._check_writable(labels, "\t " if self._columns.delimiter == " " else "\t")
-        lines = [self._with_column(text, label) for (_, text), label in zip(example.source, labels)]
+        columns = [label.split("\t") if self._n_layers else [label] for label in labels]
+        self._check_writable(list(chain.from_iterable(columns)), "\t " if self._columns.delimiter == " " else "\t")
+        lines = [reduce(self._with_column, own, text) for (_, text), own in zip(example.source, columns)]
         return [*lines, ""] if self._columns.sentence_column is None else lines
 
     def _with_column(self, text: str, label: str) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import kendalltau
 
-from structsvm.arrays import Floats, Ints, offsets, owners
+from structsvm.arrays import Array, Floats, Ints, offsets, owners
 from structsvm.inference.ranking import by_query, gains_of, levels_of, tie_means
 
 
@@ -114,5 +114,5 @@ def _share_in_order(grades: Floats, scores: Floats, queries: Queries) -> float:
     return float(0.5 + 0.5 * surplus / n_pairs.sum()) if n_pairs.any() else math.nan
 
 
-def _mean_ratio(parts: Floats, wholes: Floats) -> float:
+def _mean_ratio(parts: Array, wholes: Array) -> float:
     return float(np.mean(parts[wholes > 0] / wholes[wholes > 0])) if wholes.any() else math.nan

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
-from structsvm.core.examples import for_each
+from structsvm.core.examples import checked_each
 from structsvm.errors import warn
 from structsvm.metrics.rates import percent
 from structsvm.structures.chunks import Rules, Span, Tag, are_bare_types, chunk_tags, find_chunks, parse_tag, scheme_of
@@ -128,7 +128,7 @@ def span_scores(gold: Sequence[Any], predicted: Sequence[Any]) -> SpanScores:
     """Score each sequence's spans `(start, end, label)`, which may nest. A span matches if all three do."""
     if len(gold) != len(predicted):
         raise ValueError(f"the numbers of sequences differ: {len(gold):,} gold and {len(predicted):,} predicted")
-    truths, guesses = (for_each(checked_spans, range(len(gold)), each) for each in (gold, predicted))
+    truths, guesses = (checked_each(checked_spans, range(len(gold)), each) for each in (gold, predicted))
     by_type = _matches_of_spans(zip(map(set, truths), map(set, guesses)))
     return SpanScores(len(gold), _total(by_type.values()), by_type)
 

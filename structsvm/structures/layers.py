@@ -6,6 +6,7 @@ from typing import Any
 
 from structsvm.arrays import Label
 from structsvm.structures.chunks import Span, spans
+from structsvm.structures.labels import composed
 
 #: For each span over a token, from the outermost in: "B" at its first token or "I" at a later one, and its label.
 Stack = tuple[tuple[str, Label], ...]
@@ -20,16 +21,15 @@ def checked_spans(y: Any, n_tokens: int | None = None) -> list[Span]:
     """Return distinct spans, each before those within it. Those over the same tokens keep their order."""
     if isinstance(y, str) or not isinstance(y, Collection) or not all(map(is_span, y)):
         raise ValueError(f"expected a list of spans (start, end, label), got {y!r:.80}")
-    for start, end, label in y:
+    plain = []
+    for start, end, label in sorted(y, key=repr) if isinstance(y, set | frozenset) else y:
         if not 0 <= start < end <= (end if n_tokens is None else n_tokens):
             within = "" if n_tokens is None else f" <= {n_tokens}, the number of tokens"
             raise ValueError(f"the span {(start, end, label)!r} needs 0 <= start < end{within}")
         if not isinstance(label, str | Integral):
             raise ValueError(f"the label of the span {(start, end, label)!r} must be a string or an integer")
-    given = sorted(y, key=repr) if isinstance(y, set | frozenset) else y
-    plain = (
-        Span(int(start), int(end), str(label) if isinstance(label, str) else int(label)) for start, end, label in given
-    )  # type: ignore[arg-type]
+        name: Any = composed(str(label)) if isinstance(label, str) else int(label)
+        plain.append(Span(int(start), int(end), name))
     return sorted(dict.fromkeys(plain), key=lambda span: (span.start, -span.end))
 
 

@@ -3,16 +3,16 @@
 import math
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from itertools import chain, islice
+from itertools import chain, count, islice
 from numbers import Integral, Real
 from typing import Any, NoReturn
 
 import numpy as np
 
 from structsvm.arrays import Floats, Input, Output
-from structsvm.core.batches import Batch, Tables
+from structsvm.core.batches import Batch, Encoded, Tables, Truth
 from structsvm.core.distribution import Distribution
-from structsvm.core.examples import for_each
+from structsvm.core.examples import checked_each, inputs_of
 from structsvm.core.parts import PartStructure
 from structsvm.core.restrictions import Restrictions
 from structsvm.features.encoder import Features
@@ -79,6 +79,14 @@ class Matching(PartStructure):
     def decode(self, x: Input, scores: list[Floats]) -> Links:
         return assignment.best(scores[0].reshape(_sides(x)))
 
+    def batch_features(self, X: Sequence[Input], first: int) -> Encoded:
+        checked_each(_sides, count(first), inputs_of(X))
+        return super().batch_features(X, first)
+
+    def batch_truth(self, batch: Batch, Y: Sequence[Output]) -> Truth:
+        checked_each(self.cells, batch.numbers.tolist(), batch.inputs(), Y)
+        return super().batch_truth(batch, Y)
+
     def batch_masks(self, batch: Batch, restrictions: Restrictions) -> list[Tables]:
         """`known` lists links that an output must have, and `forbidden` those that none may have.
 
@@ -92,7 +100,7 @@ class Matching(PartStructure):
             known, allowed = (None if each is None else each[number] for each in restrictions[:2])
             return _restricted_rows(*_sides(x), known, allowed, restrictions.forbidden)
 
-        allowed = dict(zip(numbers, for_each(of_rows, numbers, numbers, batch.inputs())))
+        allowed = dict(zip(numbers, checked_each(of_rows, numbers, numbers, batch.inputs())))
         return super().batch_masks(batch, Restrictions(allowed=allowed))
 
     def output_distribution(self, batch: Batch, scores: list[Floats]) -> "Matchings":
@@ -108,10 +116,14 @@ class Matchings(Distribution[Matching]):
     def max_marginals(self) -> list[Floats]:
         return [assignment.max_marginals(self.scores[0].reshape(_sides(self.x))).reshape(-1, 1)]
 
-    def _refuse(self, *_: object) -> NoReturn:
+    def marginals(self) -> NoReturn:
         raise ValueError("a Matching has no marginals or probabilities: use k_best or max_marginals")
 
-    marginals = log_partition = sample = _refuse
+    def log_partition(self) -> NoReturn:
+        self.marginals()
+
+    def sample(self, n: int, rng: np.random.Generator) -> NoReturn:
+        self.marginals()
 
 
 def _sides(x: Input) -> tuple[int, int]:
@@ -153,10 +165,12 @@ def _restricted_rows(n: int, m: int, known: Any, allowed: Any, forbidden: Any) -
         raise ValueError(f"allowed needs a dict from items i to the items j that they may have, got {allowed!r:.60}")
     is_open = np.ones((n, m), bool)
     for i, partners in (allowed or {}).items():
-        rows = [_rows([(i, j)], n, m)[0] for j in partners]
         if not isinstance(i, Integral) or not 0 <= int(i) < n:
             raise ValueError(f"allowed names the item {i!r}, which it does not have")
-        is_open[i] = np.isin(np.arange(m) + i * m, rows)
+        if isinstance(partners, str) or not isinstance(partners, Collection):
+            raise ValueError(f"allowed needs a list or a set of items for {i}, got {partners!r}")
+        is_open[int(i)] = False
+        is_open.flat[[row for j in partners for row in _rows([(i, j)], n, m)]] = True
     for i, j in _pairs(() if forbidden is None else forbidden):
         if min(i, j) < 0:
             raise ValueError(f"the forbidden link {(i, j)} is outside the items, which count from 0")

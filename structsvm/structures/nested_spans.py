@@ -9,11 +9,12 @@ import numpy as np
 from structsvm.arrays import Floats, Input, Ints, Label, Output, offsets, owners
 from structsvm.core.batches import Batch, CellTable, Encoded, Tables, TrainingBatch, Traits, Truth
 from structsvm.core.distribution import Distribution, ratio
-from structsvm.core.examples import for_each
+from structsvm.core.examples import checked_each
 from structsvm.core.parameters import cached_unsaved
 from structsvm.core.parts import PartStructure
 from structsvm.core.restrictions import Restrictions
 from structsvm.features.encoder import Features
+from structsvm.features.symbols import spelled
 from structsvm.inference import chain as chains
 from structsvm.pickling import public
 from structsvm.structures.chunks import Span
@@ -23,6 +24,8 @@ from structsvm.weights.axes import Names, Tally
 from structsvm.weights.blocks import Block, Rows
 from structsvm.weights.cells import CellVectors, pack
 from structsvm.weights.scorers import Scorer
+
+_MOST_TOKENS = 10_000_000  # in one sequence
 
 
 @public("structsvm.structures")
@@ -45,18 +48,24 @@ class NestedSpans(PartStructure):
     def labels_(self) -> list[Label]:
         return sorted({label for stack in self.stacks_.labels for _, label in stack}, key=str)
 
+    @property
+    def depth_(self) -> int:
+        """The most spans that lay over one token in training."""
+        return max(1, *map(len, self.stacks_.labels))
+
     def count_axes(self, X: Sequence[Input], Y: Sequence[Output]) -> Iterator[dict[str, Tally]]:
         def stacks(y: Output) -> list[Stack]:
-            return stacks_of(y, max((span.end for span in checked_spans(y)), default=0))
+            """The tokens are counted later, with their features."""
+            return stacks_of(y, min(max((span.end for span in checked_spans(y)), default=0), _MOST_TOKENS))
 
-        yield {"stacks_": LabelSet.count([(), *chain.from_iterable(for_each(stacks, range(len(Y)), Y))])}
+        yield {"stacks_": LabelSet.count([(), *chain.from_iterable(checked_each(stacks, range(len(Y)), Y))])}
         check_few_states(len(self.stacks_))
 
     def blocks(self) -> Sequence[Block]:
         states = [_name(stack) for stack in self.stacks_.labels]
         features = Features(self.fit_intercept, self.min_count, self.n_buckets)
         return [
-            Block("tokens", features, Names.of(self._columns)),
+            Block("tokens", features, Names.of(list(self._columns))),
             Block("transitions", 1, Names.pairs(states, states)),
         ]
 
@@ -64,7 +73,7 @@ class NestedSpans(PartStructure):
         return Encoded([X, lambda rows: Rows(None, offsets(np.maximum(np.diff(rows[0].starts) - 1, 0)))])
 
     def batch_truth(self, batch: Batch, Y: Sequence[Output]) -> Truth:
-        stacks = for_each(stacks_of, batch.numbers.tolist(), Y, batch.lengths(0).tolist())
+        stacks = checked_each(stacks_of, batch.numbers.tolist(), Y, batch.lengths(0).tolist())
         states = self.stacks_.encode(list(chain.from_iterable(stacks)), batch.starts(0))
         losses = np.zeros(self.incidence.shape)
         losses[:, : len(losses)] = 1 - np.eye(len(losses))
@@ -91,7 +100,7 @@ class NestedSpans(PartStructure):
         self, X: Sequence[Input], Y: Sequence[Output], predicted: Sequence[Output], sample_weight: Floats
     ) -> float:
         """Return the F1 of the spans, from 0 to 1."""
-        pairs = zip(map(set, for_each(checked_spans, range(len(Y)), Y)), map(set, predicted))
+        pairs = zip(map(set, checked_each(checked_spans, range(len(Y)), Y)), map(set, predicted))
         n_right, n_all = sample_weight @ [(2 * len(true & found), len(true) + len(found)) for true, found in pairs]
         return float(n_right / n_all) if n_all else 1.0
 
@@ -135,15 +144,16 @@ class NestedSpans(PartStructure):
 
 
 def _name(stack: Stack) -> str:
-    return " ".join(f"{letter}-{label!r}" for letter, label in stack) or "O"
+    return " ".join(f"{letter}-{spelled(label)}" for letter, label in stack) or "O"
 
 
 def _shared(stack: Stack) -> list[str]:
-    """Name what a stack has in common with others."""
-    return VARIANT(stack)
-
-
-VARIANT = None
+    """Name what a stack has in common with others: for each span, its tag, its label, and its letter at its depth."""
+    return [
+        name
+        for depth, (letter, label) in enumerate(stack, 1)
+        for name in (f"any {letter}-{spelled(label)}", f"any {spelled(label)}", f"{letter} in layer {depth}")
+    ]
 
 
 class Nestings(Distribution[NestedSpans]):
@@ -190,7 +200,7 @@ class Nestings(Distribution[NestedSpans]):
         return checked_spans(y)
 
     def part_probabilities(self, parts: list[Span]) -> Floats:
-        depths, whole = range(max(map(len, self.structure.stacks_.labels))), self.log_partition()
+        depths, whole = range(self.structure.depth_), self.log_partition()
         return np.minimum([sum(ratio(self._log_sum(span, depth), whole) for depth in depths) for span in parts], 1.0)
 
     def verdicts(self, y: Output, y_hat: Output) -> dict[Span, bool]:

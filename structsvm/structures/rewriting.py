@@ -67,8 +67,9 @@ class Rewriting(Chain):
     @cached_unsaved
     def _masks(self) -> Floats:
         masks = np.full((len(self.choices) + 1, len(self.label_set_)), -np.inf)
-        for mask, chunks in zip(masks, [*(chunks for _, chunks in self.choices), [()]]):
+        for mask, (_, chunks) in zip(masks, self.choices):
             mask[self.label_set_.encode(chunks)] = 0.0
+        masks[-1, self.label_set_.columns[()]] = 0.0
         return masks
 
 

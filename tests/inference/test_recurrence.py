@@ -184,3 +184,12 @@ def test_checksum_follows_the_graph():
     first, again, other = (trace(lambda s, axis=axis: choose(s[0], axis).sum(), [(3, 3)]) for axis in (0, 0, 1))
     assert first.checksum() == again.checksum() == pickle.loads(pickle.dumps(first)).checksum() != other.checksum()
     assert 0 < first.n_bytes < 1000
+
+
+def test_rows_that_were_never_filled_take_no_room():
+    def recurrence(scores):
+        chart = Chart((100, 100))
+        chart[50:] = scores[0]
+        return choose(choose(chart, axis=0))
+
+    assert trace(recurrence, [(50, 100)]).n_bytes < 1000

@@ -1,4 +1,4 @@
-"""One task for each kind of model: `tagger`, `classifier`, `one_class`, `parser` and `dependency_parser`.
+"""One task for each kind of model: `tagger`, `classifier`, `parser` and so on.
 
 Each has `train(args)`, `predict(model, spec, args)` and `evaluate(model, spec, args)`. They share the other modules.
 """

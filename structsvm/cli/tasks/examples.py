@@ -92,7 +92,9 @@ class FileExamples:
         name = "standard input" if first.path == "-" else first.path
         facts = [f"Read {name} as {self.reader.format}, in {ENCODINGS[first.path]}", *self._roles()]
         tokens = [_brief(x) for x in first.inputs[:_N_TOKENS_SHOWN]]
-        if first.labels:
+        if self.reader.layout.get("layers"):
+            facts.append(f"the last {self.reader.layout['layers']} columns are layers of spans")
+        elif first.labels:
             tokens = [f"{token} -> {label}" for token, label in zip(tokens, first.labels)]
         if len(first.inputs) > _N_TOKENS_SHOWN:
             tokens.append("...")
@@ -111,7 +113,7 @@ class FileExamples:
             n_more = len(inputs) - _N_COLUMNS_SHOWN
             more = f" and {n_more:,} more" if n_more > 0 else ""
             yield f"{subject}s are columns {', '.join(inputs[:_N_COLUMNS_SHOWN])}{more}"
-        if self.items[0].labels:
+        if self.items[0].labels and not self.reader.layout.get("layers"):
             yield "the label starts each line" if label is None else f"the label is column {label}"
 
 

@@ -7,13 +7,14 @@ from structsvm import Dependencies, Tagger
 from structsvm.cli.flags import Flags
 from structsvm.cli.models import TAGGER, InputSpec
 from structsvm.cli.report import Json
-from structsvm.cli.tasks import encoder, mistakes, records, scores, tagged, training
+from structsvm.cli.tasks import encoder, mistakes, nested, records, scores, tagged, training
 from structsvm.cli.tasks.examples import COLUMN_FORMATS, FileExamples, Item, read_training_set
 from structsvm.cli.tasks.inputs import Inputs
 from structsvm.cli.tasks.labels import spelled, true_labels
 from structsvm.cli.tasks.own_features import own_functions
 from structsvm.cli.tasks.tagged import Forbidden
-from structsvm.metrics import tagging_mistakes, tagging_scores
+from structsvm.metrics import span_scores, tagging_mistakes, tagging_scores
+from structsvm.structures.nested_spans import NestedSpans
 
 _SETTLED_BY_FIRST_FIT = ("forbid", "forbid_pair", "segments", "transition_features", "encoder_layers")
 
@@ -35,7 +36,11 @@ def train(args: Flags) -> None:
     X = inputs.X(examples)
     Y = examples.labels(args.unknown, like=earlier_labels)
     labels = {label for y in Y for label in y} - {args.unknown}
-    sizes = f"{len(Y):,} sequences, with {sum(map(len, Y)):,} tokens and {len(labels):,} labels"
+    if inputs.spec.layout.get("layers"):
+        args.refuse("segments", "class_weight", because=nested.NOT_FOR_SPANS)
+        labels = {label for _, _, label in labels}
+    n_tokens = sum(len(item.inputs) for item in examples.items)
+    sizes = f"{len(Y):,} sequences, with {n_tokens:,} tokens and {len(labels):,} labels"
     training.announce(args, f"Training on {sizes}")
     if args.earlier is None:
         tagger.set_params(forbidden=_forbidden(args, labels))
@@ -91,6 +96,8 @@ def _transition_features(prefixes: list[str] | None, numbered: bool) -> list[str
 
 
 def _held_out_score(tagger: Tagger, inputs: Inputs, dev: FileExamples) -> training.Score:
+    if isinstance(tagger.structure_, NestedSpans):
+        return training.Score("F1", span_scores(dev.labels(), nested.predicted(tagger, inputs, dev)).chunks.f1)
     predicted = _predicted_labels(tagger, inputs, dev)
     found = tagging_scores(true_labels(dev, tagger.labels_), predicted, unknown=tagger.unknown)
     return training.Score("F1", found.chunks.f1) if found.chunks else training.Score("accuracy", found.token_accuracy)
@@ -98,6 +105,9 @@ def _held_out_score(tagger: Tagger, inputs: Inputs, dev: FileExamples) -> traini
 
 def predict(tagger: Tagger, spec: InputSpec, args: Flags) -> None:
     inputs = _reconnect(tagger, spec, args.model, args)
+    if isinstance(tagger.structure_, NestedSpans):
+        return nested.predict(tagger, inputs, args)
+    args.refuse("layers", because="is for a tagger of nested spans")
     forbidden = _forbidden(args, tagger.labels_)
     printer = tagged.Printer(tagger, forbidden, args)
 
@@ -117,6 +127,9 @@ def predict(tagger: Tagger, spec: InputSpec, args: Flags) -> None:
 
 def evaluate(tagger: Tagger, spec: InputSpec, args: Flags) -> None:
     inputs = _reconnect(tagger, spec, args.model, args)
+    if isinstance(tagger.structure_, NestedSpans):
+        return nested.evaluate(tagger, inputs, args)
+    args.refuse("layers", because="is for a tagger of nested spans")
     forbidden = _forbidden(args, tagger.labels_)
     items: list[Item] = []
     gold: list[list[str]] = []

@@ -7,7 +7,7 @@ import sys
 import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -60,6 +60,8 @@ class Job(Generic[Estimator, Dev]):
     X: Any
     Y: Any = None
     sample_weight: list[float] | None = None
+    #: More arguments of the model's `fit`.
+    fit_params: Params = field(default_factory=dict)
     #: Values whose `repr` tells this training set from another.
     content: Iterable[object]
     #: Returns the examples, for a cluster.
@@ -194,7 +196,7 @@ def _best_of_path(
 def _recorded_score(job: Job[Estimator, Dev], model: Estimator, dev: Dev) -> float:
     """Print a finished fit's score, and keep it for the model's file."""
     score = job.score(model, dev)
-    C = float(model.C) if job.uses_C else None
+    C = float(getattr(model, "C_", model.C)) if job.uses_C else None
     job.spec.held_out.append({"C": C, "measure": score.measure, "score": score.value})
     _result(str(score) if C is None else f"C = {C:g}: {score}")
     return score.value
@@ -217,7 +219,7 @@ def _fitter(job: Job[Estimator, Dev], args: Flags) -> Iterator[Callable[[Estimat
             elif args.earlier is not None:
                 model.partial_fit(job.X, job.Y, sample_weight=job.sample_weight)
             else:
-                model.fit(job.X, job.Y, sample_weight=job.sample_weight)
+                model.fit(job.X, job.Y, sample_weight=job.sample_weight, **job.fit_params)
 
         yield fit
 

@@ -1,4 +1,4 @@
-"""A structure that is not built in: bipartite matching, decoded by scipy's assignment solver.
+"""A structure with whole joint features: a perfect matching, decoded by scipy's assignment solver.
 
 Each example is a set of items and a shuffled, distorted copy of it. The model learns which products of
 coordinates reveal a match. `x[i, j]` holds the features of pairing i with j, and `y[i]` is i's partner.
@@ -10,7 +10,7 @@ from scipy.optimize import linear_sum_assignment
 from structsvm import Structure, StructuredSVM, check_structure
 
 
-class Matching(Structure):
+class Assignment(Structure):
     def joint_feature(self, x, y):
         return x[np.arange(len(y)), y].sum(axis=0)
 
@@ -41,9 +41,9 @@ distortion = rng.normal(size=(5, 5))
 X, Y = make_examples(rng, distortion, 60)
 X_test, Y_test = make_examples(rng, distortion, 200)
 
-check_structure(Matching(), X[:10], Y[:10])
+check_structure(Assignment(), X[:10], Y[:10])
 for solver in ("marginal_dual", "cutting_plane", "n_slack"):
-    model = StructuredSVM(Matching(), C=0.1, solver=solver).fit(X, Y)
+    model = StructuredSVM(Assignment(), C=0.1, solver=solver).fit(X, Y)
     print(
         f"{solver:<14} optimum in [{model.dual_:.3f}, {model.primal_:.3f}], "
         f"{-model.score(X_test, Y_test):.2f} of 8 items mismatched (7 by chance)"
