@@ -6,9 +6,11 @@ import runpy
 import sys
 import tempfile
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 from benchmarks.harness import data_path, peak_megabytes
 from structsvm import StructuredSVM, load
@@ -79,7 +81,8 @@ def run(bench):
 
 
 def a_pass(examples):
-    model = StructuredSVM(Unpadded(), C, max_iter=1).fit(*zip(*examples))
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        model = StructuredSVM(Unpadded(), C, max_iter=1).fit(*zip(*examples))
     return model.history_[-1]["seconds"] / 2  # a fit ends with a pass that certifies it
 
 

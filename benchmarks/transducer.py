@@ -1,5 +1,6 @@
 """`Transducer` on the French and Dutch pronunciations of SIGMORPHON 2021, beside Phonetisaurus."""
 
+import logging
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -13,6 +14,7 @@ from structsvm.metrics import error_rates
 def run(bench):
     import phonetisaurus
 
+    logging.getLogger("phonetisaurus").setLevel(logging.ERROR)
     second = bench.reference_second()
     for name, code in {"French": "fre", "Dutch": "dut"}.items():
         (X, Y), (test, gold) = (read_lexicon(data_path(f"g2p/{code}_{part}.tsv.gz")) for part in ("train", "test"))

@@ -101,6 +101,8 @@ class OnCluster(Trainable):
     ) -> Solution:
         cluster, class_weight = self._cluster, self._objective.class_weight
         facts: list[Facts] = cluster.gather(PartitionHandle.facts, handles, class_weight is not None)
+        for each in facts:  # whole joint features learn their columns here
+            unpack(each.zeros, self.decoder.joint_features)
         if class_weight is not None:
             by_label = class_weights(class_weight, sum((each.labels for each in facts), Counter()), None)
             handles = cluster.map(PartitionHandle.with_class_weights, handles, cluster.put(by_label))
@@ -195,8 +197,6 @@ class _Partitioned(RemoteProblem):
     ) -> None:
         """A fit from nothing holds here only the weights that it has met."""
         self._cluster, self._handles, self._features = cluster, handles, decoder.joint_features
-        for each in facts:
-            unpack(each.zeros, self._features)
         size = n_weights(decoder.blocks())
         self._met = Met(size) if self._features is None and is_from_nothing else None
         columns = next(each for each in (self._features, self._met, range(size)) if each is not None)

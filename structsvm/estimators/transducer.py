@@ -1,10 +1,10 @@
 """`Transducer`: rewriting one string of symbols as another."""
 
 import unicodedata
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import lru_cache, partial
-from itertools import chain, pairwise
+from itertools import chain
 from numbers import Integral
 from typing import Any, Self
 
@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from structsvm.arrays import Floats, Output
-from structsvm.core.batches import Batch
+from structsvm.core.batches import Item
 from structsvm.core.calibration import Case
 from structsvm.core.confidence import Confidence
 from structsvm.core.examples import as_examples, checked_each, paired_examples, sample_weights
@@ -22,10 +22,11 @@ from structsvm.estimators import parameters
 from structsvm.estimators.base import OF_INPUTS, Estimator
 from structsvm.estimators.parameters import Solving
 from structsvm.inference.alignment import Chunk, aligned
-from structsvm.inference.chain import stretch_probabilities
+from structsvm.inference.trigrams import Trigrams
 from structsvm.limits import MOST_SYMBOLS
 from structsvm.metrics.strings import ErrorRates, error_rates
 from structsvm.pickling import public
+from structsvm.structures.lattice import Lattice
 from structsvm.structures.rewriting import Rewriting
 from structsvm.training.data import Whole
 from structsvm.training.examples import Examples
@@ -37,10 +38,11 @@ class Transducer(Solving, Estimator):
     """Learn to rewrite strings, such as words as their pronunciations, from pairs that have no alignment.
 
     An input or an output is a string, or a list of symbols that are strings or integers. The pairs are first aligned,
-    so that each input symbol has some output symbols or none. A chain then learns those from the symbols around it.
+    so that each input symbol has some output symbols or none. A chain then learns those from the symbols around it,
+    and a trigram model of the aligned pairs is added to its scores.
 
     The parameters, and the attributes of the certificate, are those of `StructuredSVM`. The certificate is for the
-    aligned pairs.
+    chain, on the aligned pairs.
 
     Attributes
     ----------
@@ -86,7 +88,8 @@ class Transducer(Solving, Estimator):
     def align(self, X: Any) -> list[list[tuple[Hashable, Chunk]]]:
         """Return each symbol of each input, with the tuple of the symbols that it becomes in the best output."""
         inputs, posterior = self._posterior(X)
-        return [list(zip(x, self._with_copies(x, chunks))) for x, chunks in zip(inputs, posterior.best())]
+        best = chain.from_iterable(_on_lattices(Lattice.best, posterior))
+        return [list(zip(x, self._with_copies(x, chunks))) for x, chunks in zip(inputs, best)]
 
     def k_best(self, x: Any, k: int, *, probabilities: bool = False) -> list[tuple[Any, float]]:
         """For one input, return up to `k` different outputs, best first.
@@ -95,10 +98,11 @@ class Transducer(Solving, Estimator):
         """
         parameters.check("k_best", k=k)
         (symbols,), posterior = self._posterior([x])
-        scored, distinct = posterior.scored(0), dict[Chunk, tuple[Sequence[Chunk], float]]()
+        (lattice,) = _on_lattices(lambda only: only, posterior)
+        distinct: dict[Chunk, tuple[Sequence[Chunk], float]] = {}
         n_alignments = k
         while len(distinct) < k and n_alignments <= 64 * k:
-            ranked = scored.k_best(n_alignments)
+            ranked = lattice.k_best(n_alignments)
             for chunks, score in ranked:
                 distinct.setdefault(_joined(chunks), (chunks, score))
             if len(ranked) < n_alignments:
@@ -106,38 +110,40 @@ class Transducer(Solving, Estimator):
             n_alignments *= 4
         best = list(distinct.values())[:k]
         if probabilities:
-            tempered: Any = scored.tempered(posterior.honest_temperature)
+            tempered = lattice.tempered(posterior.honest_temperature)
             best = [(chunks, tempered.probability_of_joined(_joined(chunks))) for chunks, _ in best]
         return [(self._output(self._with_copies(symbols, chunks)), value) for chunks, value in best]
 
     def predict_confidence(self, X: Any) -> list[Confidence]:
         """Return each best output with its probability. A part is an input's position with the symbols it becomes."""
         inputs, posterior = self._posterior(X)
+        temperature = posterior.honest_temperature
+
+        def judged(lattices: Lattice) -> list[tuple[list[Chunk], float, list[float]]]:
+            pairs = zip(lattices.best(), lattices.tempered(temperature).each())
+            return [(y, own.probability_of_joined(_joined(y)), own.probabilities_of_best_chunks()) for y, own in pairs]
+
         found = []
-        for example, (x, best) in enumerate(zip(inputs, posterior.confidences())):
-            distribution: Any = posterior.distribution(example)
-            chunks = self._with_copies(x, best.output)
-            parts = dict(zip(enumerate(chunks), best.parts.values()))
-            found.append(
-                Confidence(self._output(chunks), distribution.probability_of_joined(_joined(best.output)), parts)
-            )
+        for x, (best, probability, of_chunks) in zip(inputs, chain.from_iterable(_on_lattices(judged, posterior))):
+            chunks = self._with_copies(x, best)
+            found.append(Confidence(self._output(chunks), probability, dict(zip(enumerate(chunks), of_chunks))))
         return found
 
     def sample(self, x: Any, n: int = 1, random_state: Any = 0) -> list[Any]:
         """For one input, return `n` outputs that are drawn by their probabilities."""
-        (symbols,), posterior = self._posterior([x])
-        (drawn,) = posterior.samples(*parameters.sampling(n, random_state))
+        symbols, lattice = self._tempered(x)
+        drawn = lattice.sample(*parameters.sampling(n, random_state))
         return [self._output(self._with_copies(symbols, chunks)) for chunks in drawn]
 
     def entropy(self, x: Any) -> float:
         """For one input, return the entropy of the aligned outputs, in nats. It is high where the model is unsure."""
-        return self._posterior([x])[1].entropies()[0]
+        return self._tempered(x)[1].entropy()
 
     def calibrate(self, X: Any, Y: Any) -> Self:
         """Fit the temperature of all probabilities on held-out pairs. Predictions stay as they are."""
         X, Y = paired_examples(_listed(X), _listed(Y))
         truths = [[y] for y in _outputs(Y)]
-        self.model_ = self._model.calibrated(self._posterior(X)[1].X, truths, self._judge, self._n_threads())
+        self.model_ = self._model.calibrated(self._posterior(X)[1].X, truths, _whole_outputs, self._n_threads())
         return self
 
     def evaluate(self, X: Any, Y: Any) -> ErrorRates:
@@ -161,6 +167,10 @@ class Transducer(Solving, Estimator):
             warn(f"training had none of the symbols {list(unseen)[:10]}, so they are {fate}")
         return inputs, model.posterior(inputs, n_jobs=self._n_threads())
 
+    def _tempered(self, x: Any) -> tuple[list[Hashable], Lattice]:
+        (symbols,), posterior = self._posterior([x])
+        return symbols, _on_lattices(lambda only: only.tempered(posterior.temperature or 1.0), posterior)[0]
+
     def _with_copies(self, x: Sequence[Hashable], chunks: Sequence[Chunk]) -> list[Chunk]:
         known = self.structure_.symbol_numbers
         return [(symbol,) if self.copies_ and symbol not in known else chunk for symbol, chunk in zip(x, chunks)]
@@ -170,24 +180,28 @@ class Transducer(Solving, Estimator):
         return unicodedata.normalize("NFC", "".join(map(str, symbols))) if self.writes_text_ else list(symbols)
 
     def _judge(self, posterior: Posterior, Y: Sequence[Output]) -> Iterable[Case]:
-        return posterior.map(partial(_whole_outputs, posterior, Y))
+        """The weights of a rehearsal have not seen these training pairs, and so neither may the trigrams."""
+        return _whole_outputs(posterior, Y, posterior.decoder.structure.trigrams_without(posterior.X, Y))
 
 
-def _whole_outputs(posterior: Posterior, Y: Sequence[Output], batch: Batch) -> Case:
-    """Judge whole outputs, each by its best alignment, which has nearly all of its probability."""
+def _on_lattices(
+    function: Callable[[Lattice], Item], posterior: Posterior, trigrams: Trigrams | None = None
+) -> list[Item]:
+    """Call a function on the lattice of each batch."""
     structure: Rewriting = posterior.decoder.structure
-    scores, starts = batch.scores(posterior.scorer), batch.starts(0)
-    nodes, transitions = structure.trellis(batch, scores)
-    best = structure.node_states.of_cells(structure.decode_batch(batch, scores))
-    pairs = zip(structure.label_set_.decode(best, starts), batch.numbers - posterior.first)
-    is_right = np.array([_joined(chunks) == _joined(Y[example]) for chunks, example in pairs], bool)
-    words = np.array(list(pairwise(starts)))[batch.lengths(0) > 0]
+    return posterior.map(lambda batch: function(structure.lattice(batch, posterior.scorer, trigrams)))
 
-    def probabilities(temperature: float) -> Floats:
-        tempered = nodes / temperature, transitions / temperature
-        return stretch_probabilities(*tempered, starts, best, words, np.zeros(transitions.shape, bool))
 
-    return is_right[batch.lengths(0) > 0], probabilities
+def _whole_outputs(posterior: Posterior, Y: Sequence[Output], trigrams: Trigrams | None = None) -> Iterator[Case]:
+    """Judge whole outputs, each by its best alignment, which has nearly all of its probability."""
+    truths = iter(Y)
+    for lattice in _on_lattices(lambda each: each, posterior, trigrams):
+        is_right = [_joined(chunks) == _joined(y) for chunks, y in zip(lattice.best(), truths) if chunks]
+        yield np.array(is_right, bool), partial(_probabilities_of_best, lattice)
+
+
+def _probabilities_of_best(lattice: Lattice, temperature: float) -> Floats:
+    return lattice.tempered(temperature).probabilities_of_best()
 
 
 def _joined(chunks: Iterable[Chunk]) -> Chunk:

@@ -92,8 +92,11 @@ def log_partition(nodes: Floats, transitions: Floats) -> float:
 def sample(nodes: Floats, transitions: Floats, n: int, rng: np.random.Generator) -> Ints:
     """Return (n, tokens) labellings of one chain, drawn from its end back by the forward sums."""
     nodes, transitions = _checked(nodes, transitions)
-    forward, labels = _incoming(nodes, transitions) + nodes, np.empty((n, len(nodes)), np.int64)
-    if len(nodes) and np.isneginf(forward[-1]).all():
+    labels = np.empty((n, len(nodes)), np.int64)
+    if not len(nodes):
+        return labels
+    forward = _incoming(nodes, transitions) + nodes
+    if np.isneginf(forward[-1]).all():
         raise ValueError("no labelling is feasible")
     onward = np.zeros((n, nodes.shape[1]))
     for t in reversed(range(len(nodes))):

@@ -16,6 +16,7 @@ from structsvm.io.reader import Line
 from structsvm.io.text import read_lines
 
 _VARIANT = re.compile(r"(?<=.)\(\d+\)$")
+_ALL_QUOTED = re.compile(r'"[^\t]+"(\t"[^\t]+")+\t*')
 _COMMENT = ("#", ";", "%", "//")
 _HEADER = re.compile(
     r"((head)?word|grapheme|source|src|input|orthography|spelling)s? "
@@ -80,8 +81,10 @@ def _cells(text: str, delimiter: str) -> list[str]:
     """Return a line's input and then its other cells, without the empty ones."""
     if delimiter == " " or delimiter not in text:
         cells = text.split("\t") if "\t" in text.strip() else text.split(maxsplit=1)
+    elif delimiter == "\t" and not _ALL_QUOTED.fullmatch(text):  # a quote may be a symbol
+        cells = text.split("\t")
     else:
-        cells = text.split("\t") if delimiter == "\t" else next(csv.reader([text], delimiter=delimiter))
+        cells = next(csv.reader([text], delimiter=delimiter))
     first, *rest = map(str.strip, cells)
     return [first, *filter(None, rest)]
 

@@ -3,16 +3,16 @@
 import math
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from itertools import chain, count, islice
+from itertools import chain, islice
 from numbers import Integral, Real
 from typing import Any, NoReturn
 
 import numpy as np
 
 from structsvm.arrays import Floats, Input, Output
-from structsvm.core.batches import Batch, Encoded, Tables, Truth
+from structsvm.core.batches import Batch, Tables, Truth
 from structsvm.core.distribution import Distribution
-from structsvm.core.examples import checked_each, inputs_of
+from structsvm.core.examples import checked_each
 from structsvm.core.parts import PartStructure
 from structsvm.core.restrictions import Restrictions
 from structsvm.features.encoder import Features
@@ -78,10 +78,6 @@ class Matching(PartStructure):
 
     def decode(self, x: Input, scores: list[Floats]) -> Links:
         return assignment.best(scores[0].reshape(_sides(x)))
-
-    def batch_features(self, X: Sequence[Input], first: int) -> Encoded:
-        checked_each(_sides, count(first), inputs_of(X))
-        return super().batch_features(X, first)
 
     def batch_truth(self, batch: Batch, Y: Sequence[Output]) -> Truth:
         checked_each(self.cells, batch.numbers.tolist(), batch.inputs(), Y)

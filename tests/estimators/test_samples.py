@@ -73,7 +73,7 @@ def test_dependency_trees(projective):
 
 def test_the_brackets_of_sampled_trees():
     trees = load_toy_treebank()[:12]
-    parser, words = MaxMarginParser().fit(trees), trees[0].leaves()
+    parser, words = MaxMarginParser("lexical").fit(trees), trees[0].leaves()
     drawn, brackets = parser.sample(words, 300), Counter()
     for tree in drawn:
         assert tree.leaves() == words

@@ -5,6 +5,7 @@ from itertools import product
 
 import numpy as np
 import pytest
+from scipy.stats import entropy
 
 from structsvm import Transducer, load
 from structsvm.inference.alignment import aligned
@@ -43,19 +44,46 @@ def test_every_pair_is_aligned_whatever_its_lengths():
         assert len(chunks) == len(x) and sum(chunks, ()) == y
 
 
+def kneser_ney(strings):
+    """Return the log-probability of a string under the trigrams of some others."""
+
+    def trigrams(string):
+        padded = [None, None, *string, None]
+        return zip(padded, padded[1:], padded[2:])
+
+    counts = {3: Counter(gram for string in strings for gram in trigrams(string))}
+    for order in (2, 1):
+        counts[order] = Counter(gram[1:] for gram in counts[order + 1])
+
+    def chance(gram):
+        if not gram:
+            return 1e-3
+        after = [count for other, count in counts[len(gram)].items() if other[:-1] == gram[:-1]]
+        own, shorter = max(counts[len(gram)][gram] - 0.8, 0), chance(gram[1:])
+        return (own + 0.8 * len(after) * shorter) / sum(after) if after else shorter
+
+    return lambda string: sum(np.log(chance(gram)) for gram in trigrams(string))
+
+
 def test_probabilities_sum_over_alignments():
     X, Y = ["aa", "a", "ab", "ba", "aab"], ["x", "x", "y", "yx", "xxy"]
     model = Transducer().fit(X, Y)
     model.model_ = model.model_.at_temperature(2.0)
     structure, x, chances = model.structure_, list("aab"), Counter()
+    fluency, weights = kneser_ney(map(zip, X, aligned(X, list(map(tuple, Y))))), []
     for chunks in product(*(dict(structure.choices)[symbol] for symbol in x)):
-        chances["".join(sum(chunks, ()))] += np.exp(structure.joint_feature(x, list(chunks)) @ model.model_.coef / 2)
+        score = structure.joint_feature(x, list(chunks)) @ model.model_.coef + 0.12 * fluency(zip(x, chunks))
+        chances["".join(sum(chunks, ()))] += np.exp(score / 2)
+        weights.append(np.exp(score / 2))
     expected = {y: chance / chances.total() for y, chance in chances.items()}
     assert len(expected) < np.prod([len(dict(structure.choices)[symbol]) for symbol in x])
     assert dict(model.k_best("aab", 100, probabilities=True)) == pytest.approx(expected)
     (best,) = model.predict_confidence(["aab"])
     assert best.probability == pytest.approx(expected[best.output])
     assert set(model.sample("aab", 50)) <= set(expected)
+    assert model.entropy("aab") == pytest.approx(entropy(weights))
+    assert model.k_best("", 2, probabilities=True) == [("", 1.0)] and model.predict_confidence([""])[0].probability == 1
+    assert model.sample("") == [""] and model.entropy("") == 0 and model.predict([]) == []
 
 
 def test_it_calibrates_itself(model):

@@ -55,3 +55,8 @@ def test_outputs_without_spaces_are_text(tmp_path):
 def test_what_would_be_misread_is_refused(text, message, tmp_path):
     with pytest.raises(ValueError, match=message):
         read(tmp_path, text)
+
+
+def test_cells_in_quotes(tmp_path):
+    (path := tmp_path / "lexicon").write_text('"ab"\t"a b"\n"a""b"\t"a b"\n"\t" k\n')
+    assert read_lexicon(path) == (["ab", 'a"b', '"'], [["a", "b"], ["a", "b"], ['"', "k"]])

@@ -14,6 +14,7 @@ from structsvm.cli import main
 from structsvm.datasets import load_toy_dependencies, load_toy_treebank
 from structsvm.encoders import Encoder
 from structsvm.neural import pretrained
+from structsvm.structures import Chain
 
 pytestmark = pytest.mark.xdist_group("encoders")
 
@@ -128,7 +129,7 @@ def test_what_does_not_go_with_an_encoder_is_refused(tiny_encoder, tmp_path):
         MaxMarginParser(encoder=tiny_encoder, markov_order=1).fit(TREES[:5])
     with pytest.raises(ValueError, match="needs words"):
         Tagger("given", encoder=tiny_encoder).fit([[["a"]]], ["x"])
-    StructuredSVM(Tagger()._structure()).fit([np.eye(2)], ["ab"]).save(tmp_path / "plain")
+    StructuredSVM(Chain()).fit([np.eye(2)], ["ab"]).save(tmp_path / "plain")
     with pytest.raises(ValueError, match="encoder"):
         load(tmp_path / "plain", encoder=tiny_encoder)
 

@@ -41,6 +41,7 @@ def test_a_model_with_an_encoder_does_too(path, tiny_encoder, tmp_path, monkeypa
     expected = json.loads((path.parent / "expected.json").read_text())[path.name.partition(".")[0]]
     monkeypatch.chdir(tmp_path)
     shutil.copytree(tiny_encoder, "tiny")
-    model = load(path) if path.suffix == ".ssvm" else pickle.loads(gzip.decompress(path.read_bytes()))
+    moved = "tiny" if path.parent.name == "v3" else None  # those name a folder that is gone
+    model = load(path, encoder=moved) if path.suffix == ".ssvm" else pickle.loads(gzip.decompress(path.read_bytes()))
     assert [plain(y) for y in model.predict(expected["X"])] == expected["Y"]
     assert model.k_best(expected["X"][0], 1)[0][1] == pytest.approx(expected["score"], rel=1e-3)

@@ -88,5 +88,5 @@ def test_many_examples_train_with_no_probabilities():
     ],
 )
 def test_bad_input_names_its_example(x, y, message):
-    with pytest.raises(ValueError, match=f"example 1.*{message}"):
+    with pytest.raises(ValueError, match=f"(?s)(?=.*example 1).*{message}"):
         StructuredSVM(Matching()).fit([X[0], x], [[], y])
