@@ -3,7 +3,7 @@
 from benchmarks.treebanks import f1, timed_fit, wsj
 from structsvm import MaxMarginParser
 from structsvm.grammar import Grammar, NoParseError
-from structsvm.parsing.evaluation import bracket_scores
+from structsvm.metrics.brackets import bracket_scores
 
 
 def run(bench):

@@ -1,3 +1,4 @@
+from . import adapters as adapters
 from . import core as core
 from . import datasets as datasets
 from . import distributed as distributed

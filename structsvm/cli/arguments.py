@@ -7,7 +7,7 @@ from structsvm import __version__
 from structsvm.cli import options
 from structsvm.cli.demos import add_demos
 from structsvm.cli.flags import Flags
-from structsvm.cli.options import Commands, add_command
+from structsvm.cli.options import Commands, Group, add_command
 from structsvm.cli.train import add_train
 
 
@@ -19,7 +19,9 @@ def parse_arguments(argv: Sequence[str]) -> Flags:
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     add_demos(commands)
     add_train(commands)
-    _add_use(commands)
+    _add_predict(commands)
+    _add_evaluate(commands)
+    _add_compare(commands)
     _add_inspect(commands)
     _add_evalb(commands)
     words = _with_defaults(list(argv))
@@ -47,51 +49,74 @@ def _is_flag(word: str) -> bool:
     return word.startswith("-") and word != "-"
 
 
-def _add_use(commands: Commands) -> None:
-    predict = add_command(commands, "predict", "apply a model to a file, and print it with labels", "apply:predict")
-    evaluate = add_command(commands, "evaluate", "score a model on files with the right answers", "apply:evaluate")
-    for parser in (predict, evaluate):
-        parser.add_argument("model", metavar="MODEL")
-        options.add_common(parser)
-        options.add_reading(parser, "by default, as in training")
-        options.add_encoder(parser, training=False)
-        tagger = parser.add_argument_group("for a tagger")
-        tagger.add_argument("--features", metavar="FILE.py:FUNCTION", help="your own features, as in training")
-        options.add_extra_features(tagger)
-        options.add_forbidden(tagger)
-        options.add_layers(tagger)
-        if parser is evaluate:
-            tagger.add_argument("--strict", action="store_true", help="an ill-formed chunk is no chunk")
-    predict.add_argument("file", nargs="?", default="-", metavar="FILE", help="by default, standard input")
-    predict.add_argument("--text", action="store_true", help="the file is raw text, to split into sentences and words")
-    predict.add_argument("--json", action="store_true", help="print a line of JSON for each sentence, with offsets")
-    predict.add_argument("--confidence", action="store_true", help="print probabilities too")
-    predict.add_argument(
-        "--k-best", type=options.count, metavar="K", help="print the K best outputs, with probabilities"
-    )
-    trees = predict.add_argument_group("for a parser")
+def _add_predict(commands: Commands) -> None:
+    parser = add_command(commands, "predict", "apply a model to a file, and print it with labels", "apply:predict")
+    parser.add_argument("model", metavar="MODEL", help="a model file")
+    parser.add_argument("file", nargs="?", default="-", metavar="FILE", help="by default, standard input")
+    parser.add_argument("--text", action="store_true", help="the file is raw text, to split into sentences and words")
+    parser.add_argument("--json", action="store_true", help="print a line of JSON for each sentence, with offsets")
+    parser.add_argument("--confidence", action="store_true", help="print probabilities too")
+    summary = "print the K best outputs, with probabilities"
+    parser.add_argument("--k-best", type=options.count, metavar="K", help=summary)
+    tagger, trees, _ = _add_use(parser)
+    summary = "with --text, print JSON lines for an annotation tool, one for each paragraph"
+    tagger.add_argument("--jsonl", action="store_true", help=summary)
     trees.add_argument("--tagged", action="store_true", help="tokens are word/TAG")
     trees.add_argument("--skip-bad", action="store_true", help="skip and report the sentences that cannot be read")
-    evaluate.add_argument("files", nargs="+", metavar="FILE")
-    evaluate.add_argument("--json", action="store_true", help="print JSON in place of tables")
+
+
+def _add_evaluate(commands: Commands) -> None:
+    parser = add_command(commands, "evaluate", "score a model on files with the right answers", "apply:evaluate")
+    parser.add_argument("model", metavar="MODEL", help="a model file")
+    tagger, trees = _add_test_set(parser)
     summary = "show the first N wrong sentences of a tagger or a parser (default: 20)"
-    evaluate.add_argument("--errors", nargs="?", type=options.count, const=20, metavar="N", help=summary)
-    evaluate.add_argument_group("for a one-class model").add_argument(
+    parser.add_argument("--errors", nargs="?", type=options.count, const=20, metavar="N", help=summary)
+    tagger.add_argument("--strict", action="store_true", help="an ill-formed chunk is no chunk")
+    summary = "find punctuation as EVALB does, and count its errors against recall"
+    trees.add_argument("--count-failures", action="store_true", help=summary)
+    options.add_gold_punctuation(trees)
+    parser.add_argument_group("for a one-class model").add_argument(
         "--inliers", type=options.names, metavar="LABEL,...", help="the normal labels; by default 1, against -1"
     )
-    trees = evaluate.add_argument_group("for a parser")
+
+
+def _add_compare(commands: Commands) -> None:
+    summary = "give the difference between two taggers or parsers, with an interval and a p-value"
+    parser = add_command(commands, "compare", summary, "apply:compare")
+    parser.add_argument("first", metavar="MODEL", help="the first model")
+    parser.add_argument("second", metavar="MODEL", help="the second model")
+    _add_test_set(parser)
+    parser.add_argument("--resamples", type=options.count, default=9999, metavar="N", help="(default: 9999)")
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="of the resampling (default: 0)")
+
+
+def _add_test_set(parser: argparse.ArgumentParser) -> tuple[Group, Group]:
+    parser.add_argument("files", nargs="+", metavar="FILE", help="examples with the right answers")
+    parser.add_argument("--json", action="store_true", help="print JSON in place of tables")
+    tagger, trees, dependencies = _add_use(parser)
     trees.add_argument("--tagged", action="store_true", help="give it the true tags")
-    trees.add_argument(
-        "--count-failures",
-        action="store_true",
-        help="find punctuation as EVALB does, and count its errors against recall",
-    )
-    options.add_gold_punctuation(trees)
     options.add_tree_reading(trees)
-    for parser in (predict, evaluate):
-        trees = parser.add_argument_group("for a dependency parser")
-        trees.add_argument("--keep-tags", action="store_true", help="use the file's UPOS in place of the tagger's")
-    trees.add_argument("--text", action="store_true", help="start from the raw text of the sentences")
+    dependencies.add_argument("--text", action="store_true", help="start from the raw text of the sentences")
+    return tagger, trees
+
+
+def _add_use(parser: argparse.ArgumentParser) -> tuple[Group, Group, Group]:
+    """Add the options of any use of a model. Return the groups for taggers, parsers and dependency parsers."""
+    options.add_common(parser)
+    options.add_lines(parser)
+    options.add_reading(parser, "by default, as in training")
+    options.add_encoder(parser, training=False)
+    tagger, trees, dependencies = map(
+        parser.add_argument_group, ("for a tagger", "for a parser", "for a dependency parser")
+    )
+    tagger.add_argument("--features", metavar="FILE.py:FUNCTION", help="your own features, as in training")
+    options.add_extra_features(tagger)
+    options.add_forbidden(tagger)
+    options.add_layers(tagger)
+    dependencies.add_argument("--keep-tags", action="store_true", help="use the file's UPOS in place of the tagger's")
+    summary = "keep what the file has in some of lemma, xpos and feats"
+    dependencies.add_argument("--keep-columns", type=options.names, metavar="NAME,...", help=summary)
+    return tagger, trees, dependencies
 
 
 def _add_inspect(commands: Commands) -> None:

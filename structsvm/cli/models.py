@@ -35,6 +35,7 @@ _KINDS = {
 }
 _LAYOUT_TYPES: dict[str, Any] = {
     "label_column": str | int,
+    **dict.fromkeys(["key", "style"], str),
     **dict.fromkeys(["n_inputs", "n_features", "n_labels", "layers"], int),
     **dict.fromkeys(["input_columns", "number_columns"], list),
     **dict.fromkeys(["header", "numbered"], bool),

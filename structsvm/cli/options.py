@@ -10,7 +10,7 @@ from typing import TypeAlias
 Commands: TypeAlias = "_SubParsersAction[argparse.ArgumentParser]"
 Group: TypeAlias = _ActionsContainer
 
-FORMATS = ("conll", "conllu", "crfsuite", "svmlight", "table")
+FORMATS = ("conll", "conllu", "jsonl", "crfsuite", "svmlight", "table")
 #: The options that go to the readers under their own names.
 READING = ("format", "label_column", "input_columns", "text_columns", "header", "delimiter", "decimal", "layers")
 
@@ -49,6 +49,10 @@ def add_reading(parser: argparse.ArgumentParser, label_default: str, tables: boo
 
 def add_layers(group: Group) -> None:
     group.add_argument("--layers", type=count, metavar="N", help="the last N columns have the tags of nested spans")
+
+
+def add_lines(group: Group) -> None:
+    group.add_argument("--lines", action="store_true", help="each line of raw text is one sentence")
 
 
 def add_forbidden(group: Group) -> None:

@@ -28,9 +28,10 @@ def add_train(commands: Commands) -> None:
 
 
 def _add_tagger(kinds: Commands) -> None:
-    parser = _trainer(kinds, "tagger", "a label for each token, from CoNLL, CRFsuite or SVM-hmm files")
+    parser = _trainer(kinds, "tagger", "a label for each token, from CoNLL, JSON lines, CRFsuite or SVM-hmm files")
     options.add_reading(parser, "by default the last, or upos", tables=False)
     options.add_layers(parser)
+    options.add_lines(parser)
     group = _add_features(parser)
     group.add_argument("--features", metavar="FILE.py:FUNCTION", help="your own, in place of the built-in ones")
     options.add_extra_features(group)
@@ -92,7 +93,7 @@ def _add_parser(kinds: Commands) -> None:
 
 
 def _add_dependency_parser(kinds: Commands) -> None:
-    parser = _trainer(kinds, "dependency-parser", "tags, heads and relations, from CoNLL-U")
+    parser = _trainer(kinds, "dependency-parser", "lemmas, tags, features and trees, from CoNLL-U")
     summary = "whether arcs may not cross; by default, the treebank decides"
     parser.add_argument("--projective", action=argparse.BooleanOptionalAction, help=summary)
     parser.add_argument("--template", action="append", help="a feature of arcs, as in 'lemma[h] tag[d]'; repeatable")

@@ -1,6 +1,7 @@
 """The checked forms of the trees and sentences that a dependency parser is given."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice, repeat
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ from structsvm.core.examples import as_examples, paired_examples
 from structsvm.errors import ExampleError
 from structsvm.estimators.dependency_stages import COLUMNS, TokenRow
 from structsvm.features.tokens import as_tuples
-from structsvm.io.dependencies import Dependencies
+from structsvm.io.dependencies import OTHER_COLUMNS, Dependencies
+from structsvm.io.reader import listed
 from structsvm.structures.heads import check_lengths, checked_heads, nearest_projective
 from structsvm.training.examples import Examples
 
@@ -34,17 +36,28 @@ def _check_trees(trees: Sequence[Any]) -> None:
     check_lengths(trees, 0)
 
 
+def raw_text_of(trees: Sequence[Dependencies]) -> str:
+    """Join the texts of some trees, with an empty line before each that starts a paragraph."""
+    for example, tree in enumerate(trees):
+        if not tree.text:
+            raise ExampleError(example, None, "the sentence has no `# text` line")
+        if "".join(tree.text.split()) != "".join("".join(token.form for token in tree.surface()).split()):
+            raise ExampleError(example, None, "its `# text` line does not spell its words")
+    return "".join(("\n\n" if tree.starts_paragraph else " ") + str(tree.text) for tree in trees).lstrip()
+
+
 def _true_heads(trees: Examples) -> tuple[Ints, Ints]:
     """Return the checked heads end to end, and the sentences' offsets."""
     lengths = np.array(list(map(len, trees.Y)))
     return checked_heads([tree.heads for tree in trees.Y], lengths), offsets(lengths)
 
 
-def checked_columns(trees: Examples) -> list[str]:
-    """Check some training trees, and return the names of the first one's other columns."""
+def checked_columns(trees: Examples) -> tuple[set[str], set[str]]:
+    """Check some training trees. Return the names of their other columns, and of those that are not all blank."""
     _check_trees(trees.Y)
     _true_heads(trees)
-    return list(trees.Y[0].columns)
+    filled = {name for tree in trees.Y for name, values in tree.columns.items() if set(values) != {"_"}}
+    return filled.union(trees.Y[0].columns), filled
 
 
 def count_crossing(trees: Examples) -> tuple[int, int]:
@@ -73,21 +86,27 @@ def as_sentences(X: Sequence[Input], keep_tags: bool) -> tuple[list[Dependencies
     return sentences, keep_tags
 
 
+def kept_columns(keep_columns: bool | str | Iterable[str]) -> list[str]:
+    if isinstance(keep_columns, bool):
+        return list(OTHER_COLUMNS) * keep_columns
+    names = [str(name).lower() for name in listed(keep_columns)]
+    if strays := set(names).difference(OTHER_COLUMNS):
+        raise ValueError(
+            f"the columns to keep are among lemma, xpos and feats, got {min(strays)!r}; UPOS has keep_tags"
+        )
+    return names
+
+
 def with_columns(
-    tokens: list[TokenRow], sentences: Sequence[Dependencies], columns: list[str] | None, first: int = 0
+    tokens: list[TokenRow], columns: Iterable[Mapping[str, list[str]]], wanted: list[str] | None, first: int = 0
 ) -> list[TokenRow]:
-    """Add the columns that the user's templates read."""
-    names = (columns or [])[len(COLUMNS) :]
-    if not names:
-        return tokens
-    for example, sentence in enumerate(sentences, first):
-        missing = [name for name in names if name not in sentence.columns]
-        if missing and sentence.words:
+    """Return the tokens with just the columns that a structure wants, given the other columns of each sentence."""
+    if wanted is None:  # a network reads only the words
+        return [[token[:2] for token in own] for own in tokens]
+    names, widened = wanted[len(COLUMNS) :], []
+    for example, (own, others) in enumerate(zip(tokens, columns if names else repeat({})), first):
+        if own and (missing := [name for name in names if name not in others]):
             cause = f"the model's templates read the column {missing[0]}, which this sentence lacks"
             raise ExampleError(example, None, cause)
-
-    def widened(own: TokenRow, sentence: Dependencies) -> TokenRow:
-        more = zip(*(sentence.columns.get(name, ()) for name in names))
-        return [(*token, *others) for token, others in zip(own, more)]
-
-    return list(map(widened, tokens, sentences))
+        widened.append(list(zip(*islice(zip(*own), len(COLUMNS)), *(others.get(name, ()) for name in names))))
+    return widened

@@ -3,12 +3,12 @@
 import copy
 import dataclasses
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, astuple, dataclass
 from functools import partial
-from itertools import chain, count
+from itertools import chain, count, repeat
 from operator import attrgetter
-from typing import Any, Self, cast
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,7 +23,6 @@ from structsvm.core.parameters import text_digest
 from structsvm.core.posterior import Posterior
 from structsvm.core.restrictions import Restrictions
 from structsvm.encoders import keeping_vectors
-from structsvm.errors import ExampleError
 from structsvm.estimators import parameters
 from structsvm.estimators.base import OF_A_FIT, OF_INPUTS
 from structsvm.estimators.dependency_inputs import (
@@ -31,15 +30,16 @@ from structsvm.estimators.dependency_inputs import (
     as_treebank,
     checked_columns,
     count_crossing,
+    kept_columns,
+    raw_text_of,
     with_columns,
 )
 from structsvm.estimators.dependency_stages import COLUMNS, Described, Stages, TokenRow, relations_to_learn, true_tags
-from structsvm.estimators.likely_tags import train_encoder_tagger
+from structsvm.estimators.morphology import Morphology
 from structsvm.estimators.pipeline import Pipeline, small_enough
-from structsvm.estimators.roots import Roots
-from structsvm.estimators.splitting import Splitter, split_text
+from structsvm.estimators.splitting import Splitter, over_texts, split_text
 from structsvm.estimators.tagging import Tagger
-from structsvm.features.arcs import DERIVED, ROLE_TEMPLATES, TEMPLATES
+from structsvm.features.arcs import DERIVED, FEATS_TEMPLATES, ROLE_TEMPLATES, TEMPLATES
 from structsvm.features.pairs import parse_template
 from structsvm.io.collector import collector_paused, release_freed_memory
 from structsvm.io.dependencies import Dependencies
@@ -51,7 +51,7 @@ from structsvm.neural.vectors import EncoderLike, Vectors
 from structsvm.pickling import public
 from structsvm.solvers.run import Settings
 from structsvm.structures.dependency_tree import DependencyTree, HeadDistribution
-from structsvm.structures.heads import checked_heads
+from structsvm.structures.heads import MAX_WORDS, check_lengths, checked_heads
 from structsvm.training.data import Data, Whole
 from structsvm.training.examples import Examples
 from structsvm.training.progress import note
@@ -60,6 +60,15 @@ from structsvm.weights.scorers import Weights
 
 _MOST_CROSSING = 0.03  # of heads: if a projective model would lose more, that outweighs what siblings gain
 _BATCH, _N_NAMED, _SAMPLE = 256, 200, 2000
+
+
+class _Read(NamedTuple):
+    """Some sentences with all that comes before their heads."""
+
+    sentences: list[Dependencies]
+    described: Described
+    columns: list[dict[str, list[str]]]
+    inputs: list[TokenRow]
 
 
 @public()
@@ -115,13 +124,13 @@ class DependencyParser(Pipeline):
         now: State = {"n_candidates": self.n_candidates, "extra_templates": self._extra_templates()}
         if self.projective != "auto":
             now["projective"] = self.projective
-        extra = structure.templates[len(TEMPLATES) + len(ROLE_TEMPLATES) :]
+        extra = structure.templates[len(_built_in_templates("feats" in self._stages.morphology.names)) :]
         parameters.check_unchanged(now, structure.get_params() | {"extra_templates": extra})
         with self._all_or_nothing():
             stages, (tokens, _) = self._stages.trained_further(trees, settings)
             self._stages: Stages = stages
             self._jackknifed = Jackknifed(_words_digest(trees), None, _without_words(tokens))
-            examples = _of_heads(trees, tokens, structure.columns)
+            examples = _of_heads(trees, tokens, structure.columns, stages.morphology)
             self._train_further(examples, structure)
             self.heaviest_features_ = _heaviest(examples, self.model_)
             if self.splitter and self._splitter is not None:
@@ -134,49 +143,82 @@ class DependencyParser(Pipeline):
         return self._stages.tagger
 
     @keeping_vectors()
-    def predict(self, X: Any, *, keep_tags: bool = False, known: Any = None, allowed: Any = None) -> list[Dependencies]:
-        """Parse lists of words, or `Dependencies`, whose tags count only with `keep_tags`.
+    def predict(
+        self,
+        X: Any,
+        *,
+        keep_tags: bool = False,
+        keep_columns: bool | Iterable[str] = False,
+        expand: bool | None = None,
+        known: Any = None,
+        allowed: Any = None,
+    ) -> list[Dependencies]:
+        """Return the analysis of each sentence.
 
-        The tags of `(word, tag)` pairs are always kept. `known` and `allowed` restrict heads, as for `StructuredSVM`.
+        Parameters
+        ----------
+        X : list
+            Each sentence is a list of tokens, a list of `(word, tag)` pairs, or `Dependencies`.
+        keep_tags : bool, default=False
+            Keep the tags of `Dependencies`. Those of pairs are always kept.
+        keep_columns : bool or list of str, default=False
+            Keep what `Dependencies` have in these of their columns `lemma`, `xpos` and `feats`, and fill in the rest.
+        expand : bool or None, default=None
+            Whether to expand multiword tokens such as French `au`, in sentences that have nothing but tokens. None
+            expands those that training never had as words, and True also judges the others by their context.
+        known : list, default=None
+            For each sentence, None or a dict from the places of words to their heads.
+        allowed : list, default=None
+            The same with a set of heads for each word.
         """
         model, (sentences, keep_tags) = self._model, as_sentences(as_examples(X, "X"), keep_tags)
-        restrictions = Restrictions.of(len(sentences), known, allowed)
+        restrictions, kept = Restrictions.of(len(sentences), known, allowed), kept_columns(keep_columns)
+        sentences = sentences if restrictions.given else self._expanded(sentences, expand)
         typed = [each.words for each in sentences if each.tokens is None]
         warn_if_untokenised(typed, lambda: self.tagger_.vocabulary_)
 
         def parse(number: int, _: int) -> list[Dependencies]:
             first, last = runs[number]
-            some = sentences[first:last]
-            described = self._stages.before(some, keep_tags)
-            inputs = with_columns(described.tokens, some, model.structure.columns, first)
-            return self._parsed(some, described, model.posterior(inputs, restrictions, first=first).best(), first)
+            read = self._read(sentences[first:last], keep_tags, kept, first)
+            return self._parsed(read, model.posterior(read.inputs, restrictions, first=first).best(), first)
 
         size = _BATCH if self._network is None else 16 * _BATCH  # an encoder does better with many sentences at once
         runs = small_enough(list(map(len, sentences)), size) if sentences else []
         with collector_paused():
             return list(chain.from_iterable(map_batches(parse, len(runs), 1, self._threads_for_trees())))
 
-    def predict_text(self, text: str, **options: Any) -> list[Dependencies]:
-        """Split raw text into sentences and parse them. Their `tokens` and `offsets` count the text's characters."""
-        return self.predict(self.split_text(text), **options)
+    def predict_text(self, text: str | Iterable[str], *, lines: bool = False, **options: Any) -> list[Any]:
+        """Split raw text into sentences and words, and return the analysis of each sentence.
 
-    def split_text(self, text: str) -> list[Dependencies]:
+        Parameters
+        ----------
+        text : str or list of str
+            For a list of texts, the result has a list of sentences for each. Offsets count each text's characters.
+        lines : bool, default=False
+            Take each line as one sentence.
+        **options
+            Those of `predict`.
+        """
+        return over_texts(text, partial(self.split_text, lines=lines), lambda found, _: self.predict(found, **options))
+
+    def split_text(self, text: str, *, lines: bool = False) -> list[Dependencies]:
         """Return the sentences of raw text, with their words and offsets, as `predict_text` finds them."""
-        check_is_fitted(self)
-        return split_text(text, self._splitter)
+        tagger = self.tagger_
+        return split_text(text, self._splitter, lambda: tagger.vocabulary_, MAX_WORDS, lines)
 
     @keeping_vectors()
     def k_best(
-        self, sentence: Any, k: int, *, keep_tags: bool = False, probabilities: bool = False, **restrictions: Any
+        self, sentence: Any, k: int, *, probabilities: bool = False, **options: Any
     ) -> list[tuple[Dependencies, float]]:
         """Return up to `k` trees of one sentence with their scores or `probabilities`, best first.
 
-        They all have the same tags. With `probabilities`, each also has the `confidence` of its heads.
+        They all have the same tags. With `probabilities`, each also has the `confidence` of its heads. This and the
+        next three methods take the options of `predict`, for the one sentence.
         """
         parameters.check("k_best", k=k)
-        sentences, described, posterior = self._posterior([sentence], keep_tags, Restrictions.of_one(**restrictions))
+        read, posterior = self._of_one(sentence, **options)
         (ranked,) = posterior.k_best(k, probabilities)
-        trees = [self._parsed(sentences, described, [heads])[0] for heads, _ in ranked]
+        trees = [self._parsed(read, [heads])[0] for heads, _ in ranked]
         if probabilities and trees:
             of_heads = cast(HeadDistribution, posterior.distribution(0)).head_probabilities().clip(0, 1)
             for tree in trees:
@@ -184,55 +226,52 @@ class DependencyParser(Pipeline):
         return [(tree, value) for tree, (_, value) in zip(trees, ranked)]
 
     @keeping_vectors()
-    def predict_marginals(self, sentence: Any, *, keep_tags: bool = False, **restrictions: Any) -> Floats:
+    def predict_marginals(self, sentence: Any, **options: Any) -> Floats:
         """Return the (words, words + 1) probability of each head of each word of one sentence. Head 0 is the root."""
-        posterior = self._posterior([sentence], keep_tags, Restrictions.of_one(**restrictions))[2]
-        return cast(HeadDistribution, posterior.distribution(0)).head_probabilities()
+        return cast(HeadDistribution, self._of_one(sentence, **options)[1].distribution(0)).head_probabilities()
 
     @keeping_vectors()
-    def sample(
-        self, sentence: Any, n: int = 1, random_state: Any = 0, *, keep_tags: bool = False, **restrictions: Any
-    ) -> list[Dependencies]:
+    def sample(self, sentence: Any, n: int = 1, random_state: Any = 0, **options: Any) -> list[Dependencies]:
         """Return `n` trees of one sentence, whose heads are drawn by their probabilities. All have the same tags."""
-        sentences, described, posterior = self._posterior([sentence], keep_tags, Restrictions.of_one(**restrictions))
+        read, posterior = self._of_one(sentence, **options)
         (drawn,) = posterior.samples(*parameters.sampling(n, random_state))
-        return [self._parsed(sentences, described, [heads])[0] for heads in drawn]
+        return [self._parsed(read, [heads])[0] for heads in drawn]
 
     @keeping_vectors()
-    def entropy(self, sentence: Any, *, keep_tags: bool = False, **restrictions: Any) -> float:
+    def entropy(self, sentence: Any, **options: Any) -> float:
         """Return the entropy of one sentence's heads, in nats. It is high where the parser is unsure."""
-        return self._posterior([sentence], keep_tags, Restrictions.of_one(**restrictions))[2].entropies()[0]
+        return self._of_one(sentence, **options)[1].entropies()[0]
 
     @keeping_vectors()
     def calibrate(self, X: Any, y: Any = None) -> Self:
         """Fit the temperature of all probabilities on held-out trees. Predictions stay as they are."""
         trees = as_treebank(X, y).Y
-        posterior = self._posterior(trees, False, Restrictions())[2]
+        posterior = self._posterior(trees)[1]
         self.model_ = self.model_.calibrated(posterior.X, [tree.heads for tree in trees], n_jobs=posterior.n_jobs)
         return self
 
     @keeping_vectors()
-    def predict_confidence(self, X: Any, *, keep_tags: bool = False, **restrictions: Any) -> list[Confidence]:
-        """Return each best tree with the probability of all its heads. The tree's `confidence` has that of each."""
-        X = as_examples(X, "X")
-        sentences, described, posterior = self._posterior(X, keep_tags, Restrictions.of(len(X), **restrictions))
+    def predict_confidence(self, X: Any, **options: Any) -> list[Confidence]:
+        """Return each best tree with the probability of all its heads. The tree's `confidence` has that of each.
+
+        It takes the options of `predict`.
+        """
+        read, posterior = self._posterior(as_examples(X, "X"), **options)
         found = posterior.confidences()
-        trees = self._parsed(sentences, described, [each.output for each in found])
+        trees = self._parsed(read, [each.output for each in found])
         for tree, each in zip(trees, found):
             tree.confidence = list(each.parts.values())
         return [each._replace(output=tree) for tree, each in zip(trees, found)]
 
-    def evaluate(self, X: Any, y: Any = None, *, keep_tags: bool = False, from_text: bool = False) -> DependencyScores:
-        """Return the scores of the CoNLL 2018 shared task. `from_text` starts from the trees' raw text."""
+    def evaluate(self, X: Any, y: Any = None, *, from_text: bool = False, **options: Any) -> DependencyScores:
+        """Return the scores of the CoNLL 2018 shared task. It takes the options of `predict`.
+
+        `from_text` starts from the trees' raw text, in the paragraphs that their file marks.
+        """
         trees = as_treebank(X, y).Y
-        if not from_text:
-            return dependency_scores(trees, self.predict(trees, keep_tags=keep_tags))
-        for example, tree in enumerate(trees):
-            if not tree.text:
-                raise ExampleError(example, None, "the sentence has no `# text` line")
-            if "".join(tree.text.split()) != "".join("".join(token.form for token in tree.surface()).split()):
-                raise ExampleError(example, None, "its `# text` line does not spell its words")
-        return dependency_scores(trees, self.predict_text(" ".join(tree.text for tree in trees)))
+        return dependency_scores(
+            trees, self.predict_text(raw_text_of(trees)) if from_text else self.predict(trees, **options)
+        )
 
     def score(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
         """Return the labelled attachment score, from 0 to 1."""
@@ -245,8 +284,8 @@ class DependencyParser(Pipeline):
         """Return the primal objective on some trees. The training set keeps its jackknifed tags, until saved."""
         structure, trees = self.structure_, as_treebank(X, y, sample_weight)
         labels = self._kept_labels(_words_digest(trees))
-        tokens = self._stages.before(trees.Y, False).tokens if labels is None else _with_words(trees, labels)
-        return self._objective_on(_of_heads(trees, tokens, structure.columns))
+        tokens = self._stages.before(trees.Y, False).tokens if labels is None else self._with_words(trees, labels)
+        return self._objective_on(_of_heads(trees, tokens, structure.columns, self._stages.morphology))
 
     @keeping_vectors()
     def _fit(self, data: Data[Examples]) -> None:
@@ -264,7 +303,9 @@ class DependencyParser(Pipeline):
             self._fit_all(data, structure, settings, digests)
         else:  # a warm start on the same trees keeps the other stages, and if it can, the candidates
             is_same = equal(structure.get_params(), self.structure_.get_params())
-            self._fit_heads(data, data.map(_with_words, labels), self.structure_ if is_same else structure, is_same)
+            self._fit_heads(
+                data, data.map(self._with_words, labels), self.structure_ if is_same else structure, is_same
+            )
 
     def _fit_all(
         self, data: Data[Examples], structure: DependencyTree, settings: Settings, digests: tuple[str, str] | None
@@ -285,7 +326,7 @@ class DependencyParser(Pipeline):
         self, data: Data[Examples], tokens: Data[list[TokenRow]], structure: DependencyTree, learnt: bool = False
     ) -> None:
         release_freed_memory()
-        examples = data.map(_of_heads, tokens, structure.columns)
+        examples = data.map(_of_heads, tokens, structure.columns, self._stages.morphology)
         self._train_on(examples, structure, learnt)
         self.heaviest_features_ = examples.gather(_heaviest, self.model_)[0]
 
@@ -296,33 +337,59 @@ class DependencyParser(Pipeline):
         self._check_goes_with_encoder("extra_templates", "n_candidates")
         assert self.encoder is not None
         trees = data.value
-        examples = Examples([tree.words for tree in trees.Y], [tree.heads for tree in trees.Y], trees.weights)
+        examples = Examples([each.words for each in true_tags(trees)], [tree.heads for tree in trees.Y], trees.weights)
         vectors = Vectors.learn(self.encoder, examples.X, self.verbose)
-        self._stages = Stages(
-            train_encoder_tagger(true_tags(trees), self.encoder, settings), None, None, Roots.of(data)
-        )
+        self._stages = Stages.trained_with(self.encoder, data, settings)
         self._jackknifed = None
         self._train(NetworkProblem(structure, examples, vectors, relations_to_learn(trees)), settings)
 
-    def _posterior(
-        self, X: Sequence[Input], keep_tags: bool, restrictions: Restrictions
-    ) -> tuple[list[Dependencies], Described, Posterior]:
-        model, (sentences, keep_tags) = self._model, as_sentences(X, keep_tags)
-        described = self._stages.before(sentences, keep_tags)
-        inputs = with_columns(described.tokens, sentences, model.structure.columns)
-        return sentences, described, model.posterior(inputs, restrictions, self._threads_for_trees())
+    def _of_one(self, sentence: Any, known: Any = None, allowed: Any = None, **options: Any) -> tuple[_Read, Posterior]:
+        known, allowed = (None if each is None else [each] for each in (known, allowed))
+        return self._posterior([sentence], known=known, allowed=allowed, **options)
 
-    def _parsed(
-        self, sentences: Sequence[Dependencies], described: Described, heads: Sequence[list[int]], first: int = 0
-    ) -> list[Dependencies]:
-        """Give some sentences their tags, heads and relations."""
+    def _posterior(
+        self,
+        X: Sequence[Input],
+        *,
+        keep_tags: bool = False,
+        keep_columns: bool | Iterable[str] = False,
+        expand: bool | None = None,
+        **restrictions: Any,
+    ) -> tuple[_Read, Posterior]:
+        model, (sentences, keep_tags) = self._model, as_sentences(X, keep_tags)
+        checked = Restrictions.of(len(X), **restrictions)
+        read = self._read(
+            sentences if checked.given else self._expanded(sentences, expand), keep_tags, kept_columns(keep_columns)
+        )
+        return read, model.posterior(read.inputs, checked, self._threads_for_trees())
+
+    def _expanded(self, sentences: list[Dependencies], expand: bool | None) -> list[Dependencies]:
+        if self._splitter is None or expand is False:
+            return sentences
+        sentences = self._splitter.multiwords.in_sentences(sentences, bool(expand))
+        check_lengths(sentences, 0)
+        return sentences
+
+    def _read(self, sentences: list[Dependencies], keep_tags: bool, kept: list[str], first: int = 0) -> _Read:
+        described = self._stages.before(sentences, keep_tags, kept)
+        columns = list(map(self._stages.morphology.columns, described.tokens, sentences, repeat(kept)))
+        return _Read(
+            sentences, described, columns, with_columns(described.tokens, columns, self.model_.structure.columns, first)
+        )
+
+    def _parsed(self, read: _Read, heads: Sequence[list[int]], first: int = 0) -> list[Dependencies]:
+        """Give some sentences their tags, their other columns, their heads and their relations."""
         if self._network is None:
-            names, scores = self._stages.relation_scores(described, heads)
+            names, scores = self._stages.relation_scores(read.described, heads)
         else:
-            names, scores = self._network.relations, self._network.relation_scores(described.tokens, heads)
+            names, scores = self._network.relations, self._network.relation_scores(read.inputs, heads)
         relations = self._stages.roots.likeliest(names, scores, heads)
-        tags = ([token[1] for token in tokens] for tokens in described.tokens)
-        return list(map(Dependencies.with_tree, sentences, tags, heads, relations, count(first + 1)))
+        tags = ([token[1] for token in tokens] for tokens in read.described.tokens)
+        return list(map(Dependencies.with_tree, read.sentences, tags, heads, relations, read.columns, count(first + 1)))
+
+    def _with_words(self, trees: Examples, labels: list[TokenRow]) -> list[TokenRow]:
+        sentences = true_tags(trees, self._stages.respells)
+        return [[(word, *rest) for word, rest in zip(each.words, own)] for each, own in zip(sentences, labels)]
 
     def _extra_templates(self) -> list[str]:
         return [self.extra_templates] if isinstance(self.extra_templates, str) else list(self.extra_templates or ())
@@ -330,15 +397,17 @@ class DependencyParser(Pipeline):
     def _structure(self, data: Data[Examples]) -> DependencyTree:
         parameters.check_choice(type(self).__name__, "projective", self.projective, ["auto"], BOOLEAN)
         parameters.check(self, "splitter", "n_candidates")
-        extra, columns = self._extra_templates(), data.gather(checked_columns)[0]
+        extra = self._extra_templates()
+        columns, filled = (set().union(*each) for each in zip(*data.gather(checked_columns)))
+        templates = [*_built_in_templates("feats" in filled), *extra]
         for template in extra:
-            parse_template(template, [*COLUMNS, *DERIVED, *columns])
-        read = set(re.findall(r"(\w+)\[", " ".join(extra))) - {*COLUMNS, *DERIVED}
+            parse_template(template, [*COLUMNS, *DERIVED, *sorted(columns)])
+        read = set(re.findall(r"(\w+)\[", " ".join(templates))) - {*COLUMNS, *DERIVED}
         projective = self._is_projective(data) if self.projective == "auto" else bool(self.projective)
         return DependencyTree(
             projective,
             siblings=projective,
-            templates=[*TEMPLATES, *ROLE_TEMPLATES, *extra],
+            templates=templates,
             columns=[*COLUMNS, *sorted(read)],
             n_candidates=self.n_candidates,
         )
@@ -355,8 +424,15 @@ class DependencyParser(Pipeline):
         self._stages = dataclasses.replace(self._stages, tagger=copy.copy(self._stages.tagger).reconnect(encoder))
 
 
-def _of_heads(trees: Examples, tokens: list[TokenRow], columns: list[str] | None) -> Examples:
-    return dataclasses.replace(trees, X=with_columns(tokens, trees.Y, columns), Y=[tree.heads for tree in trees.Y])
+def _built_in_templates(has_feats: bool) -> list[str]:
+    return [*TEMPLATES, *ROLE_TEMPLATES, *FEATS_TEMPLATES * has_feats]
+
+
+def _of_heads(trees: Examples, tokens: list[TokenRow], wanted: list[str] | None, morphology: Morphology) -> Examples:
+    if "lemma" not in (wanted or ()):
+        morphology = dataclasses.replace(morphology, names=[name for name in morphology.names if name != "lemma"])
+    inputs = with_columns(tokens, map(morphology.columns, tokens, trees.Y), wanted)
+    return dataclasses.replace(trees, X=inputs, Y=[tree.heads for tree in trees.Y])
 
 
 def _heaviest(examples: Examples, model: Model) -> list[tuple[str, float]]:
@@ -370,12 +446,15 @@ def _words_digest(trees: Examples) -> str:
 
 
 def _trees_digest(trees: Examples) -> str:
-    return text_digest((tree.words, tree.tags, tree.heads, tree.relations, tree.text) for tree in trees.Y)
+    return text_digest(
+        (tree.words, tree.tags, tree.heads, tree.relations, tree.text, *_filled(tree)) for tree in trees.Y
+    )
+
+
+def _filled(tree: Dependencies) -> list[list[str]]:
+    return [values for values in tree.columns.values() if set(values) != {"_"}]
 
 
 def _without_words(tokens: list[TokenRow]) -> list[TokenRow]:
-    return [[token[1:] for token in sentence] for sentence in tokens]
-
-
-def _with_words(trees: Examples, labels: list[TokenRow]) -> list[TokenRow]:
-    return [[(word, *rest) for word, rest in zip(tree.words, own)] for tree, own in zip(trees.Y, labels)]
+    shared: dict[tuple[str, ...], tuple[str, ...]] = {}
+    return [[shared.setdefault(labels := token[1:], labels) for token in sentence] for sentence in tokens]

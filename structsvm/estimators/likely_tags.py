@@ -15,7 +15,6 @@ from structsvm.core.batches import Batch
 from structsvm.core.model import Model
 from structsvm.estimators.tagging import Tagger
 from structsvm.features.encoder import Indexed
-from structsvm.features.tokens import TokenFeatures
 from structsvm.inference.chain import max_marginals
 from structsvm.neural.vectors import EncoderLike
 from structsvm.parsing.sentences import Sentence
@@ -85,11 +84,7 @@ def train_encoder_tagger(sentences: list[Sentence], encoder: EncoderLike, settin
 
 def with_likely_tags(tagger: Tagger, sentences: Sequence[Sequence[str]]) -> list[Sentence]:
     """Give each word its best tag, and the few among which a parse may choose."""
-    return list(map(_sentence, sentences, _choices(tagger.model_, _features(sentences))))
-
-
-def _features(sentences: Sequence[Sequence[str]]) -> Sequence[Input]:
-    return TokenFeatures("treebank", [], 1, True).lazily(sentences)
+    return list(map(_sentence, sentences, _choices(tagger.model_, tagger.reading_.inputs(sentences))))
 
 
 def _new_tagger(settings: Settings, **params: Any) -> Tagger:
@@ -103,7 +98,7 @@ def _with_tags(sentences: list[Sentence]) -> Examples:
 
 def _indexed(examples: Examples, tagger: Tagger) -> Examples:
     encoder = tagger.structure_.feature_encoders_[0]
-    return examples.with_inputs(Indexed(encoder.encode(_features(examples.X))))
+    return examples.with_inputs(Indexed(encoder.encode(tagger.reading_.inputs(examples.X))))
 
 
 def _jackknifed(sentences: list[Sentence], held_out: list[Choices], tagger: Tagger) -> list[Sentence]:

@@ -5,6 +5,7 @@ import dataclasses
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import lru_cache, partial
 from typing import Any, NamedTuple, Self, cast
 
 from nltk import Tree
@@ -22,18 +23,18 @@ from structsvm.estimators import parameters
 from structsvm.estimators.base import OF_A_FIT
 from structsvm.estimators.likely_tags import train_encoder_tagger, train_tagger, train_tagger_further, with_likely_tags
 from structsvm.estimators.pipeline import Pipeline, small_enough
-from structsvm.estimators.splitting import split_text
+from structsvm.estimators.splitting import over_texts, split_text
 from structsvm.estimators.tagging import Tagger
+from structsvm.features.spelling import plain
 from structsvm.io.collector import collector_paused
 from structsvm.io.dependencies import Dependencies
 from structsvm.io.raw_text import penn_words, warn_if_untokenised
 from structsvm.io.trees import with_escaped_brackets
-from structsvm.metrics.brackets import BracketScores
+from structsvm.metrics.brackets import BracketScores, bracket_scores, weighted_f1
 from structsvm.neural.scorer import NetworkProblem
 from structsvm.neural.vectors import EncoderLike, Vectors
 from structsvm.parsing.brackets import Phrase, is_partial
 from structsvm.parsing.cnf import MAX_WORDS, Bracket
-from structsvm.parsing.evaluation import bracket_scores, weighted_f1
 from structsvm.parsing.grammar import Grammar
 from structsvm.parsing.search import FallbackWarning, Parses
 from structsvm.parsing.sentences import (
@@ -160,16 +161,35 @@ class MaxMarginParser(Pipeline):
         restrictions = Restrictions.of(len(sentences), known, None, None if forbidden is None else list(forbidden))
         return list(map(with_escaped_brackets, self._parsed(sentences, restrictions)))
 
-    def predict_text(self, text: str) -> list[ParsedText]:
-        """Split raw text by NLTK's rules, and parse each sentence. Offsets count the text's characters."""
-        sentences = self.split_text(text)
-        trees = self.predict([penn_words(each.words) for each in sentences])
-        return [ParsedText(each.words, each.offsets, tree) for each, tree in zip(sentences, trees)]
+    def predict_text(self, text: str | Iterable[str], *, lines: bool = False) -> list[Any]:
+        """Split raw text into sentences and words, and return a `ParsedText` for each sentence.
 
-    def split_text(self, text: str) -> list[Dependencies]:
+        Parameters
+        ----------
+        text : str or list of str
+            For a list of texts, the result has a list of sentences for each. Offsets count each text's characters.
+        lines : bool, default=False
+            Take each line as one sentence.
+        """
+
+        def parse(sentences: list[Dependencies], _: list[str]) -> list[ParsedText]:
+            trees = self.predict(list(map(self.treebank_words, sentences)))
+            return [ParsedText(each.words, each.offsets, tree) for each, tree in zip(sentences, trees)]
+
+        return over_texts(text, partial(self.split_text, lines=lines), parse)
+
+    def split_text(self, text: str, *, lines: bool = False) -> list[Dependencies]:
         """Return the sentences of raw text, with their words and offsets, as `predict_text` finds them."""
         check_is_fitted(self)
-        return split_text(text, None, MAX_WORDS)
+        return split_text(text, None, lambda: self.vocabulary_, MAX_WORDS, lines)
+
+    def treebank_words(self, sentence: Dependencies) -> list[str]:
+        """Return the words of a sentence from `split_text`, as the training trees would spell them."""
+        spellings = _spellings(self.vocabulary_)
+        return [
+            spellings.get(word) or spellings.get(plain(own), word)
+            for own, word in zip(sentence.words, penn_words(sentence))
+        ]
 
     @keeping_vectors()
     def k_best(
@@ -366,6 +386,12 @@ class _InBatches(Sequence[Sentence]):
         if isinstance(index, slice):
             return self._function(self._sentences[index])
         return self._function([self._sentences[index]])[0]
+
+
+@lru_cache(maxsize=4)
+def _spellings(words: frozenset[str] | None) -> dict[str, str]:
+    """Return a training word for each plain spelling."""
+    return {plain(word): word for word in sorted(words or (), reverse=True)}
 
 
 def _treebank(X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Examples:

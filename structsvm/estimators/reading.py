@@ -37,6 +37,8 @@ class Reading:
     is_pruned: bool = False
     #: The scheme of chunk tags that the training labels obeyed.
     scheme: str | None = None
+    #: The columns after the word, if they were the same for every token, as the `-X- _` of Label Studio are.
+    constants: tuple[str, ...] = ()
 
     @property
     def has_functions(self) -> bool:
@@ -49,6 +51,12 @@ class Reading:
             return features
         rows, scale = self.vectors.of(X), np.float32(_VECTOR_NORM / np.sqrt(len(self.vectors.mean)))
         return OnDemand(lambda example: (features[example], rows[example] * scale), range(len(rows)))
+
+    def tokens_of(self, words: list[str]) -> list[Any]:
+        """Return the words of raw text as the tagger's tokens."""
+        if self.featuriser.features == "given" or self.featuriser.n_columns > 1 + len(self.constants):
+            raise ValueError("raw text gives only words, but this tagger was trained on more: train it on words alone")
+        return [(word, *self.constants) for word in words] if self.constants else words
 
     def probed(self) -> Self:
         """Return the reading with a record of what the user's functions give, if they can read a made-up sentence."""
@@ -76,16 +84,17 @@ class Reading:
         return text_digest(sorted(names or ()))
 
     def state(self) -> State:
-        features, extra, n_columns, plain_words = self.featuriser
+        features, extra, n_columns, plain_words, respells = self.featuriser
         return {
             "features": features,
             "extra_features": extra,
-            "version": VERSION,
+            "version": VERSION if respells else 1,
             "n_columns": n_columns,
             "plain_words": plain_words,
             "vocabulary": self.vocabulary,
             "is_pruned": self.is_pruned,
             "scheme": self.scheme,
+            "constants": self.constants,
             "probe": self.probe,
             "vectors": None if self.vectors is None else self.vectors.state(),
             "splitter": None if self.splitter is None else self.splitter.state(),
@@ -96,7 +105,7 @@ class Reading:
         features, vocabulary = state["features"], state["vocabulary"]
         if not callable(features) and features not in PRESETS:
             raise ValueError(f"unknown features {features!r}")
-        if features in ("default", "treebank") and state["version"] != VERSION:
+        if features in ("default", "treebank") and state["version"] not in (1, VERSION):
             cause = f"it has version {state['version']} of the built-in features, and this structsvm has {VERSION}"
             raise CodeNeededError(f"{cause}; a newer file needs a newer structsvm")
         if not all(isinstance(word, str) for word in vocabulary or ()):
@@ -104,12 +113,14 @@ class Reading:
         probe = state["probe"]
         if probe is not None and not (isinstance(probe["sentence"], list) and probe.keys() & {"names", "checksum"}):
             raise ValueError("its record of a sentence's features is not whole")
+        columns = int(state["n_columns"]), bool(state["plain_words"])
         return cls(
-            TokenFeatures(features, list(state["extra_features"]), int(state["n_columns"]), bool(state["plain_words"])),
+            TokenFeatures(features, list(state["extra_features"]), *columns, state["version"] != 1),
             vocabulary,
             probe,
             state["vectors"] and Vectors.from_state(state["vectors"]),
             state["splitter"] and Splitter.from_state(state["splitter"]),
             bool(state.get("is_pruned")),
             state.get("scheme"),
+            tuple(state.get("constants", ())),
         )

@@ -1,151 +1,147 @@
 """Splitting raw text into sentences, tokens and words, by a chain over its characters."""
 
+import dataclasses
+import random
 import re
-from array import array
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from itertools import chain, groupby
-from typing import Any, Self
+from itertools import chain, groupby, islice, pairwise
+from typing import Self, TypeVar
 
 import numpy as np
 
 from structsvm.arrays import Array, State
 from structsvm.core.model import Model
-from structsvm.errors import warn
-from structsvm.features.templates import Items, code
-from structsvm.features.word_shapes import shape
+from structsvm.errors import ExampleError, warn
+from structsvm.estimators.multiwords import Multiwords
+from structsvm.features.characters import character_items, lower_case_words
+from structsvm.features.spelling import plain
 from structsvm.io.collector import collector_paused
 from structsvm.io.dependencies import Dependencies, Token
-from structsvm.io.raw_text import paragraphs, sentence_of_tokens, split_by_rules
+from structsvm.io.raw_text import NOTHING, SENTENCE, TOKEN, WORD, Run, sentences_of, tokens_of
+from structsvm.io.splitting_rules import rules_for
 from structsvm.solvers.run import Settings
 from structsvm.structures.chain import Chain
-from structsvm.structures.heads import MAX_WORDS
 from structsvm.training.data import Data
 from structsvm.training.examples import Examples
 from structsvm.training.stages import Stage
 
-# What ends with a character. Spaces are no items, but each character knows whether one follows it.
-_NOTHING, _WORD, _TOKEN, _SENTENCE = range(4)
-_RUN, _NO_LETTER = re.compile(r"\S+"), re.compile(r"\W")
-_REACH = 12  # characters of a run, on each side
-_ATTRIBUTES = ("word", "kind", "left", "left_shape", "letters", "right", "right_shape", "letters_ahead")
-_LISTED = """
-    word[s]; word[s] word[s+1]; word[s-1] word[s] word[s+1]; word[s] word[s+1] word[s+2]; word[s-1] word[s]
-    word[s+1] word[s+2] kind[s]; word[s-2] word[s-1] word[s] kind[s+1]; kind[s-1] kind[s] kind[s+1] kind[s+2]
-    kind[s-3] kind[s-2] kind[s-1] kind[s] kind[s+1]; left[s] kind[s+1]; right[s+1] kind[s] kind[s+1]; left[s] right[s+1]
-    left_shape[s] right_shape[s+1]; letters[s] kind[s] word[s+1]; letters[s-1] word[s] kind[s+1]
-    word[s] letters_ahead[s+1] kind[s+1]; letters[s] word[s+1] letters_ahead[s+2]; letters[s] letters_ahead[s+1] kind[s]
-    left_shape[s] kind[s] right[s+1]; left[s] right_shape[s+1]; word[s] before[s] kind[s+1]
-    kind[s] right[s+1] after[s+1]
-"""
-_TEMPLATES = [each.strip() for each in re.split("[;\n]", _LISTED.strip())]
+Result = TypeVar("Result")
+
+_RUN = re.compile(r"\S+")
 _SENTENCES_IN_A_ROW, _CHARACTERS_AT_A_TIME = 8, 1 << 16
-
-
 _CONTEXT = 200  # characters on each side of a piece of a long paragraph
-_LONGEST_KEPT = 50  # characters of a run whose attributes are worth keeping
-_STAGE = Stage("splitter", C=0.1, tol=0.15)
+_FEW_SENTENCES = 5000
+_STAGE = Stage("splitter", C=0.05, tol=0.1)
+_DENSE_STAGE = Stage("splitter", C=0.1, tol=0.1)
+_STARTS = 4  # is added to the label of a word's first character, in a script without spaces
 
 
 @dataclass(frozen=True)
 class Splitter:
-    """`expansions` has the words of the tokens that they do not spell. `spaced` says that a word may hold a space."""
-
-    model: Model
-    expansions: dict[str, list[str]]
+    #: None if the treebank does not show which of its tokens touch.
+    model: Model | None
+    multiwords: Multiwords
+    #: Whether a word may hold a space.
     spaced: bool
+    #: Whether the model reads text in its plain spelling, as those of format version 2 do not.
+    respells: bool
+    #: Hashes of the words that the first training set had in lower case.
+    lower_case: Array
 
     @classmethod
     def trained(cls, treebank: Data[Examples], settings: Settings, earlier: Self | None = None) -> Self | None:
-        """Learn from the trees that have their text, going on from any `earlier`. Return that if none has."""
-        readings = sum(treebank.gather(_readings), Counter[tuple[str, tuple[str, ...]]]())
-        if not readings:
+        """Learn from the trees that have their tokens, going on from any `earlier`. Return that if none has."""
+        if not any(treebank.gather(_has_tokens)):
             return earlier
-        start = None if earlier is None else earlier.model
-        model = _STAGE.model(treebank.map(_characters), Chain(fit_intercept=False), settings, start)
-        commonest: dict[str, tuple[str, ...]] = {}
-        for (form, words), _ in readings.most_common():
-            commonest.setdefault(form, words)
-        expansions = {form: list(words) for form, words in commonest.items() if words}
-        spaced = any(len(form.split()) > 1 for form in commonest)
+        multiwords = Multiwords.trained(treebank, settings, earlier.multiwords if earlier else None)
         if earlier is None:
-            return cls(model, expansions, spaced)
-        return cls(model, earlier.expansions | expansions, earlier.spaced or spaced)
+            earlier = cls(None, multiwords, False, True, np.unique(np.concatenate(treebank.gather(_lower_case))))
+        model, spaced = earlier.model, earlier.spaced or any(treebank.gather(_has_spaced_words))
+        if any(treebank.gather(_shows_spacing)):
+            is_dense = _lacks_spaces(treebank) if model is None else max(model.structure.labels_) >= _STARTS
+            is_small = sum(treebank.gather(len)) < _FEW_SENTENCES
+            examples = treebank.map(_characters, earlier.respells, earlier.lower_case, is_dense, is_small)
+            model = (_DENSE_STAGE if is_dense else _STAGE).model(examples, Chain(fit_intercept=False), settings, model)
+        return dataclasses.replace(earlier, model=model, multiwords=multiwords, spaced=spaced)
 
     def state(self) -> State:
-        return vars(self) | {"model": self.model.state()}
+        return vars(self) | {"model": self.model and self.model.state(), "multiwords": self.multiwords.state()}
 
     @classmethod
     def from_state(cls, state: State) -> Self:
-        return cls(Model.from_state(state["model"]), state["expansions"], state["spaced"])
+        model = state["model"] and Model.from_state(state["model"])
+        if "multiwords" not in state:
+            return cls(model, Multiwords(state["expansions"], None), state["spaced"], False, np.empty(0, np.uint64))
+        multiwords = Multiwords.from_state(state["multiwords"])
+        return cls(model, multiwords, state["spaced"], state["respells"], state["lower_case"])
 
-    def split(self, text: str) -> Iterator[Dependencies]:
-        found = paragraphs(text)
-        labels = self._labels(text, found)
-        for first, last in found:
-            yield from self._sentences(text, first, last, labels)
+    def __call__(self, text: str, paragraphs: list[Run]) -> Array:
+        """Return what ends at each offset."""
+        ends, labels = np.zeros(len(text) + 1, np.int8), self._labels(text, paragraphs)
+        for run in _RUN.finditer(text):
+            first, last = run.span()
+            own = list(islice(labels, last - first))
+            is_single_space = text[last : last + 1] == " " and bool(text[last + 1 : last + 2].strip())
+            if not (self.spaced and own[-1] == NOTHING and is_single_space):
+                own[-1] = max(own[-1], TOKEN)
+            ends[first + 1 : last + 1] = own
+        return ends
 
-    def _labels(self, text: str, found: list[tuple[int, int]]) -> Iterator[int]:
+    def _labels(self, text: str, paragraphs: list[Run]) -> Iterator[int]:
         """Yield what ends with each character but the spaces. A long paragraph is read in pieces that overlap."""
+        assert self.model is not None
+        step = _CHARACTERS_AT_A_TIME
         pieces = [
-            (
-                max(first, at - _CONTEXT),
-                at,
-                min(at + _CHARACTERS_AT_A_TIME, last),
-                min(at + _CHARACTERS_AT_A_TIME + _CONTEXT, last),
-            )
-            for first, last in found
-            for at in range(first, last, _CHARACTERS_AT_A_TIME)
+            (max(first, at - _CONTEXT), at, min(at + step, last), min(at + step + _CONTEXT, last))
+            for first, last in paragraphs
+            for at in range(first, last, step)
         ]
-        for _, group in groupby(pieces, lambda piece: piece[1] // _CHARACTERS_AT_A_TIME):
+        for _, group in groupby(pieces, lambda piece: piece[1] // step):
             if batch := [piece for piece in group if not text[piece[1] : piece[2]].isspace()]:
-                predicted = self.model.posterior(_items([text[begin:end] for begin, _, _, end in batch])).best()
-                for (begin, first, last, _), labels in zip(batch, predicted):
-                    yield from labels[_n_filled(text[begin:first]) : _n_filled(text[begin:last])]
-
-    def _sentences(self, text: str, first: int, last: int, labels: Iterator[int]) -> Iterator[Dependencies]:
-        tokens, cuts = list[Token](), list[int]()
-        for run in _RUN.finditer(text, first, last):
-            cuts = cuts or [run.start()]
-            for end, label in zip(range(run.start() + 1, run.end() + 1), labels):
-                if end == last:
-                    label = _SENTENCE
-                elif end == run.end() and not self._goes_on(text, end, label):
-                    label = max(label, _TOKEN)
-                if label >= _WORD:
-                    cuts.append(end)
-                if label >= _TOKEN:
-                    form, words = text[cuts[0] : end], [text[a:b] for a, b in zip(cuts, cuts[1:])]
-                    tokens.append(Token(form, cuts[0], end, tuple(self.expansions.get(form, words))))
-                    cuts = [end] * (end < run.end())
-                if label == _SENTENCE:
-                    yield sentence_of_tokens(text, tokens)
-                    tokens = []
-
-    def _goes_on(self, text: str, end: int, label: int) -> bool:
-        """Say whether a word goes on across the single space at `end`."""
-        is_single_space = text[end : end + 1] == " " and bool(text[end + 1 : end + 2].strip())
-        return self.spaced and label == _NOTHING and is_single_space
+                items = character_items([text[begin:end] for begin, _, _, end in batch], self.lower_case)
+                for (begin, first, last, _), labels in zip(batch, self.model.posterior(items).best()):
+                    own = labels[_n_filled(text[begin:first]) : _n_filled(text[begin:last])]
+                    yield from (np.array(own) % _STARTS).tolist()
 
 
-def split_text(text: str, splitter: Splitter | None, most_words: int = MAX_WORDS) -> list[Dependencies]:
-    """Return the sentences of a text, by a model's splitter or else by NLTK. A long one is cut, with a warning."""
-    found = []
+def split_text(
+    text: str, splitter: Splitter | None, words: Callable[[], frozenset[str] | None], most_words: int, lines: bool
+) -> list[Dependencies]:
+    """Return the sentences of a text, by a splitter or else by some `words`. A long one is cut, with a warning."""
     with collector_paused():
-        for sentence in split_by_rules(text) if splitter is None else splitter.split(text):
-            if len(sentence) <= most_words:
-                found.append(sentence)
-                continue
-            tokens = sentence.surface()
-            cause = f"the sentence at character {tokens[0].start} has {len(sentence):,} words"
-            warn(f"{cause}, over the limit of {most_words:,}, so it is cut into pieces")
-            found += [sentence_of_tokens(text, piece) for piece in _pieces(tokens, most_words)]
-    return found
+        if splitter is not None and splitter.model is not None:
+            sentences = list(tokens_of(text, splitter, lines, splitter.respells))
+        else:
+            sentences = list(tokens_of(text, rules_for(words()), lines))
+        if splitter is not None:
+            sentences = splitter.multiwords.in_text(sentences)
+        return sentences_of(text, [piece for tokens in sentences for piece in _pieces(tokens, most_words)])
+
+
+def over_texts(
+    texts: str | Iterable[str],
+    split: Callable[[str], list[Dependencies]],
+    analyse: Callable[[list[Dependencies], list[str]], Sequence[Result]],
+) -> list[Result] | list[list[Result]]:
+    """Analyse the sentences of all the texts together. Return a list for each text, or just that of a single one."""
+    if isinstance(texts, bytes) or not isinstance(texts, Iterable):
+        raise TypeError(f"expected the text as one string, or a list of texts; got {type(texts).__name__}")
+    listed = [texts] if isinstance(texts, str) else list(texts)
+    for example, text in enumerate(listed):
+        if not isinstance(text, str):
+            raise ExampleError(example, None, f"expected a text, got {text!r:.60}")
+    sentences = list(map(split, listed))
+    sources = [text for text, own in zip(listed, sentences) for _ in own]
+    results = iter(analyse(list(chain.from_iterable(sentences)), sources))
+    found = [list(islice(results, len(own))) for own in sentences]
+    return found[0] if isinstance(texts, str) else found
 
 
 def _pieces(tokens: list[Token], most_words: int) -> Iterator[list[Token]]:
+    if (n_words := sum(len(token.words) for token in tokens)) > most_words:
+        cause = f"the sentence at character {tokens[0].start} has {n_words:,} words"
+        warn(f"{cause}, over the limit of {most_words:,}, so it is cut into pieces")
     first = n_words = 0
     for number, token in enumerate(tokens):
         if n_words and n_words + len(token.words) > most_words:
@@ -159,83 +155,64 @@ def _n_filled(text: str) -> int:
     return sum(map(len, text.split()))
 
 
-def _written(treebank: Examples) -> list[list[Token]]:
-    return [tree.tokens for tree in treebank.Y if tree.text and tree.tokens]
+def _lower_case(treebank: Examples) -> Array:
+    return lower_case_words({plain(token.form) for tree in treebank.Y for token in tree.tokens or ()})
 
 
-def _is_spelled(token: Token) -> bool:
-    return len(token.words) == 1 or "".join(token.words) == token.form
+def _has_tokens(treebank: Examples) -> bool:
+    return any(tree.tokens for tree in treebank.Y)
 
 
-def _readings(treebank: Examples) -> Counter[tuple[str, tuple[str, ...]]]:
-    """Count each token with its words, or with none if it spells them."""
-    tokens = chain.from_iterable(_written(treebank))
-    return Counter((token.form, () if _is_spelled(token) else tuple(token.words)) for token in tokens)
+def _has_spaced_words(treebank: Examples) -> bool:
+    return any(" " in plain(token.form) for tree in treebank.Y for token in tree.tokens or ())
 
 
-def _characters(treebank: Examples) -> Examples:
+def _touch(tokens: Sequence[Token]) -> bool:
+    return any(before.end == after.start for before, after in pairwise(tokens))
+
+
+def _shows_spacing(treebank: Examples) -> bool:
+    return any(_touch(tree.tokens or ()) for tree in treebank.Y)
+
+
+def _count_gaps(treebank: Examples) -> tuple[int, int]:
+    """Return the number of places between two tokens, and how many of those have a space."""
+    gaps = [before.end < after.start for tree in treebank.Y for before, after in pairwise(tree.tokens or ())]
+    return len(gaps), sum(gaps)
+
+
+def _lacks_spaces(treebank: Data[Examples]) -> bool:
+    n_gaps, n_spaces = np.sum(treebank.gather(_count_gaps), axis=0)
+    return bool(n_spaces < n_gaps / 3)
+
+
+def _characters(treebank: Examples, respells: bool, lower_case: Array, is_dense: bool, is_small: bool) -> Examples:
     """Return runs of a few sentences, with what ends at each of their characters."""
-    texts, labels = [], []
-    for tokens in _written(treebank):
-        gaps = [after.start > token.end for token, after in zip(tokens, tokens[1:])]
-        texts.append("".join(token.form + " " * gap for token, gap in zip(tokens, [*gaps, False])))
-        labels.append(_ends(tokens))
-    if not texts:
+    written = [tree.tokens for tree in treebank.Y if tree.tokens and (tree.text or _touch(tree.tokens))]
+    if not written:
         return Examples.unweighted([], [])
-    has_spaces = sum(text.count(" ") for text in texts) > sum(map(len, labels)) / 50  # some scripts have none
+    if is_small:  # in another order, the same sentences give new examples of where two meet
+        written += random.Random(0).sample(written, len(written))
+    texts, labels = zip(*(_labelled(tokens, plain if respells else str) for tokens in written))
+    if is_dense:
+        labels = tuple(
+            [end + _STARTS * (before > NOTHING) for before, end in pairwise([TOKEN, *own])] for own in labels
+        )
+    # In a script without spaces, sentences may touch, or have a line break between them.
+    texts = tuple(text + " " * (not is_dense or number % 3 == 0) for number, text in enumerate(texts))
     runs = [slice(first, first + _SENTENCES_IN_A_ROW) for first in range(0, len(texts), _SENTENCES_IN_A_ROW)]
-    joined = [(" " if has_spaces else "").join(texts[run]) for run in runs]
-    return Examples.unweighted(_items(joined), [list(chain.from_iterable(labels[run])) for run in runs], treebank.first)
+    items = character_items(["".join(texts[run]) for run in runs], lower_case, is_dense)
+    return Examples.unweighted(items, [list(chain.from_iterable(labels[run])) for run in runs], treebank.first)
 
 
-def _ends(tokens: Sequence[Token]) -> list[int]:
-    labels: list[int] = []
-    for token in tokens:
-        pieces = token.words if _is_spelled(token) and len(token.words) > 1 else [token.form]
-        for piece in filter(str.strip, pieces):
-            labels += [_NOTHING] * (len("".join(piece.split())) - 1) + [_WORD]
-        labels[-1] = _TOKEN
-    labels[-1] = _SENTENCE
-    return labels
-
-
-def _items(texts: Sequence[str]) -> Items:
-    """`before` and `after` are the runs of characters on either side of a character's own."""
-    runs = [text.split() for text in texts]
-    flat = [run for each in runs for run in each]
-    codes, sizes = (
-        np.concatenate([(_kept_codes if len(run) <= _LONGEST_KEPT else _codes)(run) for run in flat]),
-        list(map(len, flat)),
-    )
-    attributes: dict[str, Any] = dict(zip(_ATTRIBUTES, np.ascontiguousarray(codes.T)))
-    lower = np.array([0, *(code(run[:_REACH].lower()) for run in flat), 0], np.uint64)
-    attributes |= {"before": np.repeat(lower[:-2], sizes), "after": np.repeat(lower[2:], sizes)}
-    return Items.of(_TEMPLATES, [sum(map(len, each)) for each in runs], attributes)
-
-
-def _codes(run: str) -> Array:
-    """Return the attributes of each character of a run. Its last character has the space after it as well."""
-    rows: list[bytes] = []
-    for at in range(len(run)):
-        space, left, right = " " * (at == len(run) - 1), run[max(at + 1 - _REACH, 0) : at + 1], run[at : at + _REACH]
-        rows += _of_left(left, space), _of_right(right)
-    return np.frombuffer(b"".join(rows), np.uint64).reshape(len(run), -1)
-
-
-@lru_cache(maxsize=1 << 16)
-def _of_left(left: str, space: str) -> bytes:
-    """Return the attributes that a character and those before it settle."""
-    character = left[-1]
-    letters = _NO_LETTER.split(left[:-1])[-1] + character
-    spaced = character.lower(), shape(character), left.lower(), shape(left[::-1])
-    return array("Q", [*(code(each + space) for each in spaced), code(letters.lower())]).tobytes()
-
-
-@lru_cache(maxsize=1 << 16)
-def _of_right(right: str) -> bytes:
-    """Return the attributes that a character and those after it settle."""
-    letters = right[0] + _NO_LETTER.split(right[1:])[0]
-    return array("Q", map(code, (right.lower(), shape(right), letters.lower()))).tobytes()
-
-
-_kept_codes = lru_cache(maxsize=1 << 15)(_codes)
+def _labelled(tokens: Sequence[Token], spelled: Callable[[str], str]) -> tuple[str, list[int]]:
+    """Return a sentence's text, and what ends with each character but the spaces."""
+    text, labels, done = [], list[int](), tokens[0].start
+    for form, start, end, words in tokens:
+        text.append(" " * (start > done))
+        for word in filter(str.strip, map(spelled, words if "".join(words) == form else [form])):
+            text.append(word)
+            labels += [NOTHING] * (_n_filled(word) - 1) + [WORD]
+        labels[-1], done = TOKEN, end
+    labels[-1] = SENTENCE
+    return "".join(text), labels

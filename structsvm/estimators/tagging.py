@@ -4,6 +4,8 @@ import copy
 import dataclasses
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
+from itertools import repeat
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -12,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from structsvm.arrays import Input, Label, Matrix, Output, State, equal
 from structsvm.core.calibration import Case, part_cases
-from structsvm.core.examples import as_examples, paired_examples
+from structsvm.core.examples import as_examples, paired_examples, sample_weights
 from structsvm.core.posterior import Posterior
 from structsvm.core.restrictions import Restrictions
 from structsvm.core.structure import CodeNeededError, Structure
@@ -22,12 +24,13 @@ from structsvm.estimators.base import OF_A_FIT
 from structsvm.estimators.entities import Chunking, Nesting, chunking_of, labels_of
 from structsvm.estimators.judging import entity_cases
 from structsvm.estimators.reading import Reading
-from structsvm.estimators.splitting import Splitter, split_text
+from structsvm.estimators.splitting import Splitter, over_texts, split_text
 from structsvm.estimators.structured import OnStructure, StructuredSVM
 from structsvm.estimators.tagged_data import Findings, repaired_examples, with_repairs
 from structsvm.features.tokens import PRESETS, TokenFeatures
 from structsvm.io.atomic import PathLike
 from structsvm.io.dependencies import Dependencies
+from structsvm.io.labelled_text import labelled_sentences, outputs_of
 from structsvm.kinds import FUNCTION
 from structsvm.limits import MOST_WORDS_OF_RAW_SENTENCE
 from structsvm.metrics.tagging import span_scores, tagging_scores
@@ -212,27 +215,57 @@ class Tagger(OnStructure):
             return span_scores(Y, self.predict(X))
         return tagging_scores(Y, self.predict(X), strict=strict, unknown=self.structure_.unknown)
 
-    def predict_text(self, text: str, **restrictions: Any) -> list[TaggedText]:
-        """Split raw text into sentences and words, and tag them. Offsets count the text's characters."""
-        sentences = self.split_text(text)
-        labels = self.predict([sentence.words for sentence in sentences], **restrictions)
-        chunking = chunking_of(self.structure_)
-        return [TaggedText.of(text, sentence, own, chunking) for sentence, own in zip(sentences, labels)]
+    def fit_text(self, texts: Any, spans: Any, sample_weight: ArrayLike | None = None, *, lines: bool = False) -> Self:
+        """Train on raw texts whose entities are marked by their characters.
 
-    def split_text(self, text: str) -> list[Dependencies]:
+        Parameters
+        ----------
+        texts : list of str
+            Each is split into sentences and words.
+        spans : list
+            For each text, a list of `(start, end, label)` with `end` exclusive. They may nest. A word is cut where an
+            entity starts or ends within it, and a warning counts those.
+        sample_weight : array, default=None
+            A weight for each text.
+        lines : bool, default=False
+            Take each line as one sentence.
+        """
+        texts, spans = paired_examples(texts, spans)
+        found = labelled_sentences(texts, spans, lines)
+        weights = sample_weights(sample_weight, len(texts))[[each.example for each in found]]
+        return self.fit([each.words for each in found], outputs_of(found), weights)
+
+    def predict_text(self, text: str | Iterable[str], *, lines: bool = False, **restrictions: Any) -> list[Any]:
+        """Split raw text into sentences and words, and return a `TaggedText` for each sentence.
+
+        Parameters
+        ----------
+        text : str or list of str
+            For a list of texts, the result has a list of sentences for each. Offsets count each text's characters.
+        lines : bool, default=False
+            Take each line as one sentence.
+        **restrictions
+            Those of `predict`.
+        """
+
+        def tag(sentences: list[Dependencies], texts: list[str]) -> list[TaggedText]:
+            labels = self.predict([self.reading_.tokens_of(each.words) for each in sentences], **restrictions)
+            return list(map(TaggedText.of, texts, sentences, labels, repeat(chunking_of(self.structure_))))
+
+        return over_texts(text, partial(self.split_text, lines=lines), tag)
+
+    def split_text(self, text: str, *, lines: bool = False) -> list[Dependencies]:
         """Return the sentences of raw text, with their words and offsets, as `predict_text` finds them."""
         check_is_fitted(self)
-        featuriser = self.reading_.featuriser
-        if featuriser.features == "given" or featuriser.n_columns > 1:
-            raise ValueError("raw text gives only words, but this tagger was trained on more: train it on words alone")
-        return split_text(text, self.reading_.splitter, MOST_WORDS_OF_RAW_SENTENCE)
+        self.reading_.tokens_of([])  # a tagger that needs more than words is refused
+        return split_text(text, self.reading_.splitter, lambda: self.vocabulary_, MOST_WORDS_OF_RAW_SENTENCE, lines)
 
     def fit_splitter(self, sentences: Sequence[Dependencies]) -> Self:
         """Have a fitted tagger learn from `read_dependencies` how to split raw text, in place of NLTK's rules."""
         check_is_fitted(self)
         splitter = Splitter.trained(Whole(Examples.unweighted(sentences, sentences)), self.solver_settings())
         if splitter is None:
-            raise ValueError("no sentence has its text, as the `# text` lines of CoNLL-U give it")
+            raise ValueError("no sentence has its tokens, as `read_dependencies` gives them")
         self.reading_: Reading = dataclasses.replace(self.reading_, splitter=splitter)
         return self
 
@@ -282,7 +315,8 @@ class Tagger(OnStructure):
         seen = self._surveyed(data, self._featuriser(0, False), (), structure)
         data = with_repairs(data, structure)
         featuriser = self._featuriser(seen.tokens.n_columns, seen.tokens.plain)
-        self.reading_ = Reading(featuriser, is_pruned=bool(self.l1), scheme=self._scheme(seen))
+        constants = min(seen.tokens.others) if len(seen.tokens.others) == 1 else ()
+        self.reading_ = Reading(featuriser, is_pruned=bool(self.l1), scheme=self._scheme(seen), constants=constants)
         if (encoder := self.encoder) is not None:
             (vectors,) = data.gather(lambda examples: Vectors.learn(encoder, examples.X, self.verbose))
             self.reading_ = dataclasses.replace(self.reading_, vectors=vectors)

@@ -63,6 +63,10 @@ ROLE_TEMPLATES = (
         "direction",
     ),
 )
+#: More, for tokens that also have the column `feats`.
+FEATS_TEMPLATES = _listed(
+    "feats[h] tag[h] tag[d]; tag[h] feats[d] tag[d]; feats[h] feats[d]; stem[h] feats[d]", "direction"
+)
 # For siblings, `h` is the one nearer to their head, whose tag is the column.
 _OF_SIBLINGS = _listed(
     """

@@ -22,6 +22,9 @@ _RELATIONS = """
     marker tag head_tag; auxiliary head_suffix tag side; children head_tag; shape head_shape; next_lower tag
     head_lower head_children tag; lower head_tag head_children
 """
+#: More of each, for a treebank that has FEATS.
+ROLES_BY_FEATS = ["feats[s] tag[s]", "feats[s] tag[s] tag[s+1]", "feats[s] feats[s+1]", "feats[s-1] feats[s]"]
+RELATIONS_BY_FEATS = ["feats[s] tag[s] head_tag[s] side[s]", "head_feats[s] tag[s] side[s]", "feats[s] head_feats[s]"]
 ROLE_TEMPLATES = [each.strip() for each in re.split("[;\n]", _ROLES.strip())]
 RELATION_TEMPLATES = [re.sub(r"(\w+)", r"\1[s]", each.strip()) for each in re.split("[;\n]", _RELATIONS.strip())]
 
@@ -49,5 +52,6 @@ def in_tree(own: dict[str, Array], heads: Ints, starts: Ints) -> dict[str, Array
     relatives |= {"last": last[:n], "previous": previous[:n], "next": following[:n]}
     found = {f"{who}_{name}": padded[name][at] for who, at in relatives.items() for name in ("tag", "lower")}
     found |= {f"head_{name}": padded[name][head] for name in ("rivals", "role", "suffix", "shape", "children")}
+    found |= {"head_feats": padded["feats"][head]} if "feats" in own else {}
     found |= {"side": (head > words).astype(np.uint64), "distance": ((head - words).clip(-6, 6) + 6).astype(np.uint64)}
     return own | found | {"children": padded["children"][:n], "auxiliary": auxiliary[head]}

@@ -61,6 +61,9 @@ class Tokens:
             each if isinstance(each, np.ndarray) else codes(each) for each in attributes.values()
         ]
 
+    def codes_of(self, name: str) -> Array:
+        return self._codes[self._names.index(name)]
+
     def keys(self, templates: Sequence[str], starts: Ints, ends: Ints) -> Array:
         """Return the (templates, spans) features."""
         if len(starts) != len(ends) or _lies_outside(starts, ends, self._codes.shape[1]):
@@ -77,8 +80,8 @@ class Tokens:
         if name == "length":
             return np.searchsorted(_LENGTH_BINS, ends - starts, side="right").astype(np.uint64)
         if name == "tags":
-            return _sequence_hashes(self._codes[self._names.index("tag")], starts, ends)
-        kinds = self._codes[self._names.index("kind")]
+            return _sequence_hashes(self.codes_of("tag"), starts, ends)
+        kinds = self.codes_of("kind")
         begins_run = np.concatenate([[True], kinds[1:] != kinds[:-1]])
         run = np.cumsum(begins_run) - 1
         return _sequence_hashes(kinds[begins_run], run[starts], run[ends - 1] + 1)
@@ -205,6 +208,14 @@ class Items(Sequence[Any]):
         """Make an example of each chosen item."""
         places = self.places[chosen]
         return dataclasses.replace(self, places=places, starts=np.arange(len(places) + 1))
+
+    def only(self, chosen: Ints) -> Self:
+        """Like `apart`, but leave out the features of the other items too."""
+        return dataclasses.replace(self.apart(chosen), counted=self.places[chosen])
+
+    def attribute(self, name: str) -> Array:
+        """Return the code of an attribute of each item."""
+        return self.tokens.codes_of(name)[self.places]
 
     def __len__(self) -> int:
         return len(self.starts) - 1

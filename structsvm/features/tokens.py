@@ -26,12 +26,16 @@ class Survey(NamedTuple):
     n_tokens: int
     n_columns: int
     plain: bool  # whether a token is a word, and not a tuple
+    others: frozenset[tuple[str, ...]] = (
+        frozenset()
+    )  # the columns after the word, of up to two tokens that differ in them
 
     @classmethod
     def merged(cls, parts: Sequence["Survey"]) -> "Survey":
         words, filled = set().union(*(part.words for part in parts)), max(parts, key=lambda part: part.n_columns)
         n_distinct = len(words) or sum(part.n_distinct for part in parts)
-        return filled._replace(words=words, n_distinct=n_distinct, n_tokens=sum(part.n_tokens for part in parts))
+        others = frozenset().union(*(part.others for part in parts))
+        return cls(words, n_distinct, sum(part.n_tokens for part in parts), filled.n_columns, filled.plain, others)
 
 
 def survey(X: Sequence[Any], of_words: bool) -> Survey:
@@ -40,12 +44,15 @@ def survey(X: Sequence[Any], of_words: bool) -> Survey:
         names = {hash(str(row)) for x in X if isinstance(x, list) for row in x}
         return Survey(set(), len(names) or n_tokens, n_tokens, 0, False)
     words, n_tokens, n_columns, plain = set[str](), 0, 0, False
+    others: set[tuple[str, ...]] = set()
     for index, x in enumerate(X):
         if (sentence := as_tuples(x, n_columns, index)) and not n_columns:
             n_columns, plain = len(sentence[0]), isinstance(next(iter(x)), str)
         words.update(map(itemgetter(0), sentence))
         n_tokens += len(sentence)
-    return Survey(words, len(words), n_tokens, n_columns, plain)
+        if n_columns > 1 and len(others) < 2:
+            others.update(token[1:] for token in sentence)
+    return Survey(words, len(words), n_tokens, n_columns, plain, frozenset(sorted(others)[:2]))
 
 
 def as_tuples(sentence: Any, n_columns: int, example: int) -> list[tuple[str, ...]]:
@@ -78,6 +85,8 @@ class TokenFeatures(NamedTuple):
     extra: list[Callable[[list[Any]], Any]]
     n_columns: int
     plain: bool
+    #: Whether the built-in features read each word in its plain spelling.
+    respells: bool = True
 
     def lazily(self, X: Sequence[Any]) -> Sequence[Any]:
         """Return each sentence's features, which are made when they are read: their strings take much memory."""
@@ -88,7 +97,7 @@ class TokenFeatures(NamedTuple):
         return Templated(self._templates(self.n_columns or 1), X, self._tokens)
 
     def _templates(self, n_columns: int) -> NameTemplates:
-        return default_templates(n_columns) if self.features == "default" else treebank_templates(n_columns)
+        return (default_templates if self.features == "default" else treebank_templates)(n_columns, self.respells)
 
     def _tokens(self, sentence: Any, example: int) -> list[tuple[str, ...]]:
         return as_tuples(sentence, self.n_columns or 1, example)

@@ -1,8 +1,9 @@
 """The features of the parser's tagger. Saved parsers depend on their names."""
 
-from functools import cache
+from functools import cache, partial
 
 from structsvm.features.name_templates import Attributes, NameTemplates, Token
+from structsvm.features.spelling import plain
 from structsvm.features.word_shapes import affixes, penn_spelling, shape
 
 _LONGEST_AFFIX = 5
@@ -41,13 +42,13 @@ def _described(word: str, outline: str) -> Attributes:
     return word, lower, lower.rpartition("-")[2], outline, lower[-2:], lower[-3:], hyphen, *parts
 
 
-def _attributes(token: Token) -> Attributes:
-    word = penn_spelling(token[0])
+def _attributes(respells: bool, token: Token) -> Attributes:
+    word = penn_spelling(plain(token[0]) if respells else token[0])
     return _described(word, shape(word))
 
 
 @cache
-def treebank_templates(n_columns: int) -> NameTemplates:
+def treebank_templates(n_columns: int, respells: bool = True) -> NameTemplates:
     """Each word's spelling, and the words, endings and shapes around it. Any other columns are not read."""
     edges = _described("<s>", "<s>"), _described("</s>", "</s>")
-    return NameTemplates(_TEMPLATES, _ATTRIBUTES, _attributes, edges, n_columns)
+    return NameTemplates(_TEMPLATES, _ATTRIBUTES, partial(_attributes, respells), edges, n_columns)

@@ -3,12 +3,13 @@
 Saved models depend on every name here, so any change needs a new `VERSION`, with this one kept beside it.
 """
 
-from functools import cache
+from functools import cache, partial
 
 from structsvm.features.name_templates import Attributes, NameTemplates, Token
+from structsvm.features.spelling import plain
 from structsvm.features.word_shapes import affixes, shape
 
-VERSION = 1
+VERSION = 2  # version 1 has the same names, but reads words as they are typed, and not in their plain spelling
 
 _LONGEST_AFFIX = 4
 _SIZES = range(1, _LONGEST_AFFIX + 1)
@@ -49,16 +50,19 @@ _OF_COLUMNS = [
 
 
 @cache
-def default_templates(n_columns: int) -> NameTemplates:
+def default_templates(n_columns: int, respells: bool = True) -> NameTemplates:
     """The first column is the word. Each of the others, such as a part of speech, is taken as a tag."""
     columns = [f"column{number}" for number in range(2, n_columns + 1)]
     of_columns = [template.replace("column", name) for name in columns for template in _OF_COLUMNS]
     edges = _edge("<s>", len(columns)), _edge("</s>", len(columns))
-    return NameTemplates(_OF_WORDS + of_columns, _ATTRIBUTES + columns, _attributes, edges, n_columns)
+    return NameTemplates(
+        _OF_WORDS + of_columns, _ATTRIBUTES + columns, partial(_attributes, respells), edges, n_columns
+    )
 
 
-def _attributes(token: Token) -> Attributes:
+def _attributes(respells: bool, token: Token) -> Attributes:
     word, *others = token
+    word = plain(word) if respells else word
     lower = word.lower()
     return word, lower, shape(word), lower[-3:], *affixes(lower, min(len(word) - 1, _LONGEST_AFFIX)), *others
 

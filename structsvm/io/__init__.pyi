@@ -2,6 +2,7 @@ from .conll import read_conll as read_conll
 from .conllu import read_conllu as read_conllu
 from .crfsuite import read_crfsuite as read_crfsuite
 from .dependencies import read_dependencies as read_dependencies
+from .jsonl import read_jsonl as read_jsonl
 from .lexicon import read_lexicon as read_lexicon
 from .parses import read_parses as read_parses
 from .svmlight import read_ranking as read_ranking

@@ -14,6 +14,7 @@ from structsvm.io.blocks import blocks, check_spacing
 from structsvm.io.columns import BOUNDARY, ColumnSplitter, Known, count_of
 from structsvm.io.delimited import join_row
 from structsvm.io.headers import LABEL_NAMES, WORD_NAMES
+from structsvm.io.jsonl import is_json
 from structsvm.io.reader import Example, Line, Reader, listed
 from structsvm.io.text import read_lines
 from structsvm.kinds import COUNT, NONE, check_kind
@@ -73,6 +74,8 @@ class ConllReader(Reader):
         self._n_layers, self._layers = layers, list[int]()
         if self.flat:
             raise self._error(None, "CoNLL columns hold sequences, but single examples are needed")
+        if is_json(self.sample):
+            raise self._error(None, "it is JSON and not columns: read it with read_jsonl")
         check_spacing(self.path, self.sample)
         may_be_words = known is not None and n_inputs == 1 and not self.labelled and delimiter is None
         self._columns = columns = ColumnSplitter(self.sample, delimiter, header, known if may_be_words else None)

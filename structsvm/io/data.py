@@ -9,6 +9,7 @@ from structsvm.io.conll import ConllReader
 from structsvm.io.conllu import ConlluReader
 from structsvm.io.crfsuite import CrfsuiteReader
 from structsvm.io.detection import detect_format
+from structsvm.io.jsonl import JsonlReader, is_json
 from structsvm.io.messages import FormatError
 from structsvm.io.reader import Line, Reader, peek
 from structsvm.io.svmlight import SvmlightReader
@@ -18,6 +19,7 @@ from structsvm.io.text import read_lines
 READERS: dict[str, type[Reader]] = {
     "conll": ConllReader,
     "conllu": ConlluReader,
+    "jsonl": JsonlReader,
     "crfsuite": CrfsuiteReader,
     "svmlight": SvmlightReader,
     "table": TableReader,
@@ -56,6 +58,8 @@ def open_data(
 
 
 def _expected_format(path: PathLike, sample: list[Line], flat: bool | None, expected: list[str]) -> str:
+    if is_json(sample):
+        return "jsonl"
     if len(expected) == 1 or (expected and not any(text.strip() for _, text in sample)):
         return expected[0]
     found = detect_format(path, sample, flat)

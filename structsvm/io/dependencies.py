@@ -6,6 +6,7 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise, takewhile
 from sys import intern
 from typing import Any, NamedTuple, Self
 
@@ -19,9 +20,11 @@ from structsvm.io.text import read_lines
 from structsvm.pickling import public
 from structsvm.structures.heads import MAX_WORDS, first_fault
 
-#: The columns of CoNLL-U that feature templates may read, besides the word and its tag.
+#: The columns of CoNLL-U that a parser predicts besides the tag, the head and the relation.
 OTHER_COLUMNS = ("lemma", "xpos", "feats")
 _TEXT = re.compile(r"#\s*text\s*=\s*(.*?)\s*$")
+_NEW_PARAGRAPH = re.compile(r"#\s*new(par|doc)\b")
+_ESCAPES = {" ": r"\s", "\t": r"\t", "\r": r"\r", "\n": r"\n"}
 _EMPTY_NODE = re.compile(r"[0-9]+\.[0-9]+\s")
 
 
@@ -44,7 +47,7 @@ class Dependencies:
     tags: list[str] | None = None
     heads: list[Any] | None = None
     relations: list[Any] | None = None
-    #: Any of `lemma`, `xpos` and `feats`, or your own, for feature templates.
+    #: Any of `lemma`, `xpos` and `feats`, which a parser learns, or your own, for its templates.
     columns: dict[str, list[str]] = field(default_factory=dict, repr=False)
     #: The sentence as it was written, and its tokens. Their offsets count in the whole of any text that was split.
     text: str | None = field(default=None, repr=False)
@@ -55,6 +58,9 @@ class Dependencies:
     source: tuple[str, int, tuple[str, ...], list[str]] | None = field(default=None, repr=False, compare=False)
     #: Its number among the sentences that were parsed together, which goes into its `sent_id` if it has no source.
     number: int = field(default=1, repr=False, compare=False)
+    #: Of raw text: what comes before the first token, and after each. The last is None where the text ends.
+    spaces: list[str | None] | None = field(default=None, repr=False, compare=False)
+    starts_paragraph: bool = field(default=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         for name, values in {
@@ -84,7 +90,9 @@ class Dependencies:
         """Return the tokens. If there are none, these are the words, with a space between each two."""
         return self.tokens or _located([(word, (word,), True) for word in self.words], None)
 
-    def with_tree(self, tags: list[str], heads: list[int], relations: list[str], number: int) -> Self:
+    def with_tree(
+        self, tags: list[str], heads: list[int], relations: list[str], columns: dict[str, list[str]], number: int
+    ) -> Self:
         """Return the sentence with another tree. Its source loses the enhanced graph, which went with the old one."""
         source = self.source
         if source is not None and "deps" in source[2]:
@@ -96,13 +104,21 @@ class Dependencies:
                 [_without_deps(each, names.index("deps")) for each in lines if not _EMPTY_NODE.match(each)],
             )
         return dataclasses.replace(
-            self, tags=tags, heads=heads, relations=relations, confidence=None, source=source, number=number
+            self,
+            tags=tags,
+            heads=heads,
+            relations=relations,
+            columns=columns,
+            confidence=None,
+            source=source,
+            number=number,
         )
 
     def conllu(self, sent_id: Any = None) -> str:
         """Return the sentence as CoNLL-U. One from a file keeps every other line and column."""
         names, lines = (COLUMNS, self._new_lines(sent_id)) if self.source is None else self.source[2:]
-        given = {"upos": self.tags, "head": self.heads, "deprel": self.relations}
+        given: dict[str, Any] = {name: self.columns.get(name) for name in OTHER_COLUMNS}
+        given |= {"upos": self.tags, "head": self.heads, "deprel": self.relations}
         written = [(names.index(name), values) for name, values in given.items() if values and name in names]
         result, word = [], 0
         for line in lines:
@@ -125,26 +141,38 @@ class Dependencies:
             )
         if not tokens:
             raise ValueError("CoNLL-U cannot hold a sentence with no words")
-        joined = [token.end == following.start for token, following in zip(tokens, tokens[1:])] + [False]
-        text = "".join(token.form + " " * (not each) for token, each in zip(tokens, joined))
+        between = ["" if before.end == after.start else " " for before, after in pairwise(tokens)]
+        text = "".join(token.form + space for token, space in zip(tokens, [*between, ""]))
         if sent_id is None:  # it must differ between the results of separate calls too
             sent_id = f"{self.number}-{zlib.crc32(ascii(tokens).encode()):08x}"
-        lines = [f"# sent_id = {as_field(sent_id)}", f"# text = {text.strip()}"]
-        for token, each in zip(tokens, joined):
-            misc = "SpaceAfter=No" if each else "_"
+        lines = ["# newpar"] * self.starts_paragraph + [f"# sent_id = {as_field(sent_id)}", f"# text = {text.strip()}"]
+        for token, misc in zip(tokens, _spacing(self.spaces or ["", *between, None])):
             if len(token.words) > 1:
-                lines.append(
-                    "\t".join([f"{word + 1}-{word + len(token.words)}", as_field(token.form), *"_______", misc])
-                )
+                lines.append(_row(f"{word + 1}-{word + len(token.words)}", as_field(token.form), misc))
             for form in token.words:
-                lemma, xpos, feats = (
-                    as_field(self.columns[name][word]) if name in self.columns else "_" for name in OTHER_COLUMNS
-                )
                 word += 1
-                lines.append(
-                    "\t".join([str(word), form, lemma, "_", xpos, feats, *"___", "_" if token.words[1:] else misc])
-                )
+                lines.append(_row(str(word), form, "_" if token.words[1:] else misc))
         return lines
+
+
+def _row(number: str, form: str, misc: str) -> str:
+    return "\t".join([number, form, *"_______", misc])
+
+
+def _spacing(spaces: Sequence[str | None]) -> list[str]:
+    """Return the MISC column of each token, with the keys and escapes that Universal Dependencies has for spacing."""
+
+    def escaped(space: str) -> str:
+        return "".join(_ESCAPES.get(character) or f"\\u{ord(character):04X}" for character in space)
+
+    before, *after = spaces
+    keys = [
+        [] if space in (None, " ") else [f"SpacesAfter={escaped(space)}" if space else "SpaceAfter=No"]
+        for space in after
+    ]
+    if before:
+        keys[0].append(f"SpacesBefore={escaped(before)}")
+    return ["|".join(own) or "_" for own in keys]
 
 
 def _without_deps(line: str, column: int) -> str:
@@ -256,6 +284,8 @@ def sentence_of(
     others = {name: list(map(intern, columns[name])) for name in OTHER_COLUMNS if name in columns}
     source = str(path), next(iter(words)), names, [*lead, *(line for _, line in block)]
     sentence = Dependencies(forms, None if "_" in tags else tags, columns=others, text=text, source=source)
+    comments = takewhile(lambda line: not line[:1].isdigit(), source[3])
+    sentence.starts_paragraph = any(map(_NEW_PARAGRAPH.match, comments))
     return dataclasses.replace(sentence, tokens=_located(pieces, text), **tree or {})
 
 

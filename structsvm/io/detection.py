@@ -18,6 +18,7 @@ _SPARSE = re.compile(
 )
 _TARGET = re.compile(r"\s*+[-+.,0-9]++\s*+(?:#.*)?")
 _ATTRIBUTE = re.compile(r"[^|]+[=:].|.*\[-?[0-9]+\]")
+_BRAT = re.compile(r"T[0-9]+\t\S+ [0-9]+ [0-9; ]+\t")
 _UNMARKED = frozenset(["bias", "BOS", "EOS", "__BOS__", "__EOS__"])
 
 
@@ -26,6 +27,9 @@ def detect_format(path: PathLike, sample: list[Line], flat: bool | None = None) 
     filled = [line for line in sample if line[1].strip()]
     if not filled:
         raise FormatError(path, None, "it has no examples")
+    if _BRAT.match(filled[0][1]):
+        cause = "this is brat's standoff format, which is not read: convert it to JSON lines with `text` and `entities`"
+        raise FormatError(path, filled[0][0], cause)
     lines = [line for line in filled if not line[1].lstrip().startswith("#")] or filled
     first, texts = lines[0][0], [text for _, text in lines]
     suffix = os.path.splitext(os.fspath(path).lower().removesuffix(".gz"))[1]

@@ -1,5 +1,6 @@
 from .brackets import evalb as evalb
 from .calibration import reliability as reliability
+from .comparison import compare as compare
 from .dependencies import dependency_scores as dependency_scores
 from .mistakes import classification_mistakes as classification_mistakes
 from .mistakes import dependency_mistakes as dependency_mistakes

@@ -106,7 +106,7 @@ def tagging_scores(
         chunks=chunks,
         by_type=by_type,
         by_label=by_label,
-        confusions=_confusions(pairs),
+        confusions=confusions_of(pairs),
     )
 
 
@@ -136,10 +136,10 @@ def span_scores(gold: Sequence[Any], predicted: Sequence[Any]) -> SpanScores:
 def label_scores(gold: Iterable[Any], predicted: Iterable[Any]) -> tuple[dict[Any, Matches], tuple[Confusion, ...]]:
     """Return `by_label` and `confusions` for single labels, such as a classifier's."""
     pairs = Counter(zip(map(composed, gold), map(composed, predicted), strict=True))
-    return _matches_by_label(pairs), _confusions(pairs)
+    return _matches_by_label(pairs), confusions_of(pairs)
 
 
-def _confusions(pairs: Counter[tuple[Any, Any]]) -> tuple[Confusion, ...]:
+def confusions_of(pairs: Counter[tuple[Any, Any]]) -> tuple[Confusion, ...]:
     confusions = [Confusion(*pair, n) for pair, n in pairs.items() if pair[0] != pair[1]]
     return tuple(sorted(confusions, key=lambda row: (-row.n_tokens, str(row.gold), str(row.predicted))))
 
@@ -178,7 +178,7 @@ def _matches_by_label(pairs: Counter[tuple[Any, Any]]) -> dict[Any, Matches]:
         gold[truth] += n
         predicted[guess] += n
         matched[truth] += n if truth == guess else 0
-    return _table(matched, gold, predicted)
+    return matches_by_name(matched, gold, predicted)
 
 
 def _matches_by_type(
@@ -195,10 +195,10 @@ def _matches_of_spans(pairs: Iterable[tuple[set[Span], set[Span]]]) -> dict[str,
     for truth, guess in pairs:
         for counter, chunks in ((matched, truth & guess), (gold, truth), (predicted, guess)):
             counter.update(chunk.label for chunk in chunks)
-    return _table(matched, gold, predicted)
+    return matches_by_name(matched, gold, predicted)
 
 
-def _table(matched: Counter[Any], gold: Counter[Any], predicted: Counter[Any]) -> dict[Any, Matches]:
+def matches_by_name(matched: Counter[Any], gold: Counter[Any], predicted: Counter[Any]) -> dict[Any, Matches]:
     names = sorted(gold | predicted, key=lambda name: (-gold[name], str(name)))
     return {name: Matches(matched[name], gold[name], predicted[name]) for name in names}
 

@@ -17,9 +17,9 @@ from structsvm.core.truths import true_cells
 from structsvm.inference.cky import span_row
 from structsvm.inference.recurrence import Chart, choose
 from structsvm.io.phrases import ROOT_LABELS, brackets_of, chains_of
+from structsvm.metrics.brackets import weighted_f1
 from structsvm.parsing.brackets import Phrase, bracket_restrictions, crossing, is_partial, judged, warned_of_losses
 from structsvm.parsing.cnf import Bracket, checked_bracket
-from structsvm.parsing.evaluation import weighted_f1
 from structsvm.parsing.sentences import as_sentence, cleaned, each_tree
 from structsvm.parsing.transforms import open_nodes
 from structsvm.pickling import public

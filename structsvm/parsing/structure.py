@@ -16,11 +16,11 @@ from structsvm.core.restrictions import Restrictions
 from structsvm.core.structure import refuse_override
 from structsvm.errors import ExampleError
 from structsvm.inference.cky import END
+from structsvm.metrics.brackets import weighted_f1
 from structsvm.parsing.brackets import BracketLoss, bracket_restrictions, is_partial, top_labels
 from structsvm.parsing.candidates import CandidateFilter
 from structsvm.parsing.cnf import CNF, MAX_WORDS
 from structsvm.parsing.derivations import attainable, derivations_of
-from structsvm.parsing.evaluation import weighted_f1
 from structsvm.parsing.featuriser import Featuriser
 from structsvm.parsing.grammar import Grammar
 from structsvm.parsing.induced import InducedCNF

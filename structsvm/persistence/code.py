@@ -19,7 +19,7 @@ _FOR_TRAINING = ("span_loss",)  # prediction does without
 _FOR_PREDICTION = ("decoding",)  # it reads the parameter itself; any other that it needs is in a fitted value
 #: The keys under which a state holds another. The keys of any other dict may be the user's words or labels.
 _HOLDERS = {"model_", "model", "scorer", "attributes", "reading_", "vectors", "splitter"}
-_HOLDERS |= {"_splitter", "_tagger", "_stages", "tagger", "roles", "relations"}
+_HOLDERS |= {"_splitter", "_tagger", "_stages", "tagger", "roles", "relations", "morphology", "multiwords"}
 
 
 def without_code(state: State, original: Structure | None = None) -> State:

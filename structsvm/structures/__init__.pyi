@@ -1,3 +1,4 @@
+from .bundles import Bundles as Bundles
 from .chain import Chain as Chain
 from .dependency_tree import DependencyTree as DependencyTree
 from .graph import Graph as Graph
@@ -17,6 +18,7 @@ from .subset import Subset as Subset
 from .vector_chain import VectorChain as VectorChain
 
 __all__ = [
+    "Bundles",
     "Chain",
     "DependencyTree",
     "Graph",

@@ -34,7 +34,7 @@ def scored(matrix: Matrix, table: Any) -> Floats:
     pool = products.Pool(
         layout=np.array([(storage, n_features, 0, 1, n_columns, 0, 0, 0)], products.LAYOUT),
         first_row=_NO_ROWS,
-        indptr=_join([matrix.indptr], np.int64),
+        indptr=_joined_offsets([matrix.indptr]),
         indices=_join([matrix.indices], np.uint32),
         values=_join([matrix.data], np.float64) if storage == products.SPARSE else _NO_VALUES,
     )
@@ -327,10 +327,14 @@ def _pool(blocks: Sequence[Block], rows: Sequence[Rows]) -> products.Pool:
     return products.Pool(
         layout,
         np.column_stack([starts for _, starts in rows]),
-        _join(pools["indptr"], np.int64),
+        _joined_offsets(pools["indptr"]),
         _join(pools["indices"], np.uint32),
         _join(pools["values"], np.float64),
     )
+
+
+def _joined_offsets(pieces: list[Array]) -> Array:
+    return _join(pieces, np.int32 if all(each[-1] < 1 << 31 for each in pieces) else np.int64)
 
 
 def _join(pieces: list[Array], dtype: type) -> Array:

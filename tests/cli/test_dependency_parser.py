@@ -111,11 +111,11 @@ def test_a_treebank_with_crossing_arcs_gets_a_parser_that_allows_them():
 
 def test_templates_read_other_columns():
     def tree(head):
-        return Dependencies(["w", "w"], ["X", "X"], [[0, 1], [2, 0]][head], ["a", "a"], {"feats": ["HD", "DH"][head]})
+        return Dependencies(["w", "w"], ["X", "X"], [[0, 1], [2, 0]][head], ["a", "a"], {"mine": ["HD", "DH"][head]})
 
-    parser = DependencyParser(extra_templates=["feats[h] feats[d]"], C=1).fit([tree(0), tree(1)] * 5)
+    parser = DependencyParser(extra_templates=["mine[h] mine[d]"], C=1).fit([tree(0), tree(1)] * 5)
     assert [each.heads for each in parser.predict([tree(0), tree(1)])] == [[0, 1], [2, 0]]
-    with pytest.raises(ValueError, match="read the column feats"):
+    with pytest.raises(ValueError, match="read the column mine"):
         parser.predict([["w"]])
 
 

@@ -8,6 +8,8 @@ from structsvm import Dependencies, Token
 from structsvm.metrics import dependency_scores
 
 NAMES = {"tokens": "Tokens", "sentences": "Sentences", "words": "Words", "upos": "UPOS", "uas": "UAS", "las": "LAS"}
+NAMES |= {"xpos": "XPOS", "ufeats": "UFeats", "alltags": "AllTags", "lemmas": "Lemmas"}
+VALUES = {"lemma": ["a", "b", "_"], "xpos": ["N", "_"], "feats": ["_", "Case=Nom", "Case=Nom|Typo=Yes", "Typo=Yes"]}
 
 
 def random_analysis(text, rng):
@@ -20,7 +22,8 @@ def random_analysis(text, rng):
             words = [word for token in tokens for word in token.words]
             heads = [int(rng.integers(max(1, d - 1), d + 1)) if d else 0 for d in range(len(words))]
             tags, relations = (list(rng.choice(each, len(words))) for each in (["X", "SYM"], ["obj", "obl", "obl:a"]))
-            yield Dependencies(words, tags, heads, relations, tokens=tokens)
+            columns = {name: list(rng.choice(values, len(words))) for name, values in VALUES.items()}
+            yield Dependencies(words, tags, heads, relations, columns, tokens=tokens)
             tokens = []
 
 
@@ -31,8 +34,12 @@ def test_the_scores_equal_the_official_ones(seed):
     sides = [list(random_analysis(text, rng)) for _ in range(2)]
     files = [io.StringIO("".join(each.conllu() for each in side)) for side in sides]
     official = udeval.evaluate(*(udeval.load_conllu(file, "file", {}) for file in files))
-    for name, ours in vars(dependency_scores(*sides)).items():
-        theirs = official[NAMES[name]]
+    scores = dependency_scores(*sides)
+    for count in ("n_matched", "n_gold", "n_predicted"):
+        assert sum(getattr(each, count) for each in scores.by_relation.values()) == getattr(scores.las, count)
+    assert sum(each.n_tokens for each in scores.confusions) == scores.uas.n_matched - scores.las.n_matched
+    for name, title in NAMES.items():
+        ours, theirs = getattr(scores, name), official[title]
         assert (ours.n_matched, ours.n_gold, ours.n_predicted) == (
             theirs.correct,
             theirs.gold_total,

@@ -7,7 +7,7 @@ from nltk.tree import TreePrettyPrinter
 from structsvm.cli import report
 from structsvm.datasets import load_toy_treebank
 from structsvm.estimators.parser import MaxMarginParser
-from structsvm.parsing.evaluation import bracket_scores
+from structsvm.metrics.brackets import bracket_scores
 from structsvm.parsing.grammar import Grammar, NoParseError
 
 

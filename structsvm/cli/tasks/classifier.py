@@ -150,7 +150,8 @@ def _held_out_score(model: Classifier, inputs: Inputs, dev: FileExamples) -> tra
 def predict(model: Classifier, spec: InputSpec, args: Flags) -> None:
     inputs = Inputs.for_model(model, spec)
     if args.wants_probabilities:
-        inputs.write_each(args, lambda examples: _ranked_lines(model, inputs.X(examples), args.k_best or 1))
+        reader = inputs.open_to_predict(args)
+        inputs.write_each(lambda examples: _ranked_lines(model, inputs.X(examples), args.k_best or 1), reader)
     else:
         flat.write_labelled(model, inputs, args)
 

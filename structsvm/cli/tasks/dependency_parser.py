@@ -6,14 +6,16 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 from itertools import count
+from typing import Any
 
 from structsvm import Dependencies, DependencyParser
 from structsvm.cli import report
 from structsvm.cli.flags import Flags
 from structsvm.cli.models import DEPENDENCY_PARSER, InputSpec
 from structsvm.cli.report import Json
-from structsvm.cli.tasks import confidence, encoder, mistakes, records, training
+from structsvm.cli.tasks import confidence, encoder, mistakes, records, scores, training
 from structsvm.errors import ExampleError
+from structsvm.estimators.dependency_inputs import raw_text_of
 from structsvm.io.conllu import is_conllu
 from structsvm.io.dependencies import DependencyReader, read_dependencies
 from structsvm.io.messages import FormatError
@@ -30,8 +32,17 @@ Ranked = Sequence[tuple[Dependencies, float | None]]
 _BATCH = 2048
 _OUR_COMMENT = re.compile(r"# (rank|confidence) = [\d.e-]+")
 _SETTLED_BY_FIRST_FIT = ("template", "n_candidates", "encoder")
+_COLUMN_OF = {"xpos": "xpos", "ufeats": "feats", "alltags": "feats", "lemmas": "lemma"}
 _OF_SPLITTING = {"tokens": "Tokens", "sentences": "Sentences", "words": "Words"}
-_OF_PARSING = {"upos": "UPOS", "uas": "UAS", "las": "LAS"}
+_OF_PARSING = {
+    "upos": "UPOS",
+    "xpos": "XPOS",
+    "ufeats": "UFeats",
+    "alltags": "AllTags",
+    "lemmas": "Lemmas",
+    "uas": "UAS",
+    "las": "LAS",
+}
 
 
 def train(args: Flags) -> None:
@@ -71,8 +82,8 @@ def _model(args: Flags) -> DependencyParser:
 def predict(parser: DependencyParser, spec: InputSpec, args: Flags) -> None:
     """Parse raw text, CoNLL-U, or a tokenised sentence on each line."""
     if args.text:
-        args.refuse("keep_tags", "tagged", because="does not go with --text, as raw text has no tags")
-        _write_parsed(parser, iter(parser.split_text(records.read_text(args))), args)
+        args.refuse("keep_tags", "keep_columns", "tagged", because="does not go with --text, as raw text has no tags")
+        _write_parsed(parser, iter(parser.split_text(records.read_text(args), lines=args.lines)), args)
         return
     readers: list[DependencyReader] = []
 
@@ -123,12 +134,12 @@ def _write_parsed(parser: DependencyParser, sentences: Iterator[Dependencies], a
 
 
 def _ranked(parser: DependencyParser, batch: list[Dependencies], args: Flags) -> Sequence[Ranked]:
-    keep_tags = _keeps_tags(args)
+    options = _options(args)
     if args.k_best:
-        return [parser.k_best(each, args.k_best, keep_tags=keep_tags, probabilities=True) for each in batch]
+        return [parser.k_best(each, args.k_best, probabilities=True, **options) for each in batch]
     if args.confidence:
-        return [[(best.output, best.probability)] for best in parser.predict_confidence(batch, keep_tags=keep_tags)]
-    return [[(tree, None)] for tree in parser.predict(batch, keep_tags=keep_tags)]
+        return [[(best.output, best.probability)] for best in parser.predict_confidence(batch, **options)]
+    return [[(tree, None)] for tree in parser.predict(batch, **options)]
 
 
 def _as_json(ranked: Ranked, args: Flags) -> str:
@@ -137,7 +148,7 @@ def _as_json(ranked: Ranked, args: Flags) -> str:
     if args.k_best:
         more["k_best"] = [{"heads": each.heads, "relations": each.relations, "confidence": p} for each, p in ranked]
     columns = {"tag": tree.tags, "head": tree.heads, "relation": tree.relations, "confidence": tree.confidence}
-    return records.as_json(tree, columns, **more) + "\n"
+    return records.as_json(tree, columns | tree.columns, **more) + "\n"
 
 
 def _as_conllu(ranked: Ranked, number: int, args: Flags) -> str:
@@ -149,31 +160,36 @@ def _as_conllu(ranked: Ranked, number: int, args: Flags) -> str:
     return "".join(texts)
 
 
-def evaluate(parser: DependencyParser, spec: InputSpec, args: Flags) -> None:
+def answers(parser: DependencyParser, spec: InputSpec, args: Flags) -> tuple[list[Dependencies], list[Dependencies]]:
+    """Return the true trees of some files, and the predicted ones."""
     gold = _read(args.files, args)
     with _located(gold):
-        result = _scored_from_text(parser, gold, args) if args.text else _scored_on_true_words(parser, gold, args)
+        if not args.text:
+            return gold, parser.predict(gold, **_options(args))
+        cause = "needs the true words, so it does not go with --text"
+        args.refuse("keep_tags", "keep_columns", "tagged", "errors", because=cause)
+        return gold, parser.predict_text(raw_text_of(gold))
+
+
+def evaluate(parser: DependencyParser, spec: InputSpec, args: Flags) -> None:
+    gold, parsed = answers(parser, spec, args)
+    result = dependency_scores(gold, parsed).as_dict(relations=True)
+    if args.errors:
+        result |= mistakes.first(list(map(_described, dependency_mistakes(gold, parsed))), args.errors)
     if args.json:
         print(json.dumps(result, indent=2))
         return
     mistakes.show(result)
+    scores.show_tables("Relation", result["by_relation"], result["confusions"])
     measures = _OF_SPLITTING | _OF_PARSING if args.text else _OF_PARSING
-    rows = [[title, *_rates(result[name])] for name, title in measures.items()]
+    filled = {name for tree in gold for name, values in tree.columns.items() if set(values) != {"_"}}
+    rows = [
+        [title, *_rates(result[name])]
+        for name, title in measures.items()
+        if name not in _COLUMN_OF or _COLUMN_OF[name] in filled
+    ]
     report.results().print(report.table(["Measure", "Precision", "Recall", "F1"], rows))
     print(f"Scored {len(gold):,} sentences with {sum(map(len, gold)):,} words, punctuation included.")
-
-
-def _scored_from_text(parser: DependencyParser, gold: list[Dependencies], args: Flags) -> Json:
-    args.refuse("keep_tags", "tagged", "errors", because="needs the true words, so it does not go with --text")
-    return parser.evaluate(gold, from_text=True).as_dict()
-
-
-def _scored_on_true_words(parser: DependencyParser, gold: list[Dependencies], args: Flags) -> Json:
-    parsed = parser.predict(gold, keep_tags=_keeps_tags(args))
-    result = dependency_scores(gold, parsed).as_dict()
-    if args.errors:
-        result |= mistakes.first(list(map(_described, dependency_mistakes(gold, parsed))), args.errors)
-    return result
 
 
 def _rates(matches: Json) -> list[str]:
@@ -187,6 +203,10 @@ def _described(mistake: DependencyMistake) -> Json:
 
 def _arcs(tree: Dependencies) -> list[str]:
     return [f"{head}:{relation.split(':')[0]}" for head, relation in zip(tree.heads or (), tree.relations or ())]
+
+
+def _options(args: Flags) -> dict[str, Any]:
+    return {"keep_tags": _keeps_tags(args), "keep_columns": args.keep_columns or False}
 
 
 def _keeps_tags(args: Flags) -> bool:

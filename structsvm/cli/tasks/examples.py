@@ -23,7 +23,7 @@ from structsvm.training.progress import note
 Layouts = Mapping[str, Mapping[str, Any]]
 
 #: The formats whose tokens are columns, from which features have yet to be made.
-COLUMN_FORMATS = ("conll", "conllu")
+COLUMN_FORMATS = ("conll", "conllu", "jsonl")
 
 _N_TOKENS_SHOWN = 5
 _N_COLUMNS_SHOWN = 8
@@ -92,7 +92,9 @@ class FileExamples:
         name = "standard input" if first.path == "-" else first.path
         facts = [f"Read {name} as {self.reader.format}, in {ENCODINGS[first.path]}", *self._roles()]
         tokens = [_brief(x) for x in first.inputs[:_N_TOKENS_SHOWN]]
-        if self.reader.layout.get("layers"):
+        if self.reader.layout.get("layers") and self.reader.format == "jsonl":
+            facts.append("its entities nest")
+        elif self.reader.layout.get("layers"):
             facts.append(f"the last {self.reader.layout['layers']} columns are layers of spans")
         elif first.labels:
             tokens = [f"{token} -> {label}" for token, label in zip(tokens, first.labels)]
@@ -103,6 +105,9 @@ class FileExamples:
     def _roles(self) -> Iterator[str]:
         inputs, label = self.reader.roles()
         subject = "the input"
+        if self.reader.format == "jsonl":
+            yield f"the answers are under {label}"
+            return
         if self.reader.format in COLUMN_FORMATS:
             word, *inputs = inputs
             subject = "the other input"
@@ -118,7 +123,7 @@ class FileExamples:
 
 
 def open_file(path: str, args: Flags, flat: bool, labelled: bool | None, layouts: Layouts) -> Reader:
-    given = {name: vars(args).get(name) for name in READING}
+    given = {name: vars(args).get(name) for name in READING} | {"lines": vars(args).get("lines") or None}
     return open_data(path, encoding=args.encoding, flat=flat, labelled=labelled, layouts=layouts, **given)
 
 
@@ -127,7 +132,7 @@ def read_training_set(
 ) -> FileExamples:
     """Later files are laid out as the first is. Only an SVM-light file can add features.
 
-    `written` collects the sentences of CoNLL-U that have their text.
+    `written` collects the sentences of CoNLL-U, with their tokens.
     """
     first = open_file(args.files[0], args, flat, labelled, {})
     examples = FileExamples.of(first, _noted(first, written))
@@ -138,6 +143,8 @@ def read_training_set(
         if isinstance(first, SvmlightReader) and isinstance(reader, SvmlightReader):
             first.n_features = max(first.n_features, reader.n_features)
             first.multi_label |= reader.multi_label
+        if reader.layout.get("layers") and not first.layout.get("layers"):
+            raise FormatError(path, None, f"its entities nest, and those of {args.files[0]} do not: name it first")
     if not examples.items:
         raise FormatError(args.files[0], None, "it has no examples")
     if isinstance(first, SvmlightReader) and flat and labelled:
@@ -151,7 +158,7 @@ def _noted(reader: Reader, written: list[Dependencies] | None) -> Iterator[Examp
     for example in reader:
         if written is not None and isinstance(reader, ConlluReader):
             sentence = sentence_of(reader.path, reader.column_names, *example.source)
-            if sentence.text:
+            if "form" in reader.column_names:
                 written.append(Dependencies(sentence.words, text=sentence.text, tokens=sentence.tokens))
         yield example
 

@@ -59,10 +59,12 @@ class Inputs:
         return rows
 
     def read(self, path: str, args: Flags, labelled: bool | None = True) -> FileExamples:
-        reader = self._open(path, args, labelled)
+        return self.examples_of(self.open(path, args, labelled))
+
+    def examples_of(self, reader: Reader) -> FileExamples:
         examples = FileExamples.of(reader, reader)
         if not examples.items:
-            raise FormatError(path, None, "it has no examples")
+            raise FormatError(reader.path, None, "it has no examples")
         return examples
 
     def read_dev(self, args: Flags, labelled: bool = True) -> FileExamples | None:
@@ -85,17 +87,19 @@ class Inputs:
             cause = f"it has {X.shape[1]} columns of inputs, but the model takes {self.features.n_inputs}"
             raise FormatError(examples.reader.path, None, f"{cause}; {_WHICH_COLUMNS}")
 
-    def write_labelled(self, args: Flags, label: Callable[[FileExamples], list[list[str]]]) -> None:
+    def write_labelled(
+        self, args: Flags, label: Callable[[FileExamples], list[list[str]]], reader: Reader | None = None
+    ) -> None:
         """Print the file of `predict` in its own format, with a label for each position of each example."""
-        reader = self._open_to_predict(args)
+        reader = reader or self.open_to_predict(args)
         for batch, examples in self._batches(reader):
             sys.stdout.write("".join(map(reader.render, batch, label(examples))))
             sys.stdout.flush()
         sys.stdout.write(reader.tail)
 
-    def write_each(self, args: Flags, texts: Callable[[FileExamples], Iterator[str]]) -> None:
+    def write_each(self, texts: Callable[[FileExamples], Iterator[str]], reader: Reader) -> None:
         """Print a text in place of each example of the file of `predict`."""
-        for _, examples in self._batches(self._open_to_predict(args)):
+        for _, examples in self._batches(reader):
             with examples.located():
                 sys.stdout.writelines(texts(examples))
             sys.stdout.flush()
@@ -107,12 +111,12 @@ class Inputs:
                 self.check_width(examples)
             yield batch, examples
 
-    def _open_to_predict(self, args: Flags) -> Reader:
+    def open_to_predict(self, args: Flags) -> Reader:
         """With no layout from training, only the user can say that a column is no input."""
         may_have_labels = self.spec.format is None and args.label_column is not None
-        return self._open(args.file, args, None if may_have_labels else False)
+        return self.open(args.file, args, None if may_have_labels else False)
 
-    def _open(self, path: str, args: Flags, labelled: bool | None) -> Reader:
+    def open(self, path: str, args: Flags, labelled: bool | None) -> Reader:
         reader = open_file(path, args, self.spec.kind != TAGGER, labelled, self.layouts)
         if reader.format in COLUMN_FORMATS and not self.of_words:
             cause = "it has columns, but the model takes features: give --features FILE.py:FUNCTION"
@@ -139,6 +143,8 @@ def _training_layouts(spec: InputSpec) -> Layouts:
     layouts = {str(spec.format): spec.layout}
     if spec.format == "conll":
         layouts["conllu"] = {}
+    elif spec.format == "jsonl":
+        layouts |= {"conll": {"n_inputs": 1, "numbered": False, "layers": spec.layout.get("layers")}, "conllu": {}}
     elif spec.format == "conllu":
         layouts["conll"] = {"n_inputs": len(spec.layout.get("input_columns") or ()), "numbered": False}
     return layouts

@@ -5,6 +5,7 @@ from itertools import groupby
 
 from structsvm.cli.report import Json
 from structsvm.escaping import visible
+from structsvm.features.spelling import plain
 from structsvm.metrics import unknown_word_accuracy
 
 Sequences = Sequence[Sequence[str]]
@@ -20,6 +21,7 @@ def on_unknown_words(
     """There is no figure if the model does not know which words it saw."""
     if vocabulary is None:
         return {"unknown_words": None}
+    words = [[word if word in vocabulary else plain(word) for word in sentence] for sentence in words]
     return {"unknown_words": unknown_word_accuracy(words, gold, predicted, vocabulary, unknown=mark)._asdict()}
 
 

@@ -1,4 +1,4 @@
-"""`predict` and `evaluate` for a tagger of nested spans."""
+"""`predict` for a tagger of nested spans."""
 
 import sys
 from collections.abc import Iterator, Sequence
@@ -6,19 +6,19 @@ from typing import Any
 
 from structsvm import Dependencies, Tagger
 from structsvm.cli.flags import Flags
-from structsvm.cli.tasks import records, scores
+from structsvm.cli.tasks import records
 from structsvm.cli.tasks.examples import FileExamples
 from structsvm.cli.tasks.inputs import Inputs
 from structsvm.estimators.entities import Nesting
 from structsvm.estimators.tagging import TaggedText
-from structsvm.metrics import span_scores
+from structsvm.io.reader import Reader
 from structsvm.structures.layers import tags_of
 
 NOT_FOR_SPANS = "is not for nested spans"
 
 
-def predict(tagger: Tagger, inputs: Inputs, args: Flags) -> None:
-    """Add a column for each layer; or for raw text and probabilities, print JSON."""
+def predict(tagger: Tagger, inputs: Inputs, reader: Reader | None, args: Flags) -> None:
+    """Add a column for each layer; or for raw text, which has no reader, and for probabilities, print JSON."""
     args.refuse("forbid", "forbid_pair", "k_best", because=NOT_FOR_SPANS)
     n_layers = max(inputs.spec.layout.get("layers") or 1, tagger.structure_.depth_)
 
@@ -30,21 +30,15 @@ def predict(tagger: Tagger, inputs: Inputs, args: Flags) -> None:
         sentences = [Dependencies([columns[0] for columns in item.inputs]) for item in examples.items]
         return _records(tagger, sentences, inputs.X(examples), None, args)
 
-    if args.text:
-        sentences = tagger.split_text(text := records.read_text(args))
-        sys.stdout.writelines(_records(tagger, sentences, [each.words for each in sentences], text, args))
+    if reader is None:
+        sentences = tagger.split_text(text := records.read_text(args), lines=args.lines)
+        sys.stdout.writelines(
+            _records(tagger, sentences, [tagger.reading_.tokens_of(each.words) for each in sentences], text, args)
+        )
     elif args.json or args.confidence:
-        inputs.write_each(args, texts)
+        inputs.write_each(texts, reader)
     else:
-        inputs.write_labelled(args, labels)
-
-
-def evaluate(tagger: Tagger, inputs: Inputs, args: Flags) -> None:
-    args.refuse("forbid", "forbid_pair", "strict", "errors", because=NOT_FOR_SPANS)
-    files = [inputs.read(path, args) for path in args.files]
-    gold = [item.labels for examples in files for item in examples.items]
-    found = [spans for examples in files for spans in predicted(tagger, inputs, examples)]
-    scores.write(span_scores(gold, found).as_dict(), args)
+        inputs.write_labelled(args, labels, reader)
 
 
 def predicted(tagger: Tagger, inputs: Inputs, examples: FileExamples) -> list[list[Any]]:

@@ -19,13 +19,12 @@ from structsvm.encoders import keeping_vectors
 from structsvm.errors import warn
 from structsvm.io.cleaning import clean_tree
 from structsvm.io.messages import FormatError
-from structsvm.io.raw_text import penn_words
 from structsvm.io.text import read_lines
 from structsvm.io.trees import check_writable_words, escape_brackets, format_tree, read_trees
 from structsvm.metrics import bracket_mistakes
+from structsvm.metrics.brackets import bracket_scores
 from structsvm.parsing.cnf import check_length
 from structsvm.parsing.converted import ConvertedCNF
-from structsvm.parsing.evaluation import bracket_scores
 from structsvm.parsing.grammar import Grammar
 from structsvm.parsing.search import FallbackWarning
 from structsvm.parsing.sentence_files import sentences_in
@@ -113,11 +112,11 @@ def _split_lines(parser: MaxMarginParser, args: Flags) -> Iterator[_Line]:
     text = records.read_text(args)
     number = 1
     counted_to = 0
-    for sentence in parser.split_text(text):
+    for sentence in parser.split_text(text, lines=args.lines):
         start = sentence.surface()[0].start
         number += text.count("\n", counted_to, start)
         counted_to = start
-        yield _Line(number, penn_words(sentence.words), sentence)
+        yield _Line(number, parser.treebank_words(sentence), sentence)
 
 
 def _tokenised_lines(args: Flags) -> Iterator[_Line]:
@@ -159,11 +158,16 @@ def _probabilities(parser: MaxMarginParser, tokens: Tokens, args: Flags) -> Json
     return found
 
 
-def evaluate(parser: MaxMarginParser, spec: InputSpec, args: Flags) -> None:
+def answers(parser: MaxMarginParser, spec: InputSpec, args: Flags) -> tuple[list[Tree], list[Tree]]:
+    """Return the true trees of some files, and the predicted ones."""
     gold = _read(args.files, args, parser.grammar, clean=False)
+    return gold, _parse(parser, [each if args.tagged else Sentence(each.words) for each in sentences_of(gold)])
+
+
+def evaluate(parser: MaxMarginParser, spec: InputSpec, args: Flags) -> None:
+    gold, parsed = answers(parser, spec, args)
     sentences = sentences_of(gold)
     words = [each.words for each in sentences]
-    parsed = _parse(parser, sentences if args.tagged else list(map(Sentence, words)))
     scores = bracket_scores(gold, parsed, args.count_failures, args.gold_punctuation)
 
     more: Json = {"n_fallbacks": sum(tree.fallback for tree in parsed)}

@@ -12,6 +12,7 @@ from structsvm.cli.flags import Flags
 from structsvm.cli.options import READING
 from structsvm.io.conllu import COLUMNS, is_conllu
 from structsvm.io.dependencies import Dependencies
+from structsvm.io.jsonl import is_json
 from structsvm.io.messages import FormatError
 from structsvm.io.text import read_lines
 
@@ -24,6 +25,8 @@ def read_text(args: Flags) -> str:
     lines = list(read_lines(args.file, args.encoding))
     if is_conllu(lines, len(COLUMNS)):
         raise FormatError(args.file, None, "it is CoNLL-U and not raw text, so leave out --text")
+    if is_json(lines):
+        raise FormatError(args.file, None, "it is JSON and not raw text; a tagger reads JSON lines without --text")
     return "\n".join(line for _, line in lines)
 
 

@@ -15,21 +15,20 @@ def write(result: Json, args: Flags) -> None:
         print(json.dumps(result, indent=2))
         return
     mistakes.show(result)
-    _show_tables(result)
+    heading, rows = ("Chunk", result["by_type"]) if result.get("chunks") else ("Label", result.get("by_label"))
+    show_tables(heading, rows, result.get("confusions", []))
     _show_totals(result)
     mistakes.show_unknown_words(result)
 
 
-def _show_tables(result: Json) -> None:
+def show_tables(heading: str, rows: Json | None, confusions: list[Json]) -> None:
     console = results()
-    heading, rows = ("Chunk", result["by_type"]) if result.get("chunks") else ("Label", result.get("by_label"))
     if rows:
         headings = [heading, "Prec.", "Recall", "F1", "Match", "Gold", "Predicted"]
         console.print(table(headings, [[name or "(none)", *_cells(row)] for name, row in rows.items()]))
-    commonest = result.get("confusions", [])[:_N_CONFUSIONS]
-    if commonest:
-        confusions = [[truth, guess, f"{n:,}"] for truth, guess, n in map(dict.values, commonest)]
-        console.print(table(["Gold", "Predicted", "Times"], confusions, n_left=2))
+    if confusions:
+        commonest = [[truth, guess, f"{n:,}"] for truth, guess, n in map(dict.values, confusions[:_N_CONFUSIONS])]
+        console.print(table(["Gold", "Predicted", "Times"], commonest, n_left=2))
 
 
 def _cells(row: Json) -> list[str]:

@@ -2,17 +2,19 @@
 
 import sys
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from structsvm import Dependencies, Tagger
 from structsvm.cli.flags import Flags
 from structsvm.cli.models import TAGGER, InputSpec
 from structsvm.cli.report import Json
-from structsvm.cli.tasks import encoder, mistakes, nested, records, scores, tagged, training
+from structsvm.cli.tasks import annotated, encoder, mistakes, nested, records, scores, tagged, training
 from structsvm.cli.tasks.examples import COLUMN_FORMATS, FileExamples, Item, read_training_set
 from structsvm.cli.tasks.inputs import Inputs
 from structsvm.cli.tasks.labels import spelled, true_labels
 from structsvm.cli.tasks.own_features import own_functions
 from structsvm.cli.tasks.tagged import Forbidden
+from structsvm.io.jsonl import JsonlReader
 from structsvm.metrics import span_scores, tagging_mistakes, tagging_scores
 from structsvm.structures.nested_spans import NestedSpans
 
@@ -105,40 +107,71 @@ def _held_out_score(tagger: Tagger, inputs: Inputs, dev: FileExamples) -> traini
 
 def predict(tagger: Tagger, spec: InputSpec, args: Flags) -> None:
     inputs = _reconnect(tagger, spec, args.model, args)
-    if isinstance(tagger.structure_, NestedSpans):
-        return nested.predict(tagger, inputs, args)
-    args.refuse("layers", because="is for a tagger of nested spans")
     forbidden = _forbidden(args, tagger.labels_)
+    if args.jsonl:
+        return annotated.predict_from_text(tagger, spec, args, forbidden=forbidden)
+    reader = None if args.text else inputs.open_to_predict(args)
+    if isinstance(reader, JsonlReader):
+        return annotated.predict(tagger, reader, args, forbidden=forbidden)
+    if isinstance(tagger.structure_, NestedSpans):
+        return nested.predict(tagger, inputs, reader, args)
+    args.refuse("layers", because="is for a tagger of nested spans")
     printer = tagged.Printer(tagger, forbidden, args)
 
     def texts(examples: FileExamples) -> Iterator[str]:
         sentences = [Dependencies(_words(item, inputs)) for item in examples.items]
         return printer.texts(sentences, inputs.X(examples))
 
-    if args.text:
+    if reader is None:
         text = records.read_text(args)
-        sentences = tagger.split_text(text)
-        sys.stdout.writelines(printer.texts(sentences, [each.words for each in sentences], text))
+        sentences = tagger.split_text(text, lines=args.lines)
+        sys.stdout.writelines(
+            printer.texts(sentences, [tagger.reading_.tokens_of(each.words) for each in sentences], text)
+        )
     elif args.json or args.wants_probabilities:
-        inputs.write_each(args, texts)
+        inputs.write_each(texts, reader)
     else:
-        inputs.write_labelled(args, lambda examples: _predicted_labels(tagger, inputs, examples, forbidden))
+        inputs.write_labelled(args, lambda examples: _predicted_labels(tagger, inputs, examples, forbidden), reader)
+
+
+def answers(tagger: Tagger, spec: InputSpec, args: Flags) -> tuple[list[Any], list[Any]]:
+    """Return the true outputs of some files, and the predicted ones."""
+    return _answers(tagger, _reconnect(tagger, spec, args.model, args), args)[1:]
+
+
+def _answers(tagger: Tagger, inputs: Inputs, args: Flags) -> tuple[list[Item] | None, list[Any], list[Any]]:
+    """Also return the files' sentences, or None if the outputs are spans."""
+    forbidden, is_nested = _forbidden(args, tagger.labels_), isinstance(tagger.structure_, NestedSpans)
+    if not is_nested:
+        args.refuse("layers", because="is for a tagger of nested spans")
+    items, gold, predicted, are_spans = list[Item](), list[Any](), list[Any](), set[bool]()
+    for path in args.files:
+        reader = inputs.open(path, args, True)
+        are_spans.add(is_nested or annotated.has_texts(reader))
+        if len(are_spans) > 1:
+            raise ValueError(f"{path} cannot be scored with the files before it, as some have texts and others words")
+        if isinstance(reader, JsonlReader) and annotated.has_texts(reader):
+            true, found = annotated.true_and_predicted(tagger, reader, args, forbidden=forbidden)
+        elif is_nested:
+            examples = inputs.examples_of(reader)
+            true, found = examples.labels(), nested.predicted(tagger, inputs, examples)
+        else:
+            examples = inputs.examples_of(reader)
+            true, found = true_labels(examples, tagger.labels_), _predicted_labels(tagger, inputs, examples, forbidden)
+            items += examples.items
+        gold += true
+        predicted += found
+    return None if True in are_spans else items, gold, predicted
 
 
 def evaluate(tagger: Tagger, spec: InputSpec, args: Flags) -> None:
     inputs = _reconnect(tagger, spec, args.model, args)
     if isinstance(tagger.structure_, NestedSpans):
-        return nested.evaluate(tagger, inputs, args)
-    args.refuse("layers", because="is for a tagger of nested spans")
-    forbidden = _forbidden(args, tagger.labels_)
-    items: list[Item] = []
-    gold: list[list[str]] = []
-    predicted: list[list[str]] = []
-    for path in args.files:
-        examples = inputs.read(path, args)
-        items += examples.items
-        gold += true_labels(examples, tagger.labels_)
-        predicted += _predicted_labels(tagger, inputs, examples, forbidden)
+        args.refuse("forbid", "forbid_pair", because=nested.NOT_FOR_SPANS)
+    items, gold, predicted = _answers(tagger, inputs, args)
+    if items is None:
+        args.refuse("strict", "errors", because="is for tags, and not for nested spans or entities in texts")
+        return scores.write(span_scores(gold, predicted).as_dict(), args)
     words = [_words(item, inputs) for item in items]
 
     def described(example: int) -> Json:

@@ -35,7 +35,7 @@ _WATCHING_SHARE = 0.2  # of the time in a fit, the most that goes to scoring hel
 # The options that may change when a fit is resumed. What the files and functions give is checked by its content.
 _FREE = {"files", "output", "dev", "quiet", "encoding", "features", "grammar", "skip_bad", "cache_size", *READING}
 _FREE |= {"run", "tol", "max_iter", "max_time", "n_jobs", "checkpoint", "checkpoint_every", "resume"}
-_FREE |= {"extra_features", "many_labels", "zero_is_label", "drop_label", "drop_word", "no_splitter"}
+_FREE |= {"extra_features", "many_labels", "zero_is_label", "drop_label", "drop_word", "no_splitter", "lines"}
 _FREE |= {"encoder_cache", "device", "earlier", "encoder", "lemmas"}
 
 Estimator = TypeVar("Estimator", bound=BaseEstimator)
