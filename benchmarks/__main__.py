@@ -26,7 +26,7 @@ SUITES = (
     "cluster",
     "startup",
 )
-LONG_SUITES = ("dependencies", "encoders", "release", "presets", "rna", "craft", "large_kernel")
+LONG_SUITES = ("dependencies", "languages", "encoders", "presets", "rna", "craft", "large_kernel")
 
 
 def main():

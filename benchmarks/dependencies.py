@@ -21,8 +21,7 @@ def udpipe_parser(treebank, path):
     reader.setText("".join(tree.conllu() for tree in islice(treebank, 1500)))
     while reader.nextSentence(sentence := udpipe.Sentence()):
         sentences.append(sentence)
-    tagger = "iterations=1;use_lemma=0;provide_lemma=0;use_xpostag=0;provide_xpostag=0;use_feats=0;provide_feats=0"
-    path.write_bytes(udpipe.Trainer.train("morphodita_parsito", sentences, [], "none", tagger, "iterations=1"))
+    path.write_bytes(udpipe.Trainer.train("morphodita_parsito", sentences, [], "none", "iterations=1", "iterations=1"))
     return udpipe.Model.load(str(path))
 
 
@@ -50,7 +49,7 @@ def run(bench):
         lines = "\n".join(map(" ".join, words))
         ours, theirs = bench.race(lambda: parser.predict(words), lambda: pipeline.process(lines))
         rates = [f"{sum(map(len, words)) * second / each.seconds:,.0f} words a ref. s" for each in (ours, theirs)]
-        bench.row("Tagging and parsing", rates[0], f"UDPipe 1 {rates[1]}", theirs.seconds / ours.seconds)
+        bench.row("Every column, from words", rates[0], f"UDPipe 1 {rates[1]}", theirs.seconds / ours.seconds)
 
         (folder / "text").write_text(" ".join(tree.text for tree in gold), encoding="utf-8")
         (folder / "words").write_bytes(gzip.decompress(test.read_bytes()))

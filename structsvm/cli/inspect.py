@@ -14,7 +14,6 @@ from structsvm.cli.models import InputSpec
 from structsvm.cli.report import Json, results, table
 from structsvm.core.model import Certificate
 from structsvm.estimators.base import Estimator
-from structsvm.features.words import VERSION
 from structsvm.inspection import Weight, heaviest_weights
 from structsvm.inspection.tables import input_names
 from structsvm.persistence.code import Supplied
@@ -28,7 +27,7 @@ from structsvm.weights.scorers import LinearWeights
 
 _OF_A_STRUCTURED_SVM = sorted(field.name for field in dataclasses.fields(StructuredSVM))
 _NEEDS_CODE = {"note": "Its weights are not shown, as it needs your own code: use structsvm.load."}
-_PRESETS = {"default": f"built-in, version {VERSION}", "treebank": f"the parser's, version {VERSION}"}
+_PRESETS = {"default": "built-in", "treebank": "the parser's"}
 _LEARNED = ("offset_", "radius_", "min_distance_", "error_bound_")
 _OF_THE_RUN = ("callback", "verbose", "n_jobs", "warm_start", "structure")
 _OF_NETWORKS = ("projective", "splitter", "max_iter", "max_time", "random_state")
@@ -124,7 +123,9 @@ def _file_facts(model: Estimator, spec: InputSpec) -> Json:
     facts: Json = {"kind": spec.kind, "format": spec.format, "features": None, **spec.layout}
     if isinstance(model, Tagger):
         features = model.reading_.featuriser.features
-        facts["features"] = "your own: give --features" if callable(features) else _PRESETS.get(features)
+        facts["features"] = "your own: give --features" if callable(features) else None
+        if features in _PRESETS:
+            facts["features"] = f"{_PRESETS[features]}, version {model.reading_.featuriser.version}"
         facts["extra_features"] = len(model.reading_.featuriser.extra) or None
     facts["numbered"] = spec.layout.get("numbered") or None
     column = spec.layout.get("label_column")

@@ -142,6 +142,11 @@ class DependencyParser(Pipeline):
         check_is_fitted(self)
         return self._stages.tagger
 
+    @property
+    def columns_(self) -> list[str]:
+        check_is_fitted(self)
+        return list(self._stages.morphology.names)
+
     @keeping_vectors()
     def predict(
         self,
@@ -297,24 +302,26 @@ class DependencyParser(Pipeline):
             self._fit_network(cast(Whole[Examples], data), DependencyTree(structure.projective), settings)
             self._splitter = self._new_splitter(data, settings)
             return
-        digests = (_words_digest(data.value), _trees_digest(data.value)) if isinstance(data, Whole) else None
-        labels = self._kept_labels(*digests) if digests and self.warm_start else None
+        is_warm = self.warm_start and self.__sklearn_is_fitted__() and isinstance(data, Whole)
+        labels = self._kept_labels(*data.gather(_digests, self.columns_)[0]) if is_warm else None
         if labels is None:
-            self._fit_all(data, structure, settings, digests)
+            self._fit_all(data, structure, settings)
         else:  # a warm start on the same trees keeps the other stages, and if it can, the candidates
+            structure = self._structure(data, self.columns_)
             is_same = equal(structure.get_params(), self.structure_.get_params())
             self._fit_heads(
                 data, data.map(self._with_words, labels), self.structure_ if is_same else structure, is_same
             )
 
-    def _fit_all(
-        self, data: Data[Examples], structure: DependencyTree, settings: Settings, digests: tuple[str, str] | None
-    ) -> None:
+    def _fit_all(self, data: Data[Examples], structure: DependencyTree, settings: Settings) -> None:
         """The relations and the splitter need nothing of the heads, so a second thread trains them meanwhile."""
         trees, alone = data.together(), dataclasses.replace(settings, n_jobs=1)
         self._stages, described = Stages.trained(trees, settings)
         tokens = data.dealt(described.map(attrgetter("tokens")).listed())
-        self._jackknifed = None if digests is None else Jackknifed(*digests, tokens.gather(_without_words)[0])
+        self._jackknifed = None
+        if isinstance(data, Whole):
+            digests = _digests(data.value, self._stages.morphology.names)
+            self._jackknifed = Jackknifed(*digests, tokens.gather(_without_words)[0])
         jobs = partial(self._stages.with_relations, trees, described, alone), partial(self._new_splitter, trees, alone)
         with meanwhile(jobs, settings.n_jobs) as (stages, splitter):
             if self.callback is not None:  # it may parse
@@ -394,12 +401,13 @@ class DependencyParser(Pipeline):
     def _extra_templates(self) -> list[str]:
         return [self.extra_templates] if isinstance(self.extra_templates, str) else list(self.extra_templates or ())
 
-    def _structure(self, data: Data[Examples]) -> DependencyTree:
+    def _structure(self, data: Data[Examples], predicted: list[str] | None = None) -> DependencyTree:
+        """By default, the columns that are `predicted` are those that the trees have."""
         parameters.check_choice(type(self).__name__, "projective", self.projective, ["auto"], BOOLEAN)
         parameters.check(self, "splitter", "n_candidates")
         extra = self._extra_templates()
         columns, filled = (set().union(*each) for each in zip(*data.gather(checked_columns)))
-        templates = [*_built_in_templates("feats" in filled), *extra]
+        templates = [*_built_in_templates("feats" in (filled if predicted is None else predicted)), *extra]
         for template in extra:
             parse_template(template, [*COLUMNS, *DERIVED, *sorted(columns)])
         read = set(re.findall(r"(\w+)\[", " ".join(templates))) - {*COLUMNS, *DERIVED}
@@ -445,14 +453,10 @@ def _words_digest(trees: Examples) -> str:
     return text_digest(list(tree.words) for tree in trees.Y)
 
 
-def _trees_digest(trees: Examples) -> str:
-    return text_digest(
-        (tree.words, tree.tags, tree.heads, tree.relations, tree.text, *_filled(tree)) for tree in trees.Y
-    )
-
-
-def _filled(tree: Dependencies) -> list[list[str]]:
-    return [values for values in tree.columns.values() if set(values) != {"_"}]
+def _digests(trees: Examples, names: list[str]) -> tuple[str, str]:
+    """Return a hash of the words, and one of all that the stages learn from, which includes some named columns."""
+    rows = ((t.words, t.tags, t.heads, t.relations, t.text, *map(t.columns.get, names)) for t in trees.Y)
+    return _words_digest(trees), text_digest(rows)
 
 
 def _without_words(tokens: list[TokenRow]) -> list[TokenRow]:

@@ -17,7 +17,7 @@ from structsvm.estimators.roots import Roots
 from structsvm.estimators.tagging import Tagger
 from structsvm.features.arcs import attributes_of
 from structsvm.features.relations import RELATION_TEMPLATES, RELATIONS_BY_FEATS, ROLE_TEMPLATES, ROLES_BY_FEATS, in_tree
-from structsvm.features.spelling import plain
+from structsvm.features.spelling import plain_words
 from structsvm.features.templates import Items, codes
 from structsvm.io.dependencies import Dependencies
 from structsvm.io.reader import listed
@@ -128,7 +128,7 @@ class Stages:
 
     def before(self, sentences: Sequence[Dependencies], keep_tags: bool, kept: Collection[str] = ()) -> Described:
         """Return the sentences' tokens, as the later steps take them. `kept` names columns that the user has filled."""
-        words = [list(map(plain, each.words)) if self.respells else each.words for each in sentences]
+        words = [plain_words(each.words) if self.respells else each.words for each in sentences]
         if keep_tags or self.roles is None:
             tags = [each.tags or () for each in sentences] if keep_tags else self.tagger.predict(words)
             described = Described.of([list(zip(own, theirs, theirs)) for own, theirs in zip(words, tags)])
@@ -167,7 +167,7 @@ class Stages:
 
 
 def true_tags(trees: Examples, respells: bool = True) -> list[Sentence]:
-    return [Sentence(list(map(plain, each.words)) if respells else each.words, each.tags) for each in trees.Y]
+    return [Sentence(plain_words(each.words) if respells else each.words, each.tags) for each in trees.Y]
 
 
 def relations_to_learn(trees: Examples) -> list[list[str | None]]:

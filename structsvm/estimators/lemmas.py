@@ -11,6 +11,7 @@ from structsvm.features.spelling import plain
 
 #: A word in its plain spelling, its tag, its features and its lemma.
 Entry = tuple[str, str, str, str]
+Key = tuple[str, ...]
 _LONGEST_ENDING, _LONGEST_WORD, _CACHED = 6, 60, 1 << 16
 _KNOWN_LEMMA = 300.0  # how much likelier an edit is if it gives a lemma that the tag has had
 _NEW_EDIT = 1e-4
@@ -57,13 +58,15 @@ class Lemmatiser:
         lower, (by_end, by_context) = _lower(word), self._edits
         contexts = [by_context[key] for key in _contexts(lower, tag, feats) if key in by_context]
         chances = defaultdict[str, float](float, {lower: _NEW_EDIT})
-        for size in range(1, min(len(lower), _LONGEST_WORD) + 1):
-            chances[lower[: len(lower) - size + 1]] += _NEW_EDIT / size
-            for edit in by_end.get((tag, lower[len(lower) - size + 1 :]), ()):
+        for size in range(min(len(lower), _LONGEST_WORD)):
+            stem = lower[: len(lower) - size]
+            if (stem, tag) in self._lemmas:
+                chances[stem] += _NEW_EDIT / (size + 1)
+            for edit in by_end.get((tag, lower[len(stem) :], lower[-1]), ()):
                 if lemma := edit.of(lower):
                     chance = _NEW_EDIT
-                    for counts, total in contexts:
-                        chance = (counts.get(edit, 0) + len(counts) * chance) / (total + len(counts))
+                    for counts, n_edits, total in contexts:
+                        chance = (counts.get(edit, 0) + n_edits * chance) / (total + n_edits)
                     chances[lemma] += chance
         lemma = max(chances, key=lambda each: chances[each] * (_KNOWN_LEMMA if (each, tag) in self._lemmas else 1))
         if tag in self._lower_case_tags:
@@ -72,8 +75,8 @@ class Lemmatiser:
         return word[:n_same] + lemma[n_same:]
 
     @cached_property
-    def _lexicon(self) -> dict[tuple[str, ...], str]:
-        totals = Counter[tuple[tuple[str, ...], str]]()
+    def _lexicon(self) -> dict[Key, str]:
+        totals = Counter[tuple[Key, str]]()
         for (word, tag, feats, lemma), count in self.counts:
             for key in _keys(word, tag, feats):
                 totals[key, lemma] += count
@@ -92,28 +95,27 @@ class Lemmatiser:
         return {tag for tag, vote in votes.items() if vote >= 0}
 
     @cached_property
-    def _edits(
-        self,
-    ) -> tuple[dict[tuple[str, str], dict[_Edit, None]], dict[tuple[str, ...], tuple[Counter[_Edit], int]]]:
-        """Return the edits by their tags and the ends that they replace, and their counts in each context."""
-        by_end, by_context = (
-            defaultdict[tuple[str, str], dict[_Edit, None]](dict),
-            defaultdict[tuple[str, ...], list[_Edit]](list),
-        )
+    def _edits(self) -> tuple[dict[Key, list[_Edit]], dict[Key, tuple[Counter[_Edit], int, int]]]:
+        """Return the edits by their tags, the ends that they replace and the last letters; and by their contexts."""
+        by_end, by_context = defaultdict[Key, list[_Edit]](list), defaultdict[Key, list[_Edit]](list)
         for (word, tag, feats, lemma), _ in self.counts:
             edit = _Edit.between(lower := _lower(word), _lower(plain(lemma)))
-            by_end[tag, edit.old_end][edit] = None
+            by_end[tag, edit.old_end, lower[-1:]].append(edit)
             for key in _contexts(lower, tag, feats):
                 by_context[key].append(edit)
-        return by_end, {key: (Counter(edits), len(edits)) for key, edits in by_context.items()}
+        regular = {
+            key: [edit for edit, n in Counter(edits).items() if n > 1 or edit[:2] == ("", "")]
+            for key, edits in by_end.items()
+        }
+        return regular, {key: (counts := Counter(edits), len(counts), len(edits)) for key, edits in by_context.items()}
 
 
-def _keys(word: str, tag: str, feats: str) -> list[tuple[str, ...]]:
+def _keys(word: str, tag: str, feats: str) -> list[Key]:
     """Return the keys of the lexicon, from the narrowest."""
     return [(word, tag, feats), (word, tag), (tag, _lower(word), feats, ""), (tag, _lower(word), "", "")]
 
 
-def _contexts(word: str, tag: str, feats: str) -> list[tuple[str, ...]]:
+def _contexts(word: str, tag: str, feats: str) -> list[Key]:
     """Return ever narrower classes of a word."""
     endings = [word[-size:] for size in range(1, min(len(word), _LONGEST_ENDING) + 1)]
     return [(tag,), *((tag, ending) for ending in endings[:3]), *((tag, ending, feats) for ending in endings[1:])]

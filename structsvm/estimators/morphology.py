@@ -13,7 +13,7 @@ import numpy as np
 from structsvm.arrays import Array, State
 from structsvm.core.model import Model
 from structsvm.estimators.lemmas import Entry, Lemmatiser
-from structsvm.features.spelling import plain
+from structsvm.features.spelling import plain_words
 from structsvm.features.templates import Items, code, codes
 from structsvm.io.dependencies import OTHER_COLUMNS, Dependencies
 from structsvm.solvers.run import Settings
@@ -74,7 +74,7 @@ class Morphology:
         words, tags, *_, xpos, feats = zip(*tokens)
         found = {"xpos": list(xpos), "feats": list(feats)}
         if "lemma" in self.names:
-            found["lemma"] = list(map(self.lemmatiser, map(plain, words), tags, feats))
+            found["lemma"] = list(map(self.lemmatiser, plain_words(words), tags, feats))
         if "lemma" in kept and "lemma" in sentence.columns and "lemma" in found:
             found["lemma"] = [
                 own if own != "_" else guess for own, guess in zip(sentence.columns["lemma"], found["lemma"])
@@ -118,7 +118,7 @@ def _filled(trees: Examples) -> set[str]:
 
 
 def _entries(trees: Examples) -> Counter[Entry]:
-    rows = (zip(map(plain, tree.words), tree.tags, _column(tree, "feats"), _column(tree, "lemma")) for tree in trees.Y)
+    rows = (zip(plain_words(tree.words), tree.tags, _column(tree, "feats"), _column(tree, "lemma")) for tree in trees.Y)
     return Counter(entry for entry in chain.from_iterable(rows) if entry[3] != "_" or entry[0] == "_")
 
 

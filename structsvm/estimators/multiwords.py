@@ -13,7 +13,7 @@ import numpy as np
 from structsvm.arrays import State
 from structsvm.core.model import Model
 from structsvm.features.arcs import attributes_of
-from structsvm.features.spelling import plain
+from structsvm.features.spelling import plain, plain_words
 from structsvm.features.templates import Items, codes
 from structsvm.io.dependencies import Dependencies, Token
 from structsvm.solvers.run import Settings
@@ -69,13 +69,13 @@ class Multiwords:
 
     def in_sentences(self, sentences: list[Dependencies], by_context: bool) -> list[Dependencies]:
         """Expand the sentences that are only given tokens. Without `by_context`, any that could be a word is one."""
-        forms = self._by_lower if by_context else self._unambiguous
+        forms = set(self._by_lower) if by_context else self._unambiguous
         if self.ambiguous is None or not forms:
             return sentences
 
         def may_change(each: Dependencies) -> bool:
             is_bare = not (each.tokens or each.tags or each.heads or each.columns)
-            return is_bare and any(plain(word).lower() in forms for word in each.words)
+            return is_bare and not forms.isdisjoint(map(str.lower, plain_words(each.words)))
 
         places, found = [at for at, each in enumerate(sentences) if may_change(each)], list(sentences)
         for at, tokens in zip(places, self._expanded([sentences[at].surface() for at in places], forms)):

@@ -84,11 +84,11 @@ class Reading:
         return text_digest(sorted(names or ()))
 
     def state(self) -> State:
-        features, extra, n_columns, plain_words, respells = self.featuriser
+        features, extra, n_columns, plain_words, _ = self.featuriser
         return {
             "features": features,
             "extra_features": extra,
-            "version": VERSION if respells else 1,
+            "version": self.featuriser.version,
             "n_columns": n_columns,
             "plain_words": plain_words,
             "vocabulary": self.vocabulary,

@@ -1,6 +1,7 @@
 """One plain spelling for the typographic and Unicode variants of a text, so that they all get the same features."""
 
 import unicodedata
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple, Self
 
@@ -18,6 +19,10 @@ INSIDE = -1
 def plain(word: str) -> str:
     """Return a word in the form NFKC, with straight quotes and plain hyphens, and without invisible characters."""
     return word if word.isascii() else _plain(word)
+
+
+def plain_words(words: Sequence[str]) -> Sequence[str]:
+    return words if "".join(words).isascii() else list(map(plain, words))
 
 
 @lru_cache(maxsize=1 << 16)

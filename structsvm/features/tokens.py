@@ -13,7 +13,7 @@ from structsvm.features.name_templates import NameTemplates, Templated
 from structsvm.features.named import is_named
 from structsvm.features.on_demand import OnDemand
 from structsvm.features.treebank_words import treebank_templates
-from structsvm.features.words import default_templates
+from structsvm.features.words import VERSION, default_templates
 
 PRESETS = ("default", "treebank", "given")
 
@@ -87,6 +87,10 @@ class TokenFeatures(NamedTuple):
     plain: bool
     #: Whether the built-in features read each word in its plain spelling.
     respells: bool = True
+
+    @property
+    def version(self) -> int:
+        return VERSION if self.respells else 1
 
     def lazily(self, X: Sequence[Any]) -> Sequence[Any]:
         """Return each sentence's features, which are made when they are read: their strings take much memory."""

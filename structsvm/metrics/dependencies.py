@@ -3,7 +3,7 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import takewhile
 from operator import attrgetter
@@ -33,15 +33,20 @@ class DependencyScores:
     ufeats: Matches
     alltags: Matches
     lemmas: Matches
-    by_relation: dict[str, Matches] = field(repr=False)
-    confusions: tuple[Confusion, ...] = field(repr=False)
+    by_relation: dict[str, Matches]
+    confusions: tuple[Confusion, ...]
+
+    def __repr__(self) -> str:
+        scores = (f"{name} {each.f1:.2f}" for name, each in vars(self).items() if isinstance(each, Matches))
+        return f"<DependencyScores, as F1: {', '.join(scores)}>"
 
     def as_dict(self, *, relations: bool = False) -> dict[str, Any]:
         """Return the scores as plain values for JSON, and with `relations` the last two fields too."""
         scores = {name: each.as_dict() for name, each in vars(self).items() if isinstance(each, Matches)}
+        if not relations:
+            return scores
         by_relation = {name: each.as_dict() for name, each in self.by_relation.items()}
-        more = {"by_relation": by_relation, "confusions": [each._asdict() for each in self.confusions]}
-        return scores | more if relations else scores
+        return scores | {"by_relation": by_relation, "confusions": [each._asdict() for each in self.confusions]}
 
 
 class _Word(NamedTuple):

@@ -265,7 +265,7 @@ class Space:
 
     def checksum(self) -> int:
         checksum = 0
-        for array in self.pool:
+        for array in self.pool._replace(indptr=self.pool.indptr.astype(np.int64)):  # whatever its width here
             checksum = zlib.crc32(array.data, checksum)
         return checksum
 

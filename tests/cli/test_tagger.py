@@ -213,7 +213,7 @@ def test_a_damaged_record_of_own_features(succeeds, refused):
     assert "damaged" in refused("train tagger train -o next --from model --features f.py:words")
 
 
-@pytest.mark.parametrize("change", [{"feature_version": 2}, {"kind": "parser"}, {"layout": {"path": "x"}}])
+@pytest.mark.parametrize("change", [{"feature_version": 3}, {"kind": "parser"}, {"layout": {"path": "x"}}])
 def test_a_newer_or_damaged_recipe(refused, change):
     content = read_model(RELEASED / "tagger.ssvm")
     write_model("model", content | {"command_line": content["command_line"] | change})

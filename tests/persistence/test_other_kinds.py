@@ -11,7 +11,9 @@ import pytest
 from structsvm import load
 
 FOLDER = Path(__file__).parent.parent / "fixtures" / "kinds" / "v3"
-EXPECTED = json.loads((FOLDER / "expected.json").read_text(encoding="utf-8"))
+EXPECTED = {}
+for path in sorted(FOLDER.glob("*.json")):
+    EXPECTED |= json.loads(path.read_text(encoding="utf-8"))
 
 
 @pytest.mark.parametrize("name", EXPECTED)
@@ -19,7 +21,10 @@ EXPECTED = json.loads((FOLDER / "expected.json").read_text(encoding="utf-8"))
 def test_it_opens_and_predicts_as_it_did(name, is_file):
     path, expected = FOLDER / f"{name}.{'ssvm' if is_file else 'pickle.gz'}", EXPECTED[name]
     model = load(path) if is_file else pickle.loads(gzip.decompress(path.read_bytes()))
-    found = model.predict(expected["X"])
+    if "text" in expected:
+        found = [tree.conllu("1") for tree in model.predict_text(expected["text"])]
+    else:
+        found = model.predict(expected["X"])
     if isinstance(found, np.ndarray):
         assert found == pytest.approx(expected["Y"])
     else:

@@ -49,6 +49,8 @@ def train(args: Flags) -> None:
     parser = _model(args)
     trees = _read(args.files, args, args.partial)
     dev = None if args.dev is None else _read([args.dev], args, args.partial)
+    for tree in trees:
+        tree.source = tree.source and (*tree.source[:3], [])  # its place is needed, and its lines are large
     first = trees[0]
     tokens = zip(first.words, first.tags or (), first.heads or (), first.relations or ())
     training.announce_treebank(args, "CoNLL-U", tokens)
@@ -129,7 +131,9 @@ def _write_parsed(parser: DependencyParser, sentences: Iterator[Dependencies], a
     for batch in records.in_batches(sentences, _BATCH, args):
         with _located(batch):
             for ranked in _ranked(parser, batch, args):
-                sys.stdout.write(_as_json(ranked, args) if args.json else _as_conllu(ranked, next(numbers), args))
+                sys.stdout.write(
+                    _as_json(ranked, parser.columns_, args) if args.json else _as_conllu(ranked, next(numbers), args)
+                )
         sys.stdout.flush()
 
 
@@ -142,13 +146,13 @@ def _ranked(parser: DependencyParser, batch: list[Dependencies], args: Flags) ->
     return [[(tree, None)] for tree in parser.predict(batch, **options)]
 
 
-def _as_json(ranked: Ranked, args: Flags) -> str:
+def _as_json(ranked: Ranked, predicted: list[str], args: Flags) -> str:
     tree, probability = ranked[0]
     more: Json = {} if probability is None else {"confidence": probability}
     if args.k_best:
         more["k_best"] = [{"heads": each.heads, "relations": each.relations, "confidence": p} for each, p in ranked]
     columns = {"tag": tree.tags, "head": tree.heads, "relation": tree.relations, "confidence": tree.confidence}
-    return records.as_json(tree, columns | tree.columns, **more) + "\n"
+    return records.as_json(tree, columns | {name: tree.columns[name] for name in predicted}, **more) + "\n"
 
 
 def _as_conllu(ranked: Ranked, number: int, args: Flags) -> str:
