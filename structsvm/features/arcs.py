@@ -82,7 +82,7 @@ _COARSE = [
         "direction like_head",
     ),
 ]
-_WITH_ROLES, _REACH = [*_COARSE, "role[h] role[d] distance"], 25.0
+_WITH_ROLES, _REACH = [*_COARSE, "role[h] role[d] distance"], 28.0
 _CANDIDATE_BITS, _MOST_BITS, _MOST_COLUMNS = 20, 22, 12
 # The universal tags of the words that introduce or follow a phrase, and of those at which the search for one ends.
 _MARKERS = codes(["ADP", "SCONJ", "CCONJ", "PART", "PUNCT"])
