@@ -9,15 +9,27 @@ import numpy as np
 
 from structsvm.arrays import Array, Floats, Ints, offsets
 from structsvm.bundled import bundled
+from structsvm.docstrings import documented
 from structsvm.io.atomic import PathLike
 from structsvm.io.letter_data import read_letter_data
 
 __all__ = ["Words", "load_ocr", "load_toy_dependencies", "load_toy_treebank"]
 
 
+@documented()
 @dataclass(frozen=True, repr=False)
 class Words:
-    """Handwritten words. `X[i]` is (letters, 128) pixels, each 16 rows by 8, and `Y[i]` holds the letters."""
+    """Handwritten words.
+
+    Parameters
+    ----------
+    X : list of arrays
+        The (letters, 128) pixels of each word. A letter is 16 rows of 8.
+    Y : list
+        The letters of each word.
+    folds : array
+        The fold of each word, from 0 to 9.
+    """
 
     X: list[Floats]
     Y: list[Array]
@@ -30,7 +42,15 @@ class Words:
         return f"<{len(self)} words, {sum(map(len, self.Y))} letters>"
 
     def split(self, train: str = "small", fold: int = 1) -> tuple["Words", "Words"]:
-        """Return a training and a test set. "small" trains on one fold, and "large" on the other nine."""
+        """Return a training and a test set. "small" trains on one fold, and "large" on the other nine.
+
+        Parameters
+        ----------
+        train : {"small", "large"}
+            Train on one fold and test on the other nine, or the reverse.
+        fold : int
+            That one fold, from 0 to 9.
+        """
         if train not in ("small", "large"):
             raise ValueError(f"train must be 'small' or 'large', got {train!r}")
         if fold not in self.folds:
@@ -46,11 +66,16 @@ class Words:
         return Words([self.X[i] for i in which], [self.Y[i] for i in which], self.folds[which])
 
 
+@documented()
 def load_ocr(path: PathLike | None = None) -> Words:
-    """Load the 6,877 handwritten words collected by Rob Kassel and prepared by Ben Taskar.
+    """Load the 6,877 handwritten words collected by Rob Kassel and prepared by Ben Taskar, as `Words`.
 
-    By default this reads the bundled copy. `path` may name the original `letter.data` or `letter.data.gz`.
     The first letter of each word, a capital, is not in the data.
+
+    Parameters
+    ----------
+    path : str, path or None
+        The original `letter.data` or `letter.data.gz`. None stands for the bundled copy.
     """
     if path is None or str(path).endswith(".npz"):
         with np.load(path or bundled("corpora", "ocr_letters.npz")) as data:

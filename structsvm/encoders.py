@@ -17,6 +17,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 
 from structsvm.arrays import Array
 from structsvm.core.parameters import text_digest
+from structsvm.docstrings import documented
 from structsvm.features.tokens import as_tuples
 from structsvm.kinds import COUNT, NONE, Kind, check_kind, instances, one_of
 from structsvm.neural.pretrained import Pretrained, pretrained
@@ -37,6 +38,15 @@ _ALLOWED: dict[str, list[Kind]] = {
 }
 
 
+_OF_METHODS = """
+X : list
+    The sentences, each a list of words.
+y : None
+    Not used.
+"""
+
+
+@documented(methods=_OF_METHODS)
 @dataclass(eq=False, repr=False)
 class Encoder(TransformerMixin, BaseEstimator):
     """Turns tokenised sentences into a (words, dimensions) array each. A word's vector is the mean of its pieces'.
@@ -85,6 +95,7 @@ class Encoder(TransformerMixin, BaseEstimator):
         return tags
 
     def pretrained(self) -> Pretrained:
+        """Return the loaded model, which is kept for later calls."""
         for name, kinds in _ALLOWED.items():
             check_kind("Encoder", name, getattr(self, name), kinds)
         return pretrained(os.path.expanduser(self.model), self.revision, self.n_layers, self.dtype, str(self.device))

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 State = dict[str, Any]
 Class = TypeVar("Class", bound=type)
 
-VERSION = 3  # the first release wrote none
+VERSION = 3  # a pickle of version 1 has none
 #: For each older version, the function that brings the state of an object of some class up to the next.
 UPGRADES: dict[int, Callable[[type, State], State]] = {}
 VERSION_KEY = "_structsvm_version"

@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVar
 from sklearn.base import BaseEstimator
 from sklearn.metrics import check_scoring
 
+from structsvm.docstrings import documented
 from structsvm.encoders import keeping_vectors
 from structsvm.estimators import parameters
 
@@ -24,6 +25,7 @@ class Selection(Generic[Estimator]):
     scores: dict[float, float]
 
 
+@documented()
 @keeping_vectors()
 def choose_C(
     estimator: Estimator,
@@ -43,8 +45,10 @@ def choose_C(
     ----------
     estimator
         Any estimator that has the parameter `C`. It is left as it was.
-    X, Y
-        The training set, as `fit` takes it. A parser takes its trees as `X`, and no `Y`.
+    X : sequence
+        The training inputs, or for a parser the trees.
+    Y : sequence or None
+        The training outputs. A parser needs none.
     dev : tuple
         `(X_dev, Y_dev)`. If there is no `Y`, it may be just the list of trees.
     values : list of float

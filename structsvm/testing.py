@@ -20,6 +20,7 @@ from structsvm.core.checker import check_structure
 from structsvm.core.decoders import decoder_of
 from structsvm.core.parts import PartStructure
 from structsvm.core.structure import Structure, dot, implements
+from structsvm.docstrings import documented
 from structsvm.estimators.structured import StructuredSVM
 from structsvm.persistence.checkpoint import Checkpoint
 from structsvm.persistence.loading import load
@@ -27,6 +28,7 @@ from structsvm.persistence.loading import load
 __all__ = ["StructureContract"]
 
 
+@documented()
 class StructureContract:
     """Tests that any structure should pass. In a test file, subclass this and set `structure`, `X` and `Y`.
 
@@ -40,13 +42,25 @@ class StructureContract:
     C: float = 0.5
 
     def outputs(self, x: Input) -> Iterable[Any]:
-        """Return every feasible output for an input, each once."""
+        """Return every feasible output for an input, each once.
+
+        Parameters
+        ----------
+        x : object
+            One input.
+        """
         if not implements(self.structure, "candidates"):
             raise SkipTest("enumeration needs outputs(x)")
         return self.fitted().structure_.candidates(x)
 
     def fitted(self, **params: Any) -> StructuredSVM:
-        """Return a model of the examples."""
+        """Return a model of the examples.
+
+        Parameters
+        ----------
+        **params
+            Those of the `StructuredSVM`.
+        """
         return StructuredSVM(self.structure, self.C, tol=1e-3).set_params(**params).fit(self.X, self.Y)
 
     def test_the_methods_agree(self) -> None:

@@ -22,6 +22,7 @@ from structsvm.core.examples import inputs_of
 from structsvm.core.given_scores import ScoredBatch
 from structsvm.core.parts import PartStructure
 from structsvm.core.restrictions import Restrictions
+from structsvm.docstrings import documented
 from structsvm.errors import ExampleError
 from structsvm.neural.masks import Kept, kept_tokens, picked_rows
 from structsvm.neural.pretrained import require
@@ -30,6 +31,21 @@ from structsvm.weights.cells import unpack
 __all__ = ["decode", "hinge_loss"]
 
 
+_OF_TENSORS = """
+structure : PartStructure
+    The structure, which must already know its labels.
+X : sequence
+    The inputs, which give the number of rows in each block.
+scores : tensor or list
+    A tensor of scores for each block, or just the tensor if there is one block.
+mask : tensor or None
+    For each example, True at each position that is a token.
+lengths : sequence or None
+    For each example, how many of its first positions are tokens.
+"""
+
+
+@documented(_OF_TENSORS)
 def hinge_loss(
     structure: PartStructure,
     X: Sequence[Any],
@@ -40,10 +56,16 @@ def hinge_loss(
     mask: Any = None,
     lengths: Any = None,
 ) -> Any:
-    """Return `max_y [loss(y_i, y) + score(y) - score(y_i)]`: its "sum" or "mean" over a batch, or with "none" each.
+    """Return the structured hinge loss, `max_y [loss(y_i, y) + score(y) - score(y_i)]`.
 
     Its gradient is the cells of the most violated output less those of the truth. A partly known truth is completed.
-    A label of -100 marks a position to leave out, as does False in `mask`. `lengths` says that the rest is padding.
+
+    Parameters
+    ----------
+    Y : sequence
+        The true outputs. A label of -100 marks a position to leave out.
+    reduction : {"sum", "mean", "none"}
+        How to combine the losses of the examples.
     """
     require("torch")
     import torch
@@ -70,6 +92,7 @@ def hinge_loss(
     return hinges if reduction == "none" else getattr(hinges, reduction)()
 
 
+@documented(_OF_TENSORS)
 def decode(
     structure: PartStructure,
     X: Sequence[Any],
@@ -81,9 +104,12 @@ def decode(
     mask: Any = None,
     lengths: Any = None,
 ) -> list[Any]:
-    """Return each example's best output. The restrictions are those of `StructuredSVM.predict`.
+    """Return each example's best output. It has only the positions that are tokens.
 
-    `mask` and `lengths` are as for `hinge_loss`. An output has only the positions that they keep.
+    Parameters
+    ----------
+    known, allowed, forbidden : list or None
+        Restrictions on the outputs, as for `StructuredSVM.predict`.
     """
     require("torch")
     restrictions = Restrictions.of(len_of(X), known, allowed, forbidden)

@@ -150,7 +150,7 @@ def on_sequences(structure, partial, mark=None, X=TOKENS, outputs=sequences):
     return Case(structure, X, LABELS, outputs, THREE, Partly(partial, [0, mark, 2], lambda z: hamming([0, 2], z[::2])))
 
 
-#: By the rows of the table in docs/structures.md.
+#: By the rows of the table in docs/reference/contract.md.
 CASES = {
     "`Multiclass`": flat(Multiclass(), Multiclass()),
     "`OutputCode`": flat(OutputCode("all_pairs"), OutputCode("all_pairs")),

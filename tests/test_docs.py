@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 # These make an environment or run this suite, which is `.ci/run`'s job, or are timed.
 SET_UP = ("make ", "pip ", "python -m benchmarks")
 SMALL = {"ocr_2003.py": "--folds 2 --words 40"}
@@ -76,3 +76,8 @@ def test_example(script, tmp_path, request, run_here):
         assert run(f"NLTK_DATA={corpora} python {shlex.quote(str(script))} --trees 60", tmp_path)
     else:
         assert run_here(script, *SMALL.get(script.name, "").split())
+
+
+def test_the_gallery_has_every_example():
+    gallery = (ROOT / "docs/gallery.md").read_text(encoding="utf-8")
+    assert set(re.findall(r"images/gallery/(\w+)", gallery)) == {script.stem for script in ROOT.glob("examples/*.py")}

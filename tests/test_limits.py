@@ -32,7 +32,7 @@ def peak_bytes(work):
 
 
 def test_the_manual_has_the_limits():
-    page = (Path(__file__).parent.parent / "docs/limits.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parent.parent / "docs/reference/limits.md").read_text(encoding="utf-8")
     values = [value for name, value in vars(limits).items() if name.isupper()] + [heads.MAX_WORDS, cnf.MAX_WORDS]
     assert all(f"| {value:,} |" in page for value in values)
 

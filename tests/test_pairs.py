@@ -1,4 +1,4 @@
-"""Every feature with every structure. The table in docs/structures.md says which pairs are refused."""
+"""Every feature with every structure. The table in docs/reference/contract.md says which pairs are refused."""
 
 import pickle
 import re
@@ -17,7 +17,7 @@ from structsvm.weights import sparse_space
 from structsvm.weights.scorers import SparseWeights
 
 C = 0.5
-MANUAL = (Path(__file__).parent.parent / "docs/structures.md").read_text(encoding="utf-8")
+MANUAL = (Path(__file__).parent.parent / "docs/reference/contract.md").read_text(encoding="utf-8")
 
 
 def table():

@@ -6,13 +6,22 @@ from typing import Any
 from nltk.parse import DependencyGraph, ParserI
 from nltk.tag import TaggerI
 
+from structsvm.docstrings import documented
 from structsvm.estimators.dependency_parser import DependencyParser
 from structsvm.estimators.parser import MaxMarginParser
 from structsvm.estimators.tagging import Tagger
 from structsvm.io.dependencies import Dependencies
 from structsvm.structures.nested_spans import NestedSpans
 
+_OF_METHODS = """
+tokens, sent : list
+    The tokens of one sentence.
+sentences, sents : list
+    The tokens of each sentence.
+"""
 
+
+@documented(methods=_OF_METHODS)
 class NLTKTagger(TaggerI):
     """A fitted tagger as NLTK's `TaggerI`.
 
@@ -37,6 +46,7 @@ class NLTKTagger(TaggerI):
         return [list(zip(x, y)) for x, y in zip(X, self.tagger.predict(X))]
 
 
+@documented(methods=_OF_METHODS)
 class NLTKParser(ParserI):
     """A fitted parser as NLTK's `ParserI`. It yields each parse as a `Tree`, or as a `DependencyGraph`.
 
@@ -68,8 +78,15 @@ class NLTKParser(ParserI):
         return (map(dependency_graph, own) if isinstance(self.parser, DependencyParser) else iter(own) for own in found)
 
 
+@documented()
 def dependency_graph(tree: Dependencies) -> DependencyGraph:
-    """Return a parsed sentence as NLTK's `DependencyGraph`, with UPOS as `ctag`, and XPOS or else UPOS as `tag`."""
+    """Return a parsed sentence as NLTK's `DependencyGraph`, with UPOS as `ctag`, and XPOS or else UPOS as `tag`.
+
+    Parameters
+    ----------
+    tree : Dependencies
+        The parse.
+    """
     if tree.tags is None or tree.heads is None or tree.relations is None or None in tree.heads:
         raise ValueError("a DependencyGraph needs a tag, a head and a relation for every word")
     graph = DependencyGraph()

@@ -11,7 +11,7 @@ from structsvm.cli.options import Commands, Group, add_command
 from structsvm.cli.train import add_train
 
 
-def parse_arguments(argv: Sequence[str]) -> Flags:
+def argument_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="structsvm", description="Max-margin structured prediction, with a certificate of optimality."
     )
@@ -24,6 +24,11 @@ def parse_arguments(argv: Sequence[str]) -> Flags:
     _add_compare(commands)
     _add_inspect(commands)
     _add_evalb(commands)
+    return parser
+
+
+def parse_arguments(argv: Sequence[str]) -> Flags:
+    parser = argument_parser()
     words = _with_defaults(list(argv))
     args, rest = parser.parse_known_args(words, Flags())
     if args.file == "-" and len(rest) == 1 and not _is_flag(rest[0]):
@@ -86,7 +91,9 @@ def _add_compare(commands: Commands) -> None:
     parser.add_argument("first", metavar="MODEL", help="the first model")
     parser.add_argument("second", metavar="MODEL", help="the second model")
     _add_test_set(parser)
-    parser.add_argument("--resamples", type=options.count, default=9999, metavar="N", help="(default: 9999)")
+    parser.add_argument(
+        "--resamples", type=options.count, default=9999, metavar="N", help="how often to resample (default: 9999)"
+    )
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="of the resampling (default: 0)")
 
 
@@ -121,8 +128,10 @@ def _add_use(parser: argparse.ArgumentParser) -> tuple[Group, Group, Group]:
 
 def _add_inspect(commands: Commands) -> None:
     inspect = add_command(commands, "inspect", "show a model's settings, certificate and weights", "inspect:run")
-    inspect.add_argument("model", metavar="MODEL")
-    inspect.add_argument("--top", type=options.count, default=15, metavar="N", help="weights of each kind to show")
+    inspect.add_argument("model", metavar="MODEL", help="a model file")
+    inspect.add_argument(
+        "--top", type=options.count, default=15, metavar="N", help="the weights of each kind to show (default: 15)"
+    )
     inspect.add_argument("--json", action="store_true", help="print JSON in place of tables")
 
 

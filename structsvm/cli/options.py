@@ -58,7 +58,10 @@ def add_lines(group: Group) -> None:
 def add_forbidden(group: Group) -> None:
     either = group.add_mutually_exclusive_group()
     either.add_argument(
-        "--forbid", type=str.upper, metavar="SCHEME", help="rule out ill-formed chunks: BIO, BIOES (BILOU, BMES) or IOE"
+        "--forbid",
+        type=str.upper,
+        metavar="SCHEME",
+        help="rule out the chunks that break BIO, BIOES (BILOU, BMES) or IOE, and repair them in training",
     )
     either.add_argument(
         "--forbid-pair", nargs=2, action="append", metavar=("LABEL", "NEXT"), help="rule out a transition; repeatable"

@@ -40,7 +40,7 @@ def _add_tagger(kinds: Commands) -> None:
         "--transition-features",
         action="append",
         metavar="PREFIX",
-        help="pair the features so named with transitions too; repeatable; 'all' is every feature",
+        help="pair such features with transitions too; repeatable; 'all' is every one; for SVM-hmm, an index",
     )
     options.add_forbidden(group)
     parser.add_argument(
@@ -58,7 +58,11 @@ def _add_classifier(kinds: Commands) -> None:
     options.add_reading(parser, "by default the last")
     _add_features(parser)
     parser.add_argument("--many-labels", action="store_true", help="allow nearly as many labels as examples")
-    parser.add_argument("--edges", choices=["full", "tree", "none"], help="between the labels of a multi-label file")
+    parser.add_argument(
+        "--edges",
+        choices=["full", "tree", "none"],
+        help="between the labels of a multi-label file; full by default, up to 12 labels",
+    )
     group = parser.add_argument_group("output codes, in place of one multiclass SVM")
     group.add_argument("--code", choices=_CODES, metavar="NAME", help=", ".join(_CODES))
     group.add_argument("--decoding", choices=_DECODINGS, metavar="NAME", help=", ".join(_DECODINGS))
@@ -81,7 +85,9 @@ def _add_one_class(kinds: Commands) -> None:
 
 def _add_parser(kinds: Commands) -> None:
     parser = _trainer(kinds, "parser", "a constituency parser, from Penn-format trees")
-    parser.add_argument("--features", choices=["default", "lexical", "basic"])
+    parser.add_argument(
+        "--features", choices=["default", "lexical", "basic"], help="basic has only the rules, and lexical has no tags"
+    )
     parser.add_argument("--grammar", metavar="FILE", help="your own rules, in NLTK's notation")
     parser.add_argument("--markov-order", type=int, metavar="N", help="siblings that binarising remembers")
     parser.add_argument("--parent-annotation", action="store_true", help="split each symbol by its parent")
@@ -170,12 +176,14 @@ def _add_solver(parser: argparse.ArgumentParser, C: float | str | None) -> None:
         summary = f"the weight of the slack (default: {C}); of a list, the best on --dev is kept"
         solver.add_argument("-C", type=options.numbers, metavar="C,...", help=summary)
         solver.add_argument("--solver", metavar="NAME", help=_SOLVERS)
-    solver.add_argument("--tol", type=float, help="the gap to stop at")
+    solver.add_argument("--tol", type=float, help="the relative gap to stop at; by default, the estimator's")
     solver.add_argument("--max-iter", type=int, metavar="N", help="the most passes over the data")
     solver.add_argument("--max-time", type=float, metavar="SECONDS", help="the most time in the solver, for each C")
-    solver.add_argument("--seed", type=int, default=0, metavar="N")
+    solver.add_argument("--seed", type=int, default=0, metavar="N", help="of the order of the examples (default: 0)")
     long = parser.add_argument_group("long fits")
     long.add_argument("--checkpoint", metavar="FILE", help="keep the solver's state here")
-    long.add_argument("--checkpoint-every", type=options.seconds, metavar="SECONDS", help="(default: 60)")
+    long.add_argument(
+        "--checkpoint-every", type=options.seconds, metavar="SECONDS", help="the time between writes (default: 60)"
+    )
     long.add_argument("--resume", action="store_true", help="go on from the checkpoint, if it exists")
     long.add_argument("--scheduler", metavar="ADDRESS", help="train on a dask cluster, as in tcp://host:8786")

@@ -13,6 +13,7 @@ from structsvm.compiled import compiled
 from structsvm.core.examples import inputs_of
 from structsvm.core.polytopes import CappedSimplex, Simplices
 from structsvm.core.structure import StructureError
+from structsvm.docstrings import documented
 from structsvm.weights.blocks import Block, Rows
 from structsvm.weights.cells import CellVectors, cell_of, unpack
 from structsvm.weights.scorers import Scorer
@@ -26,49 +27,91 @@ Item = TypeVar("Item")
 BlockFeatures = Rows | Sequence[Any] | Callable[[list[Rows]], Rows]
 
 
+@documented()
 class Encoded(NamedTuple):
-    """The features of a data set."""
+    """The features of a data set.
+
+    Parameters
+    ----------
+    features : list
+        For each block: `Rows`, an item for each example, or a function of the rows of the earlier blocks.
+    notes : dict or None
+        Anything else that the structure wants at hand in `Batch.notes`.
+    """
 
     features: Sequence[BlockFeatures]
-    notes: dict[str, Any] | None = None  # anything else that the structure wants at hand: see `Batch.note`
+    notes: dict[str, Any] | None = None
 
 
+@documented()
 class CellTable(NamedTuple):
     """A value for each cell of a block, over a data set. Row r has `values[which[r]]`.
 
     Without `which`, every row has `values[0]`.
+
+    Parameters
+    ----------
+    values : array of shape (distinct rows, columns)
+        The values.
+    which : array or None
+        For each row of the data set, its row of `values`.
     """
 
-    values: Floats  # (distinct rows, columns)
+    values: Floats
     which: Ints | None = None
 
 
 Tables = Sequence[CellTable | None]  # one for each block
 
 
+@documented()
 class Outputs(NamedTuple):
-    """What the loss-augmented decoder found for a batch."""
+    """What the loss-augmented decoder found for a batch.
+
+    Parameters
+    ----------
+    cells : CellVectors
+        The cells of each output.
+    losses : array
+        Its loss.
+    bounds : array or None
+        For an inexact decoder, an upper bound on each maximum, or NaN.
+    """
 
     cells: CellVectors
     losses: Floats
-    bounds: Floats | None = None  # inexact decoders only: upper bounds on max_y loss + w.phi(x, y), or NaN
+    bounds: Floats | None = None
 
 
+@documented()
 class Truth(NamedTuple):
-    """The true outputs of a data set, and what mistakes cost."""
+    """The true outputs of a data set, and what mistakes cost.
+
+    Parameters
+    ----------
+    cells : CellVectors
+        The cells of each true output.
+    losses : list
+        A `CellTable` of losses for each block, or None.
+    ruled_out : list or None
+        If some truth is only partly known, tables with minus infinity for the cells that contradict it.
+    guesses : callable or None
+        Returns scores by which to complete the truths at first. With None, the known parts teach that.
+    node_labels : callable or None
+        Returns the true label of each example's nodes, or None where it is not known. A node has an equal share
+        of its example's cells in block 0. With None, a node is a row, and its label is its true column.
+    weigh : callable or None
+        Takes a weight for each node of each example, if the loss is in no table.
+    flat : bool
+        Whether each example is one node, whose class weight multiplies the example's C and not its loss.
+    """
 
     cells: CellVectors
     losses: Tables = ()
-    #: If some truth is only partly known: minus infinity for the cells that contradict it.
     ruled_out: Tables | None = None
-    #: Returns scores by which to complete the truths at first. With None, the known parts teach that.
     guesses: Callable[[], Tables] | None = None
-    #: Returns the true label of each example's nodes, or None where it is not known. A node has an equal share of its
-    #: example's cells in block 0. By default, it is a row, and its label is its true column.
     node_labels: Callable[[], Sequence[Sequence[Label]]] | None = None
-    #: Takes a weight for each node of each example, if the loss is in no table.
     weigh: Callable[[Sequence[Floats]], None] | None = None
-    #: Whether each example is one node, whose class weight multiplies the example's C and not its loss.
     flat: bool = False
 
 
@@ -79,45 +122,92 @@ class Remark(NamedTuple):
     items: Sequence[Any]
 
 
+@documented()
 class Traits(NamedTuple):
-    """What a solver may know of a structure on one training set."""
+    """What a solver may know of a structure on one training set.
 
-    batch_size: int  # examples to decode at a time: enough to hide Python's overhead, and no more
-    sweeps_per_pass: int = 2  # about how many sweeps over the working sets cost as much as a pass of the decoder
-    slow_decoder: bool = False  # whether decoding a few examples is worth a thread
-    concurrent: bool = True  # whether several threads may decode at once
-    certificate: str = "exact"  # names the set of outputs that the decoder searches
-    rescales_slack: bool = False  # whether `search_batch` can maximise the slack-rescaled hinge
-    has_marginals: bool = False  # whether marginals under the loss are exact
-    polytope: Simplices | CappedSimplex | None = None  # of the marginals and `batch.truth`, to step on directly
-    least_loss: float | None = None  # of a wrong output, if known
-    # A constant added to every output's loss, and no part of the objective. It keeps the true output from ever
-    # being the best, where that is no candidate.
+    Parameters
+    ----------
+    batch_size : int
+        How many examples to decode at a time. That should be enough to hide Python's overhead, and no more.
+    sweeps_per_pass : int
+        About how many sweeps over the working sets cost as much as a pass of the decoder.
+    slow_decoder : bool
+        Whether decoding a few examples is worth a thread.
+    concurrent : bool
+        Whether several threads may decode at once.
+    certificate : str
+        Names the set of outputs that the decoder searches.
+    rescales_slack : bool
+        Whether `search_batch` can maximise the slack-rescaled hinge.
+    has_marginals : bool
+        Whether the marginals under the loss are exact.
+    polytope : Simplices, CappedSimplex or None
+        The shape of the marginals and of `batch.truth`, for a solver to step on directly.
+    least_loss : float or None
+        The least loss of a wrong output, if it is known.
+    offset : float
+        A constant that is added to every output's loss, and is no part of the objective. It keeps the true
+        output from ever being the best, where that is no candidate.
+    signature : list of arrays, or None
+        What settles the outputs and their losses, beside the features, the truth and the tables. Warm starts
+        and checkpoints compare it. With None, they compare the structure's attributes and the data.
+    markov_order : int or None
+        For a sequence, says that row r of any block depends only on the labels of block 0's rows r to `r +
+        markov_order`. Mistakes that lie further apart are then learnt from separately, which is faster.
+    bound_slacks : callable or None
+        With `Simplices`, bounds each example's slack from above, given the batch, the weights and the
+        multipliers of the edges. With None, the decoder finds the slacks.
+    """
+
+    batch_size: int
+    sweeps_per_pass: int = 2
+    slow_decoder: bool = False
+    concurrent: bool = True
+    certificate: str = "exact"
+    rescales_slack: bool = False
+    has_marginals: bool = False
+    polytope: Simplices | CappedSimplex | None = None
+    least_loss: float | None = None
     offset: float = 0.0
-    # Arrays that settle the outputs and their losses, with the features, the truth and the tables. Warm starts
-    # and checkpoints compare them. With None, they compare the structure's attributes and the data.
     signature: Sequence[Array] | None = None
-    # For a sequence: row r of any block depends only on the labels of block 0's rows r to r + markov_order, and nothing
-    # else ties the labels together. Mistakes that lie further apart are then learnt from separately, which is faster.
     markov_order: int | None = None
-    # With `Simplices`: bounds each example's slack from above, given the batch, the weights and the edges' multipliers.
-    # With None, the decoder finds the slacks.
     bound_slacks: "Callable[[TrainingBatch, Floats, Floats], Floats] | None" = None
 
 
+@documented()
 @dataclasses.dataclass
 class Batch:
     """Some examples of a data set: those at the positions `examples` of `X`.
 
     The scores of a block are one (rows, columns) array, in which example j has the rows from `starts(block)[j]` to
     `starts(block)[j + 1]`. If every row is the same, the array may hold just one, as in NumPy's broadcasting.
+
+    Parameters
+    ----------
+    blocks : list of Block
+        The blocks of weights.
+    X : sequence
+        The inputs of the whole data set.
+    rows : list of Rows
+        Its features in each block.
+    examples : array
+        The places of this batch's examples in `X`.
+    first : int
+        The number that messages give to `X[0]`.
+    notes : dict
+        Anything else that the structure keeps at hand.
+    masks : list
+        Tables with minus infinity for the cells that are ruled out.
+    remarks : list of Remark
+        What to warn of.
     """
 
     blocks: Sequence[Block]
     X: Sequence[Input]
-    rows: list[Rows]  # of the whole data set
+    rows: list[Rows]
     examples: Ints
-    first: int = 0  # the number that messages give to `X[0]`
+    first: int = 0
     notes: dict[str, Any] = dataclasses.field(default_factory=dict)
     masks: list[Tables] = dataclasses.field(default_factory=list)
     remarks: list[Remark] = dataclasses.field(default_factory=list)

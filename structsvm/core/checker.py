@@ -27,6 +27,7 @@ from structsvm.core.structure import (
     implements,
 )
 from structsvm.core.whole_vectors import JointFeatures
+from structsvm.docstrings import documented
 from structsvm.inference import hypergraph
 from structsvm.weights.blocks import n_weights
 
@@ -36,6 +37,7 @@ _RIVALS = 20  # derivations of a recurrence that are compared under each of a fe
 _SCALES = (1e-3, 0.1, 1.0, 10.0)
 
 
+@documented()
 def check_structure(
     structure: Structure, X: Sequence[Input], Y: Sequence[Output], n_trials: int = 3, random_state: int | None = 0
 ) -> None:
@@ -46,6 +48,19 @@ def check_structure(
     that the decoders returned under the other weights. Passing is good evidence, but no proof.
 
     A recurrence must also derive the truth, derive no output twice, and agree with `cells` and `output`.
+
+    Parameters
+    ----------
+    structure : Structure
+        The structure to check. It is left as it was.
+    X : sequence
+        Some inputs. Each is decoded about 50 times, so give only a few of a large data set.
+    Y : sequence
+        Their true outputs.
+    n_trials : int
+        The number of random weights at each scale.
+    random_state : int
+        Seeds those weights.
     """
     X, Y = paired_examples(X, Y)
     structure = copy.deepcopy(structure)

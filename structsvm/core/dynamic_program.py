@@ -19,11 +19,13 @@ from structsvm.core.parts import PartStructure
 from structsvm.core.polytopes import Simplices
 from structsvm.core.structure import StructureError, about_example, derived
 from structsvm.core.truths import true_cells
+from structsvm.docstrings import documented
 from structsvm.inference import hypergraph
 from structsvm.inference.builder import MAX_BYTES, RecurrenceError
 from structsvm.inference.recurrence import trace
 from structsvm.inference.steps import Hypergraph
 from structsvm.pickling import public
+from structsvm.terms import STRUCTURE
 from structsvm.weights.cells import CellVectors, unpack
 
 # The graphs that are kept between predictions, and during a fit, as multiples of `max_bytes`.
@@ -34,6 +36,7 @@ _MOST_FLAT = 2048  # classes: the simplex needs a square table of their losses
 
 
 @public()
+@documented(methods=STRUCTURE)
 class DynamicProgram(PartStructure):
     """A structure whose outputs are the derivations of a recurrence.
 

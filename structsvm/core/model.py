@@ -14,7 +14,9 @@ from structsvm.core.posterior import Posterior
 from structsvm.core.restrictions import Restrictions
 from structsvm.core.structure import Coef
 from structsvm.core.whole_vectors import JointFeatures
+from structsvm.docstrings import documented
 from structsvm.pickling import public, upgraded, versioned
+from structsvm.terms import METHODS, SOLVER
 from structsvm.weights.blocks import Block
 from structsvm.weights.scorers import Scorer
 
@@ -41,22 +43,34 @@ class Certificate:
 
 
 @public()
+@documented(methods=METHODS + SOLVER)
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
     """All that prediction needs, and the proof of how good it is. An estimator has one as `model_`.
 
     Its weights come only from `train` or `from_state`. It never changes: calibration returns a copy.
+
+    Parameters
+    ----------
+    structure : Structure
+        The fit's own copy of the structure, which knows its labels and features.
+    scorer : Scorer
+        The weights.
+    certificate : Certificate
+        The bounds on the optimum, with the history of the fit.
+    joint_features : JointFeatures or None
+        The columns of a structure that has only whole joint features.
+    class_weights : dict or None
+        What `class_weight="balanced"` came to for each label, which `partial_fit` keeps.
+    temperature : float or None
+        What the scores are divided by to give probabilities, or None until calibration.
     """
 
-    #: The fit's own copy of the structure, which knows its labels and features.
     structure: Any
     scorer: Scorer
     certificate: Certificate
-    #: The columns of a structure that has only whole joint features.
     joint_features: JointFeatures | None = None
-    #: What `class_weight="balanced"` came to for each label, which `partial_fit` keeps.
     class_weights: Mapping[Label, float] | None = None
-    #: What the scores are divided by to give calibrated probabilities; None until calibration.
     temperature: float | None = None
 
     @cached_property
@@ -79,15 +93,36 @@ class Model:
     def posterior(
         self, X: Sequence[Input], restrictions: Restrictions | None = None, n_jobs: int = 1, first: int = 0
     ) -> Posterior:
-        """Return what the model believes of some inputs: their best outputs, k-best, marginals and confidence."""
+        """Return what the model believes of some inputs: their best outputs, k-best, marginals and confidence.
+
+        Parameters
+        ----------
+        restrictions : Restrictions or None
+            What the outputs must obey.
+        first : int
+            The number that messages give to the first input.
+        """
         return Posterior(self.decoder, self.scorer, self.temperature, X, restrictions or Restrictions(), n_jobs, first)
 
     def calibrated(self, X: Sequence[Input], Y: Sequence[Output], judge: Judge = part_cases, n_jobs: int = 1) -> Self:
-        """Return the model with a temperature that is fitted on held-out examples."""
+        """Return the model with a temperature that is fitted on held-out examples.
+
+        Parameters
+        ----------
+        judge : callable
+            Yields the predictions whose probabilities are to be calibrated.
+        """
         posterior = self.posterior(X, n_jobs=n_jobs)
         return self.at_temperature(fit_temperature(lambda: judge(posterior, Y)))
 
     def at_temperature(self, temperature: float) -> Self:
+        """Return the model with another temperature.
+
+        Parameters
+        ----------
+        temperature : float
+            What the scores are to be divided by.
+        """
         return dataclasses.replace(self, temperature=temperature)
 
     def state(self) -> State:

@@ -13,6 +13,7 @@ from typing import Any, Self, TypeVar
 import joblib
 
 from structsvm.arrays import State, equal
+from structsvm.docstrings import documented
 
 Value = TypeVar("Value")
 
@@ -21,13 +22,20 @@ _BRIEF = reprlib.Repr()
 _BRIEF.maxstring = _BRIEF.maxother = 80
 
 
+@documented()
 class Parameters:
     """The arguments of `__init__` that it stores under their own names are parameters, as in scikit-learn."""
 
     __slots__ = ()
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """Return the parameters by name; with `deep`, also theirs, as `name__inner`."""
+        """Return the arguments of `__init__`, as in scikit-learn.
+
+        Parameters
+        ----------
+        deep : bool
+            Include those of any structures within this one.
+        """
         params = {name: getattr(self, name) for name in _stored(self)}
         for name, value in list(params.items()) if deep else ():
             if hasattr(value, "get_params") and not isinstance(value, type):
@@ -35,7 +43,13 @@ class Parameters:
         return params
 
     def set_params(self, **params: Any) -> Self:
-        """Set parameters. `__init__` runs again if it stores them all, so that what it derives from them follows."""
+        """Change some arguments of `__init__`, as in scikit-learn.
+
+        Parameters
+        ----------
+        **params
+            The new values by their names.
+        """
         current = self.get_params(deep=False)
         if strays := {name.partition("__")[0] for name in params} - set(current):
             raise ValueError(

@@ -46,8 +46,10 @@ from structsvm.core.parameters import attributes_of
 from structsvm.core.required import REQUIRED
 from structsvm.core.restrictions import Restrictions, columns_of
 from structsvm.core.structure import Coef, Structure, best_candidate, checked_loss, derived, implements, most_violated
+from structsvm.docstrings import documented
 from structsvm.features.inputs import row_starts
 from structsvm.pickling import public, upgraded, versioned
+from structsvm.terms import STRUCTURE
 from structsvm.weights.axes import Axis, Tally
 from structsvm.weights.blocks import Block, Rows
 from structsvm.weights.cells import CellVectors
@@ -59,6 +61,7 @@ AXES_KEY, FEATURES_KEY = "_structsvm_axes", "_structsvm_features"
 
 
 @public()
+@documented(methods=STRUCTURE)
 class PartStructure(Structure):
     """A structure made of parts. The joint feature vector is never built, and the solver's work is compiled.
 

@@ -10,7 +10,9 @@ from scipy import sparse
 
 from structsvm.arrays import Floats, Input, Output
 from structsvm.core.parameters import Parameters
+from structsvm.docstrings import documented
 from structsvm.pickling import public
+from structsvm.terms import STRUCTURE
 
 #: Weights in the form of the joint features: a vector, or a mapping from names.
 Coef: TypeAlias = Any
@@ -36,6 +38,7 @@ class CodeNeededError(ValueError):
 
 
 @public()
+@documented(methods=STRUCTURE)
 class Structure(Parameters):
     """A prediction problem.
 

@@ -10,6 +10,7 @@ from scipy import sparse
 from structsvm.distributed.cluster import Cluster, checked_bag, quietly, while_connected
 from structsvm.distributed.data import Partitions
 from structsvm.distributed.training import check_solver
+from structsvm.docstrings import documented
 from structsvm.estimators.base import Estimator
 from structsvm.estimators.flat import FlatEstimator
 from structsvm.estimators.pipeline import Pipeline
@@ -17,12 +18,21 @@ from structsvm.estimators.pipeline import Pipeline
 Fitted = TypeVar("Fitted", bound=Estimator)
 
 
+@documented()
 def fit(model: Fitted, bag: Any, client: Client | None = None) -> Fitted:
-    """Train a `StructuredSVM`, a `MulticlassSVM`, a `Tagger` or either parser on a cluster, and return it.
+    """Train a model on a cluster, and return it.
 
-    The bag holds `(x, y)` or `(x, y, weight)`; for a parser it may hold trees. The certificate means what it
-    does on one machine. `history_` also has the `rounds` and the `bytes` of weights exchanged so far.
-    By default, the client is Dask's current one.
+    The certificate means what it does on one machine. `history_` also has the `rounds` and the `bytes` of weights
+    exchanged so far.
+
+    Parameters
+    ----------
+    model : estimator
+        A `StructuredSVM`, a `MulticlassSVM`, a `Tagger` or either parser.
+    bag : dask.bag.Bag
+        The examples, as `(x, y)` or `(x, y, weight)`. For a parser it may hold trees.
+    client : distributed.Client or None
+        The cluster. None stands for Dask's current client.
     """
     if not isinstance(model, Estimator) or not model.trains_on_partitions:
         kinds = "StructuredSVM, MulticlassSVM, Tagger, MaxMarginParser and DependencyParser"
@@ -35,8 +45,19 @@ def fit(model: Fitted, bag: Any, client: Client | None = None) -> Fitted:
         return model.fit_data(Partitions.of_examples(Cluster(client, bag), isinstance(model, Pipeline)))
 
 
+@documented()
 def predict(model: Any, bag: Any, client: Client | None = None) -> Any:
-    """Return a bag with the output for each input of a bag. The outputs stay on the workers until they are read."""
+    """Return a bag with the output for each input of a bag. The outputs stay on the workers until they are read.
+
+    Parameters
+    ----------
+    model : estimator
+        The fitted model.
+    bag : dask.bag.Bag
+        The inputs.
+    client : distributed.Client or None
+        The cluster. None stands for Dask's current client.
+    """
     bag, client = checked_bag(bag), client or get_client()
     light = model.for_prediction() if isinstance(model, Estimator) else model
     with quietly():

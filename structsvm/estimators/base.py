@@ -16,6 +16,7 @@ from structsvm.core.calibration import Case
 from structsvm.core.model import Model
 from structsvm.core.posterior import Posterior
 from structsvm.core.structure import Structure
+from structsvm.docstrings import documented
 from structsvm.estimators import parameters
 from structsvm.estimators.judging import label_cases
 from structsvm.estimators.parameters import Stopping, WithKernel
@@ -25,6 +26,7 @@ from structsvm.persistence.loading import save
 from structsvm.pickling import upgraded, versioned
 from structsvm.solvers import DualMarginals
 from structsvm.solvers.run import Settings
+from structsvm.terms import METHODS
 from structsvm.training.data import Data
 from structsvm.training.examples import Examples
 from structsvm.training.kernel_choice import KernelChoice
@@ -38,6 +40,7 @@ OF_A_FIT: dict[str, Any] = {"model_": Model, "memory_": Memory}
 OF_INPUTS: tuple[str, ...] = ("n_features_in_", "feature_names_in_", "command_line_")
 
 
+@documented(methods=METHODS)
 class Estimator(Stopping, BaseEstimator):
     """Prediction reads only the fitted values, so no change of a parameter can alter it."""
 

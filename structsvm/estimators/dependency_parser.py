@@ -22,6 +22,7 @@ from structsvm.core.model import Model
 from structsvm.core.parameters import text_digest
 from structsvm.core.posterior import Posterior
 from structsvm.core.restrictions import Restrictions
+from structsvm.docstrings import documented
 from structsvm.encoders import keeping_vectors
 from structsvm.estimators import parameters
 from structsvm.estimators.base import OF_A_FIT, OF_INPUTS
@@ -52,6 +53,7 @@ from structsvm.pickling import public
 from structsvm.solvers.run import Settings
 from structsvm.structures.dependency_tree import DependencyTree, HeadDistribution
 from structsvm.structures.heads import MAX_WORDS, check_lengths, checked_heads
+from structsvm.terms import CERTIFICATE, METHODS, SOLVER
 from structsvm.training.data import Data, Whole
 from structsvm.training.examples import Examples
 from structsvm.training.progress import note
@@ -71,26 +73,60 @@ class _Read(NamedTuple):
     inputs: list[TokenRow]
 
 
+_OF_METHODS = """
+X : list
+    The trees, as `Dependencies`. If `y` has those, this has their sentences.
+y : list of Dependencies, or None
+    The trees, if `X` does not have them.
+sentence : list or Dependencies
+    One sentence, in any form that `predict` takes.
+from_text : bool
+    Start from the trees' raw text, in the paragraphs that their file marks.
+"""
+
+
 @public()
+@documented(SOLVER, methods=_OF_METHODS + METHODS, attributes=CERTIFICATE)
 @dataclass(eq=False, repr=False)
 class DependencyParser(Pipeline):
-    """Tags, heads and relations for any language: `DependencyTree`, with a tagger before it and a classifier after.
+    """Split raw text, and give each word its lemma, its tags, its features, its head and its relation.
+
+    It learns from a treebank in any language. `C`, `tol`, `l1` and the certificate are for the heads.
 
     Parameters
     ----------
     projective : "auto" or bool
-        A projective parser also scores adjacent siblings. "auto" is projective unless over 3% of heads would change.
-    encoder : str, path or Encoder, optional
-        A pretrained model. Arcs and relations are then scored from its vectors by a small network. That is far more
-        accurate, but the fit is not convex and has no certificate.
-    extra_templates : list of str, optional
-        More features of an arc, such as `"lemma[h] feats[d] direction"`. They may read the `columns` of sentences.
+        A projective parser forbids crossing arcs, and also scores adjacent siblings. "auto" is projective
+        unless over 3% of the training heads would change.
+    encoder : str, path, Encoder or None
+        A pretrained model. Arcs and relations are then scored from its vectors by a small network. That is far
+        more accurate, but the fit is not convex and has no certificate.
+    extra_templates : list of str, or None
+        More features of an arc, such as `"lemma[h] feats[d] direction"`. They may read the predicted lemma,
+        XPOS and FEATS, and any other `columns` that every sentence has.
     n_candidates : int or None
-        As for `DependencyTree`.
+        How many of each word's likeliest heads get features. The other arcs share one weight. None is all.
     splitter : bool
-        Learn to split raw text, if the sentences have theirs. Otherwise `predict_text` uses NLTK's rules.
+        Learn to split raw text and to expand multiword tokens. Otherwise text is split by rules.
 
-    The other parameters, and the attributes of the certificate, which is for the heads, are those of `StructuredSVM`.
+    Attributes
+    ----------
+    columns_ : list of str
+        Those of "lemma", "xpos" and "feats" that the treebank had, and that the parser predicts.
+    tagger_ : Tagger
+        The tagger of UPOS.
+    heaviest_features_ : list of (str, float)
+        The 200 heaviest features of the first 2,000 training trees, with their weights.
+    coef_ : array
+        The hashed weights of the heads.
+
+    Examples
+    --------
+    >>> from structsvm import DependencyParser
+    >>> from structsvm.datasets import load_toy_dependencies
+    >>> parser = DependencyParser().fit(load_toy_dependencies()[:100])
+    >>> parser.predict_text("She has a dog.")[0].heads
+    [2, 0, 4, 2, 2]
     """
 
     projective: str | bool = "auto"
@@ -217,8 +253,7 @@ class DependencyParser(Pipeline):
     ) -> list[tuple[Dependencies, float]]:
         """Return up to `k` trees of one sentence with their scores or `probabilities`, best first.
 
-        They all have the same tags. With `probabilities`, each also has the `confidence` of its heads. This and the
-        next three methods take the options of `predict`, for the one sentence.
+        They all have the same tags. With `probabilities`, each also has the `confidence` of its heads.
         """
         parameters.check("k_best", k=k)
         read, posterior = self._of_one(sentence, **options)
@@ -259,7 +294,10 @@ class DependencyParser(Pipeline):
     def predict_confidence(self, X: Any, **options: Any) -> list[Confidence]:
         """Return each best tree with the probability of all its heads. The tree's `confidence` has that of each.
 
-        It takes the options of `predict`.
+        Parameters
+        ----------
+        X : list
+            The sentences, in any form that `predict` takes.
         """
         read, posterior = self._posterior(as_examples(X, "X"), **options)
         found = posterior.confidences()
@@ -269,10 +307,7 @@ class DependencyParser(Pipeline):
         return [each._replace(output=tree) for tree, each in zip(trees, found)]
 
     def evaluate(self, X: Any, y: Any = None, *, from_text: bool = False, **options: Any) -> DependencyScores:
-        """Return the scores of the CoNLL 2018 shared task. It takes the options of `predict`.
-
-        `from_text` starts from the trees' raw text, in the paragraphs that their file marks.
-        """
+        """Return the scores of the CoNLL 2018 shared task, as `DependencyScores`."""
         trees = as_treebank(X, y).Y
         return dependency_scores(
             trees, self.predict_text(raw_text_of(trees)) if from_text else self.predict(trees, **options)

@@ -15,10 +15,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from structsvm.arrays import Array, Floats, Label, State, len_of, read_only
 from structsvm.core.posterior import NOT_CALIBRATED, Posterior
+from structsvm.docstrings import documented
 from structsvm.estimators import parameters
 from structsvm.estimators.base import Estimator
 from structsvm.estimators.parameters import WithKernel
 from structsvm.structures.labels import composed
+from structsvm.terms import MATRIX, METHODS
 
 # Finiteness is checked where the features are encoded, which can name the example.
 _ACCEPT: State = {"accept_sparse": "csr", "dtype": np.float64, "ensure_all_finite": False}
@@ -74,6 +76,7 @@ class _OnceCalibrated:
         return MethodType(self._method, estimator)
 
 
+@documented(methods=MATRIX + METHODS)
 class FlatClassifier(ClassifierMixin, FlatEstimator):
     """A classifier whose weights have a row for each class or task."""
 

@@ -14,32 +14,47 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from structsvm.arrays import Array, Floats, Label
 from structsvm.core.examples import sample_weights
+from structsvm.docstrings import documented
 from structsvm.estimators import parameters
 from structsvm.estimators.flat import FlatClassifier, label_scores
 from structsvm.estimators.parameters import Shaping, Solving
 from structsvm.pickling import public
 from structsvm.structures.labels import LabelSet
 from structsvm.structures.multiclass import Multiclass
+from structsvm.terms import CERTIFICATE, LABELLING, MATRIX, METHODS, SOLVER
 from structsvm.training.data import Data, Whole
 from structsvm.training.examples import Examples
 from structsvm.weights.blocks import Block
 
 
 @public()
+@documented(SOLVER, LABELLING, methods=MATRIX + METHODS, attributes=CERTIFICATE)
 @dataclass(eq=False, repr=False)
 class MulticlassSVM(Shaping, Solving, FlatClassifier):
-    """The multiclass SVM of Crammer and Singer, with a certificate.
+    """The multiclass SVM of Crammer and Singer, as a scikit-learn classifier with a certificate.
 
-    `labels`, `cost_matrix`, `unknown`, `hidden_states` and `fit_intercept` are those of `Multiclass`. The other
-    parameters, and the attributes of the certificate, are those of `StructuredSVM`.
-    The kernel may be "precomputed".
+    Parameters
+    ----------
+    signs : array or None
+        In the shape of `coef_`: 1 keeps a weight at 0 or above, -1 at 0 or below, and 0 leaves it free.
 
     Attributes
     ----------
     classes_ : array
         The labels, sorted, in the order of the columns of `decision_function`.
-    coef_, intercept_ : arrays of shape (classes, features) and (classes,)
+    coef_ : array of shape (classes, features)
         With two classes there is one row, as in scikit-learn: the second class's weights less the first's.
+    intercept_ : array of shape (classes,)
+        The weights of the constant feature.
+    support_ : array
+        Under a kernel, the training rows that the model keeps.
+
+    Examples
+    --------
+    >>> from structsvm import MulticlassSVM
+    >>> model = MulticlassSVM().fit([[0, 1], [1, 0]], ["up", "right"])
+    >>> print(model.predict([[0, 2]]))
+    ['up']
     """
 
     C: float = 1.0
@@ -64,7 +79,13 @@ class MulticlassSVM(Shaping, Solving, FlatClassifier):
     def partial_fit(
         self, X: Any, y: Any, classes: ArrayLike | None = None, sample_weight: ArrayLike | None = None
     ) -> Self:
-        """Learn from more examples, as `StructuredSVM.partial_fit` does. New classes need not be declared."""
+        """Learn from more examples, as `StructuredSVM.partial_fit` does. New classes need not be declared.
+
+        Parameters
+        ----------
+        classes : array or None
+            Classes to have, whether or not these examples do.
+        """
         with self._all_or_nothing():
             if self.__sklearn_is_fitted__():
                 structure = copy.copy(self.structure_).set_params(unknown=self.unknown)
@@ -83,6 +104,7 @@ class MulticlassSVM(Shaping, Solving, FlatClassifier):
         return self
 
     def predict(self, X: Any) -> Array:
+        """Return the class that scores most for each example."""
         return self._posterior(X).best()
 
     def sample(self, x: ArrayLike, n: int = 1, random_state: Any = 0) -> list[Label]:

@@ -15,12 +15,14 @@ from sklearn.utils.validation import check_is_fitted
 from structsvm.arrays import Floats, Ints, Matrix, State
 from structsvm.core.batches import map_batches
 from structsvm.core.examples import sample_weights
+from structsvm.docstrings import documented
 from structsvm.errors import warn
 from structsvm.estimators.base import OF_A_FIT
 from structsvm.estimators.flat import FlatEstimator
 from structsvm.features.numeric import stack_matrices
 from structsvm.pickling import public
 from structsvm.structures.subset import Subset
+from structsvm.terms import CERTIFICATE, MATRIX, METHODS, SOLVER
 from structsvm.training.examples import Examples
 from structsvm.training.local import OnOneMachine
 from structsvm.training.objective import Objective
@@ -63,6 +65,7 @@ class Boundary:
         return cls(**state)
 
 
+@documented(methods=MATRIX + METHODS)
 @dataclass(eq=False, repr=False)
 class SubsetEstimator(OutlierMixin, FlatEstimator):
     """What the plane and the ball share."""
@@ -77,7 +80,13 @@ class SubsetEstimator(OutlierMixin, FlatEstimator):
     _structure_types = (Subset,)
 
     def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Train on a dense or sparse (points, features) matrix. `y` is ignored."""
+        """Train on a dense or sparse (points, features) matrix. `y` is ignored.
+
+        Parameters
+        ----------
+        y : None
+            Not used.
+        """
         with self._fitting():
             X = _finite(self._training_data(X))
             weights, settings, kernel = (
@@ -192,29 +201,40 @@ def _finite(X: Matrix) -> Matrix:
 
 
 @public()
+@documented(SOLVER, methods=MATRIX + METHODS, attributes=CERTIFICATE)
 class OneClassSVM(SubsetEstimator):
     """The plane that separates most points from the origin (Schölkopf et al., Neural Computation 2001).
 
-        minimise  1/2 |w|^2 - rho + 1/(nu n) sum_i max(0, rho - w . x_i)
+    It minimises::
+
+        1/2 |w|^2 - rho + 1/(nu n) sum_i max(0, rho - w . x_i)
 
     Parameters
     ----------
     nu : float
-        In (0, 1]: at most this share of the training points is outside, and at least this share is a
-        support vector. Any value up to `1 / n` gives the hard margin.
-
-    The other parameters, and the attributes of the certificate, are those of `StructuredSVM`. The kernel may
-    also be "precomputed".
+        A share in (0, 1]. At most so many of the training points are outside, and at least so many are support
+        vectors. Any value up to `1 / n` gives the hard margin.
 
     Attributes
     ----------
-    rho_, offset_ : float
-        The boundary's score, and that less an allowance for rounding. Scores are `w . x`: multiply by
-        `nu * n` for scikit-learn's.
-    support_, support_vectors_, dual_coef_ : arrays
-        The support vectors' indices, features and coefficients, which sum to 1.
+    rho_ : float
+        The score of the boundary. A score is `w . x`; multiply it by `nu * n` for scikit-learn's.
+    offset_ : float
+        `rho_`, less an allowance for rounding.
     coef_ : array of shape (features,)
-        With the linear kernel only.
+        The weights, with the linear kernel.
+    support_ : array
+        The rows of the support vectors.
+    support_vectors_ : array
+        Their features.
+    dual_coef_ : array
+        Their coefficients, which sum to 1.
+
+    Examples
+    --------
+    >>> from structsvm import OneClassSVM
+    >>> OneClassSVM().fit([[0], [1], [2]]).predict([[9]]).tolist()
+    [-1]
     """
 
     _ball = False
@@ -229,21 +249,41 @@ class OneClassSVM(SubsetEstimator):
 
 
 @public()
+@documented(SOLVER, methods=MATRIX + METHODS, attributes=CERTIFICATE)
 @dataclass(eq=False, repr=False)
 class EnclosingBall(SubsetEstimator):
     """The smallest ball around most points (Tax and Duin, Machine Learning 2004).
 
-        minimise  R^2 + 1/(nu n) sum_i max(0, |c - x_i|^2 - R^2)
+    `primal_` and `dual_` are half of what it minimises::
 
-    `primal_` and `dual_` are half of that. The parameters and support vectors are those of `OneClassSVM`.
+        R^2 + 1/(nu n) sum_i max(0, |c - x_i|^2 - R^2)
+
+    Parameters
+    ----------
+    nu : float
+        A share in (0, 1]. At most so many of the training points are outside, and at least so many are support
+        vectors. Any value up to `1 / n` gives the hard margin.
 
     Attributes
     ----------
     center_ : array of shape (features,)
-        With the linear kernel only.
-    radius_, offset_ : float
-        Scores are minus the squared distance from the centre, and `offset_` is `-radius_**2`, less an
-        allowance for rounding.
+        The centre, with the linear kernel.
+    radius_ : float
+        The radius. A score is minus the squared distance from the centre.
+    offset_ : float
+        Minus the squared radius, less an allowance for rounding.
+    support_ : array
+        The rows of the support vectors.
+    support_vectors_ : array
+        Their features.
+    dual_coef_ : array
+        Their coefficients, which sum to 1.
+
+    Examples
+    --------
+    >>> from structsvm import EnclosingBall
+    >>> round(EnclosingBall(nu=1 / 3).fit([[0, 0], [6, 8], [3, 3]]).radius_, 3)
+    5.0
     """
 
     _: KW_ONLY

@@ -12,6 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from structsvm.arrays import Array, Floats, Ints, Matrix, Output, read_only
 from structsvm.core.calibration import Case
 from structsvm.core.posterior import Posterior
+from structsvm.docstrings import documented
 from structsvm.estimators import parameters
 from structsvm.estimators.base import OF_INPUTS
 from structsvm.estimators.decoding import Decoding
@@ -20,6 +21,7 @@ from structsvm.pickling import public
 from structsvm.structures.codes import min_distance
 from structsvm.structures.labels import verdicts
 from structsvm.structures.output_code import OutputCode
+from structsvm.terms import CERTIFICATE, CODES, LABELLING, MATRIX, METHODS, SOLVER
 from structsvm.training.examples import Examples
 from structsvm.training.local import OnOneMachine
 from structsvm.training.loss_weights import ClassWeights
@@ -27,34 +29,45 @@ from structsvm.training.tasks import SeparateTasks, by_class
 
 
 @public()
+@documented(CODES, SOLVER, LABELLING, methods=MATRIX + METHODS, attributes=CERTIFICATE)
 @dataclass(eq=False, repr=False)
 class OutputCodeSVM(FlatClassifier):
     """Classify through a code matrix, which has a row per class and a column per binary task.
 
     Parameters
     ----------
-    code, n_tasks, cost
-        As for `OutputCode`. The rows of a matrix follow `classes_`; `cost` is for joint training.
     decoding : {"hinge", "vote", "margin", "logistic", "exponential"} or callable
         A loss of an array of margins. The class of least `sum_j loss(code[y, j] * f_j(x))` wins, and
-        `decision_function` is minus that sum.
+        `decision_function` is minus that sum. It may be changed after the fit.
     joint : bool
-        If False, each task is a binary SVM at `C`, and the certificate is for the sum of their objectives.
-        If True, they train together as the `OutputCode` structure, for "margin" decoding.
-
-    The other parameters, and the attributes of the certificate, are those of `MulticlassSVM`. Separate tasks
-    train on `n_jobs` threads, each with a cache of `cache_size`.
+        If False, each task is a binary SVM, and the certificate is for the sum of their objectives. If True,
+        they train together as the structure `OutputCode`, for "margin" decoding.
+    random_state : int, generator or None
+        Seeds a random code, and the order of the examples.
 
     Attributes
     ----------
-    code_, min_distance_
-        The matrix, and the least distance between two of its rows.
+    classes_ : array
+        The labels, sorted.
+    code_ : array of shape (classes, tasks)
+        The code matrix.
+    min_distance_ : float
+        The least `sum_j (1 - code[a, j] * code[b, j]) / 2` between two rows.
     task_losses_ : array of shape (tasks,)
         Each task's total hinge loss on the training set. An example that a task leaves out counts 1.
     error_bound_ : float
-        A bound on the number of training errors under `decoding`; NaN for "margin", which has none.
-    coef_, intercept_ : arrays of shape (tasks, features) and (tasks,)
-        With the linear kernel only.
+        A bound on the number of training errors under `decoding`. It is NaN for "margin", which has none.
+    coef_ : array of shape (tasks, features)
+        The weights, with the linear kernel.
+    intercept_ : array of shape (tasks,)
+        Those of the constant feature.
+
+    Examples
+    --------
+    >>> from structsvm import OutputCodeSVM
+    >>> model = OutputCodeSVM("all_pairs").fit([[0], [1], [2]], ["a", "b", "c"])
+    >>> model.code_.tolist()
+    [[1, 1, 0], [-1, 0, 1], [0, -1, -1]]
     """
 
     code: Any = "one_vs_all"
@@ -115,6 +128,7 @@ class OutputCodeSVM(FlatClassifier):
         return self._posterior(X).scores()
 
     def predict(self, X: Any) -> Array:
+        """Return the class whose row of the code is nearest to the outputs of the tasks."""
         best = self._class_scores(X).argmax(axis=1)
         return self.classes_[best]
 

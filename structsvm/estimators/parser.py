@@ -18,6 +18,7 @@ from structsvm.core.examples import as_examples
 from structsvm.core.parameters import text_digest
 from structsvm.core.posterior import Posterior
 from structsvm.core.restrictions import Restrictions
+from structsvm.docstrings import documented
 from structsvm.encoders import keeping_vectors
 from structsvm.estimators import parameters
 from structsvm.estimators.base import OF_A_FIT
@@ -50,6 +51,7 @@ from structsvm.parsing.span_tree import SpanTree, SpanTrees
 from structsvm.parsing.structure import Parse
 from structsvm.pickling import public
 from structsvm.solvers.run import Settings
+from structsvm.terms import BRACKETS, CERTIFICATE, METHODS, PARSING, SOLVER
 from structsvm.training.data import Data, Whole
 from structsvm.training.examples import Examples
 from structsvm.training.stages import Jackknifed
@@ -66,25 +68,56 @@ class ParsedText(NamedTuple):
     tree: Tree
 
 
+_OF_METHODS = """
+X : list
+    The trees, as `nltk.Tree`. If `y` has those, this has their sentences.
+y : list or None
+    The trees, if `X` does not have them.
+sentence : list
+    The words of one sentence, or its `(word, tag)` pairs.
+known : list or None
+    For each sentence, None or a list of the brackets that its tree must have.
+count_failures : bool
+    Let each tree's own tags say what is punctuation, as in EVALB, and count a sentence against recall if
+    they differ.
+gold_punctuation : bool
+    Let the gold tags say what is punctuation, even with `count_failures`.
+"""
+
+
 @public()
+@documented(PARSING, SOLVER, methods=_OF_METHODS + BRACKETS + METHODS, attributes=CERTIFICATE)
 @dataclass(eq=False, repr=False)
 class MaxMarginParser(Pipeline):
-    """A constituency parser: the `Parse` structure, with a tagger in front of it.
+    """A constituency parser, which learns a grammar and its weights from a treebank.
 
     Parameters
     ----------
     features : {"default", "lexical", "basic"}
         "basic" has the rules and the lexicon. "lexical" adds the words at a span's edges and split, and its
-        length and shape. "default" adds tags from a chain tagger, which is trained on the same trees.
-    encoder : str, path or Encoder, optional
-        A pretrained model. Spans are then scored from its vectors by a small network, with no grammar. That is far
-        more accurate, but the fit is not convex and has no certificate.
-    grammar, markov_order, parent_annotation, prune, span_features, rule_features, span_loss
-        As for `Parse`.
-    class_weight : dict or "balanced", optional
+        length and shape. "default" adds tags from a tagger, which is trained on the same trees.
+    encoder : str, path, Encoder or None
+        A pretrained model. Spans are then scored from its vectors by a small network, with no grammar. That is
+        far more accurate, but the fit is not convex and has no certificate.
+    class_weight : dict, "balanced" or None
         Multiplies the loss of missing a true phrase by the weight of its label.
 
-    The other parameters, and the attributes of the certificate, are those of `StructuredSVM`.
+    Attributes
+    ----------
+    tagger_ : Tagger or None
+        The tagger in front of the parser, if the features are "default".
+    vocabulary_ : frozenset or None
+        The words of the training set, or of a written grammar.
+    coef_ : array
+        The weights of the spans and the rules.
+
+    Examples
+    --------
+    >>> from structsvm import MaxMarginParser
+    >>> from structsvm.datasets import load_toy_treebank
+    >>> parser = MaxMarginParser().fit(load_toy_treebank()[:100])
+    >>> print(parser.predict_text("She has a dog.")[0].tree)
+    (ROOT (S (NP (PRP She)) (VP (VBZ has) (NP (DT a) (NN dog))) (. .)))
     """
 
     features: str = "default"
@@ -149,12 +182,16 @@ class MaxMarginParser(Pipeline):
 
     @keeping_vectors()
     def predict(self, X: Any, *, known: Any = None, forbidden: Iterable[Bracket] | None = None) -> list[Tree]:
-        """Return a tree for each list of words, or of (word, tag) pairs. Given tags are kept.
+        """Return a tree for each sentence.
 
-        `known` has, for each sentence, None or a list of the brackets that its tree must have. No tree has a
-        `forbidden` bracket. A sentence that the grammar cannot parse gets a flat tree with `tree.fallback` set, and a
-        `FallbackWarning` counts them. So that a tree reads back, brackets in its words become -LRB- and -RRB-, and a
-        word that has a space is refused.
+        A sentence that the grammar cannot parse gets a flat tree with `tree.fallback` set, and a `FallbackWarning`
+        counts those. So that a tree reads back, brackets in its words become -LRB- and -RRB-, and a word with a space
+        is refused.
+
+        Parameters
+        ----------
+        X : list
+            The sentences. Each is a list of words, or of `(word, tag)` pairs, whose tags are then kept.
         """
         check_is_fitted(self)
         sentences = writable_sentences(as_examples(X, "X"))
@@ -184,7 +221,13 @@ class MaxMarginParser(Pipeline):
         return split_text(text, None, lambda: self.vocabulary_, MAX_WORDS, lines)
 
     def treebank_words(self, sentence: Dependencies) -> list[str]:
-        """Return the words of a sentence from `split_text`, as the training trees would spell them."""
+        """Return the words of a sentence from `split_text`, as the training trees would spell them.
+
+        Parameters
+        ----------
+        sentence : Dependencies
+            A sentence of raw text.
+        """
         spellings = _spellings(self.vocabulary_)
         return [
             spellings.get(word) or spellings.get(plain(own), word)
@@ -201,10 +244,7 @@ class MaxMarginParser(Pipeline):
         *,
         probabilities: bool = False,
     ) -> list[tuple[Tree, float]]:
-        """Return up to `k` trees with their scores or `probabilities`, best first; none if the brackets cannot be met.
-
-        A bracket is `(start, end)` or `(label, start, end)`, with `end` one past its last word.
-        """
+        """Return up to `k` trees with their scores or `probabilities`, best first, among those with the brackets."""
         parameters.check("k_best", k=k)
         (ranked,) = self._of_one(writable_sentences([sentence])[0], required, forbidden).k_best(k, probabilities)
         return [(with_escaped_brackets(tree), value) for tree, value in ranked]
@@ -213,10 +253,7 @@ class MaxMarginParser(Pipeline):
     def predict_marginals(
         self, sentence: Sequence[Any], required: Iterable[Bracket] = (), forbidden: Iterable[Bracket] = ()
     ) -> dict[Phrase, float]:
-        """Return the probability of each `(label, start, end)` that some tree of one sentence has.
-
-        The brackets are as for `k_best`.
-        """
+        """Return the probability of each `(label, start, end)` that some tree of one sentence has."""
         distribution = self._of_one(sentence, required, forbidden).distribution(0)
         return cast(Parses | SpanTrees, distribution).bracket_probabilities()
 
@@ -251,7 +288,13 @@ class MaxMarginParser(Pipeline):
 
     @keeping_vectors()
     def predict_confidence(self, X: Any, *, known: Any = None) -> list[Confidence]:
-        """Return each best tree, with its probability and that of each `(label, start, end)` in it."""
+        """Return each best tree, with its probability and that of each `(label, start, end)` in it.
+
+        Parameters
+        ----------
+        X : list
+            The sentences. Each is a list of words, or of `(word, tag)` pairs, whose tags are then kept.
+        """
         model, sentences = self._model, self._tagged(writable_sentences(as_examples(X, "X")))
         found = model.posterior(
             sentences, Restrictions.of(len(sentences), known), self._threads_for_trees()
@@ -261,11 +304,7 @@ class MaxMarginParser(Pipeline):
     def evaluate(
         self, X: Any, y: Any = None, *, count_failures: bool = False, gold_punctuation: bool = False
     ) -> BracketScores:
-        """Parse the words of some trees, and return EVALB's figures for them all. An outer bracket is not counted.
-
-        The gold tags say what is punctuation. With `count_failures` alone, each tree's own tags do, as in EVALB, and a
-        sentence where those differ counts against recall.
-        """
+        """Parse the words of some trees, and return EVALB's figures for them all. An outer bracket is not counted."""
         treebank = _treebank(X, y)
         return bracket_scores(
             treebank.Y, self._parsed(_sentences(treebank), Restrictions()), count_failures, gold_punctuation

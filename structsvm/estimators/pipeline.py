@@ -6,16 +6,19 @@ from itertools import pairwise
 from typing import Any, ClassVar, Self, cast
 
 from structsvm.arrays import Floats, State, equal
+from structsvm.docstrings import documented
 from structsvm.errors import warn
 from structsvm.estimators.base import Estimator
 from structsvm.estimators.parameters import Solving
 from structsvm.neural.scorer import NetworkScorer
 from structsvm.neural.vectors import EncoderLike
+from structsvm.terms import METHODS
 from structsvm.training.stages import Jackknifed
 
 _LONG, _MOST_PAIRS = 150, 1 << 19
 
 
+@documented(methods=METHODS)
 class Pipeline(Solving, Estimator):
     """With an `encoder`, a network scores the cells, in place of features and weights."""
 

@@ -13,6 +13,7 @@ from sklearn.utils import Tags
 
 from structsvm.arrays import Floats, Matrix, owners
 from structsvm.core.examples import sample_weights
+from structsvm.docstrings import documented
 from structsvm.estimators import parameters
 from structsvm.estimators.base import OF_INPUTS
 from structsvm.estimators.flat import FlatEstimator
@@ -22,6 +23,7 @@ from structsvm.metrics.ranking import Queries, RankingScores, checked_numbers, r
 from structsvm.pickling import public
 from structsvm.solvers.run import Settings
 from structsvm.structures.ranking import MEASURES, Ranking
+from structsvm.terms import CERTIFICATE, METHODS, SCORING, SOLVER
 from structsvm.training.examples import Examples
 from structsvm.training.local import OnOneMachine
 from structsvm.training.objective import Objective
@@ -33,7 +35,18 @@ _FEW_QUERIES = 10
 _MANY_ROWS = 200  # in a query, from which a call from Python for each costs little
 
 
+_OF_METHODS = """
+X : array or sparse matrix of shape (rows, features)
+    The features.
+y : array of shape (rows,)
+    The grades. Within a query, a row of a higher grade should come first.
+k : int or None
+    How many of each query's first rows count for NDCG. None is all.
+"""
+
+
 @public()
+@documented(SOLVER, methods=_OF_METHODS + METHODS + SCORING, attributes=CERTIFICATE)
 @dataclass(eq=False, repr=False)
 class RankSVM(Solving, FlatEstimator):
     """Learn to score rows so that, within a query, those of higher grades come first.
@@ -48,15 +61,22 @@ class RankSVM(Solving, FlatEstimator):
     C : float or "scale"
         The weight of the slack. "scale" suits it to the variance of the features and the sizes of the queries.
     solver : str
-        "auto" is "cutting_plane" for a few queries or large ones, if it can take the problem, and else "marginal_dual".
-
-    The other parameters, and the attributes of the certificate, are those of `StructuredSVM`.
+        "auto" is "cutting_plane" for a few queries or large ones, if it can take the problem, and otherwise
+        "marginal_dual". "n_slack" also serves.
 
     Attributes
     ----------
     coef_ : array of shape (features,)
+        The weights, with the linear kernel.
     C_ : float
-        The C of the fit.
+        The C that the fit used.
+
+    Examples
+    --------
+    >>> from structsvm import RankSVM
+    >>> model = RankSVM().fit([[1], [2], [5], [4]], [0, 1, 1, 0], qid=[1, 1, 2, 2])
+    >>> model.predict([[3], [9], [7]]).argsort().tolist()
+    [0, 2, 1]
     """
 
     loss: str = "pairs"

@@ -23,6 +23,7 @@ from structsvm.core.examples import (
 from structsvm.core.posterior import Posterior
 from structsvm.core.restrictions import Restrictions
 from structsvm.core.structure import Coef, Structure
+from structsvm.docstrings import documented
 from structsvm.encoders import keeping_vectors
 from structsvm.estimators import parameters
 from structsvm.estimators.base import Estimator
@@ -31,10 +32,21 @@ from structsvm.estimators.parameters import Shaping, Solving, WithKernel
 from structsvm.pickling import public
 from structsvm.structures.multi_label import MultiLabel
 from structsvm.structures.multiclass import Multiclass
+from structsvm.terms import CERTIFICATE, METHODS, SOLVER
 from structsvm.training.data import Data, Whole
 from structsvm.training.examples import Examples
 
+_OF_METHODS = """
+Y : sequence
+    The true outputs, one for each example.
+y : sequence
+    Another name for `Y`.
+loss_weight : sequence or None
+    For each example, a weight for the loss of each of its tokens or nodes.
+"""
 
+
+@documented(methods=_OF_METHODS + METHODS)
 class OnStructure(Shaping, WithKernel, Solving, Estimator):
     """The methods of an estimator whose inputs and outputs are those of one structure."""
 
@@ -43,10 +55,7 @@ class OnStructure(Shaping, WithKernel, Solving, Estimator):
     def fit(
         self, X: Any, Y: Any = None, sample_weight: ArrayLike | None = None, *, y: Any = None, loss_weight: Any = None
     ) -> Self:
-        """Train on one input and one output per example. `y` is another name for `Y`.
-
-        `loss_weight` has, for each example, a weight for the loss of each of its tokens or nodes.
-        """
+        """Train on one input and one output for each example."""
         if isinstance(self.kernel, str) and self.kernel == "precomputed":
             raise ValueError("kernel='precomputed' is for the estimators on one matrix, such as MulticlassSVM")
         with self._fitting():
@@ -83,12 +92,17 @@ class OnStructure(Shaping, WithKernel, Solving, Estimator):
     def predict(self, X: Any, *, known: Any = None, allowed: Any = None, forbidden: Any = None) -> Any:
         """Return the best output for each input.
 
-        `known` has an item per example: None, a dict from nodes to their labels, or a label or None for each
-        node. `allowed` is the same with a set of labels in place of each. For a chain, `forbidden` adds
-        transitions to those that `Chain(forbidden=...)` rules out.
+        In your own structure, a node is a row of block 0, and its labels are the columns.
 
-        In your own structure, a node is a row of block 0 and its labels are the columns, and `forbidden` lists
-        `(block, column)` pairs.
+        Parameters
+        ----------
+        known : list or None
+            For each example: None, a dict from nodes to their labels, or a label or None for each node.
+        allowed : list or None
+            The same, with a set of labels in place of each label.
+        forbidden : list, str or None
+            For a chain, more transitions that no output may have, as for `Chain`. For your own structure, `(block,
+            column)` pairs.
         """
         found = self._posterior(X, known=known, allowed=allowed, forbidden=forbidden).best()
         return Predictions(found) if isinstance(found, list) else found
@@ -99,17 +113,20 @@ class OnStructure(Shaping, WithKernel, Solving, Estimator):
         return self._posterior(X, **restrictions).confidences()
 
     def confidence_of(self, x: Input, y: Output, **restrictions: Any) -> Confidence:
-        """For one input, return the probability of any output and of each of its parts, as for those of `k_best`."""
+        """For one input, return the probability of any output and of each of its parts, as for those of `k_best`.
+
+        Parameters
+        ----------
+        y : object
+            Any output for that input.
+        """
         return self._of_one(x, restrictions).confidences([y])[0]
 
     @keeping_vectors()
     def k_best(
         self, x: Input, k: int, *, probabilities: bool = False, **restrictions: Any
     ) -> list[tuple[Output, float]]:
-        """For one input, return up to `k` outputs with their scores or their `probabilities`, best first.
-
-        This and the next four methods take the restrictions of `predict`, for the one input.
-        """
+        """For one input, return up to `k` outputs with their scores or their `probabilities`, best first."""
         parameters.check("k_best", k=k)
         return self._of_one(x, restrictions).k_best(int(k), probabilities)[0]
 
@@ -200,72 +217,40 @@ def _either(Y: Any, y: Any) -> Any:
 
 
 @public()
+@documented(SOLVER, methods=METHODS, attributes=CERTIFICATE)
 @dataclass(eq=False, repr=False)
 class StructuredSVM(OnStructure):
     """Learn weights for a structure, and prove how near the optimum they are.
 
-        minimise  1/2 |w|^2 + C sum_i s_i max_y [ loss(y_i, y) + w . phi(x_i, y) - w . phi(x_i, y_i) ]
+    It minimises::
+
+        1/2 |w|^2 + C sum_i s_i max_y [ loss(y_i, y) + w . phi(x_i, y) - w . phi(x_i, y_i) ]
 
     Parameters
     ----------
     structure : Structure
         A built-in structure such as `Chain()`, or your own.
-    C : float
-        The weight of the slack, which is summed over examples, not averaged. `inf` is the hard margin.
-    l1 : float
-        Adds `l1 |w|_1` to the objective, which makes weights exactly 0. Named features that keep none are dropped.
-    signs : array, optional
-        For each weight in the order of `coef_`: 1 keeps it at 0 or above, -1 at 0 or below, and 0 leaves it free.
-    class_weight : dict or "balanced", optional
-        Multiplies the loss of each token or node by the weight of its true label; for `Multiclass`, each example's C.
-    kernel : {"linear", "poly", "rbf"} or callable
-        On the features of nodes; other weights stay linear. "poly" is `(gamma a . b + coef0)^degree`, "rbf" is
-        `exp(-gamma |a - b|^2)`, and a function takes two matrices and returns the kernel between their rows.
-    degree, gamma, coef0
-        As in scikit-learn: `gamma` is a number, "scale" or "auto".
-    cache_size : float
-        The most megabytes of kernel rows to keep.
-    solver : {"marginal_dual", "cutting_plane", "n_slack", "exponentiated_gradient"}
-    tol : float
-        Stop at this relative gap between the primal and dual values, once the gap is also a small share of what there
-        was to gain over `w = 0`.
-    rescaling : {"margin", "slack"}
-        Slack rescaling needs one of the two cutting-plane solvers, and a structure that decodes for it.
-    max_iter : int
-        The most passes of the decoder over the data. One more may follow, to certify the result.
-    max_time : float, optional
-        The most seconds to spend in the solver. The first certificate is completed whatever it takes.
-    warm_start : bool
-        Continue from the last fit: from the dual solution of the examples that remain, else from its weights.
-    callback : callable, optional
-        Called after each certified pass with a copy of the model as it stands. Return True to stop.
-    n_jobs : int, optional
-        Threads for decoding. The result does not depend on it.
-    verbose : bool
-        Show progress on standard error.
-    random_state : int, generator or None
-        Seeds the order of the examples.
 
     Attributes
     ----------
-    model_ : Model
-        The fitted structure, its weights, its temperature and its certificate. The other attributes read from it.
     coef_ : array, or a mapping for named joint features
         The weights, in the order of `structure_.joint_feature`. With the linear kernel only.
     support_ : array
-        With another kernel: the training nodes that the model keeps, numbered through all the examples.
-    primal_, dual_, gap_ : float
-        `dual_ <= optimum <= objective(X, Y) <= primal_`, and the relative gap between the two ends.
-    certificate_ : str
-        The set of outputs that those values refer to.
-    converged_ : bool
-        Whether the fit stopped by `tol`.
-    temperature_ : float or None
-        What scores are divided by to give probabilities. A fit of 200 examples or more finds it by itself.
-    n_iter_ : int
-        The passes of the decoder.
-    history_ : list of dict
-        The `iteration`, `seconds`, `primal`, `dual` and `gap` after each certified pass.
+        With another kernel, the training nodes that the model keeps, numbered through all the examples.
+    marginals_ : sequence
+        For each training example, the marginals of its parts at the dual solution. A model file does not keep
+        them.
+    classes_ : array
+        The labels of a `Multiclass`, or the numbers of those of a `MultiLabel`.
+
+    Examples
+    --------
+    >>> from structsvm import StructuredSVM
+    >>> from structsvm.structures import Chain
+    >>> X = [[{"word": "time"}, {"word": "flies"}], [{"word": "flies"}]]
+    >>> model = StructuredSVM(Chain(), C=10).fit(X, [["noun", "verb"], ["noun"]])
+    >>> print(model.predict(X), model.converged_)
+    [['noun', 'verb'], ['noun']] True
     """
 
     structure: Structure

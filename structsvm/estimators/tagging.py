@@ -18,6 +18,7 @@ from structsvm.core.examples import as_examples, paired_examples, sample_weights
 from structsvm.core.posterior import Posterior
 from structsvm.core.restrictions import Restrictions
 from structsvm.core.structure import CodeNeededError, Structure
+from structsvm.docstrings import documented
 from structsvm.encoders import keeping_vectors
 from structsvm.estimators import parameters
 from structsvm.estimators.base import OF_A_FIT
@@ -44,6 +45,7 @@ from structsvm.structures.nested_spans import NestedSpans
 from structsvm.structures.schemes import obeyed_scheme
 from structsvm.structures.segments import Segments
 from structsvm.structures.vector_chain import VectorChain
+from structsvm.terms import CERTIFICATE, LABELLING, METHODS, SOLVER
 from structsvm.training.data import Data, Whole
 from structsvm.training.examples import Examples
 
@@ -81,7 +83,26 @@ class TaggedText(NamedTuple):
         return cls(sentence.words, offsets, list(labels), [Entity(a, b, label, text[a:b]) for a, b, label in ends])
 
 
+_OF_METHODS = """
+X : list
+    The sentences. Each is a list of words, or of tuples of a word and other columns.
+Y : list
+    The true labels or spans of each sentence.
+strict : bool
+    Take an ill-formed chunk as no chunk.
+confidence : bool
+    Return each entity in a pair with its probability.
+model : StructuredSVM
+    The fitted model.
+sentences : list of Dependencies
+    Sentences with their tokens.
+features, extra_features, kernel : callable or None
+    What the tagger was trained with, if that was a function of your own.
+"""
+
+
 @public()
+@documented(SOLVER, LABELLING, methods=_OF_METHODS + METHODS, attributes=CERTIFICATE)
 @dataclass(eq=False, repr=False)
 class Tagger(OnStructure):
     """A chain that labels the tokens of sentences. A token is a word, or a tuple of a word and other columns.
@@ -92,24 +113,42 @@ class Tagger(OnStructure):
     Parameters
     ----------
     features : {"default", "treebank", "given"} or callable
-        "default" has each word's spelling, its neighbours and its other columns. "treebank" is the parser's set, for
-        parts of speech. With "given", the tokens are already features. A function takes a sentence, and returns a
-        list of strings or a dict for each token.
-    extra_features : callable or list of them, optional
-        More such functions, whose features are added. One may return a (tokens, dimensions) array of word vectors.
-    encoder : str, path or Encoder, optional
-        A pretrained model whose vector for each word is added to the features. The fit stays convex and certified.
-    forbidden : str or list of pairs, optional
-        As for `Chain`. With a scheme such as "BIO", the training chunks that break it are repaired, with a warning.
-        Otherwise, unless it is `[]`, predictions obey any scheme that the training labels do.
+        "default" has each word's spelling, its neighbours and its other columns. "treebank" is the parsers'
+        set, for parts of speech. With "given", the tokens are already features. A function takes a sentence,
+        and returns a list of strings or a dict for each token.
+    extra_features : callable, list of them, or None
+        More such functions, whose features are added. One may return a (tokens, dimensions) array of word
+        vectors.
+    encoder : str, path, Encoder or None
+        A pretrained model whose vector for each word is added to the features. The fit stays convex and
+        certified.
+    forbidden : str, list of pairs, or None
+        The transitions that no output has, as for `Chain`. With a scheme such as "BIO", the training chunks
+        that break it are repaired, with a warning. Otherwise, unless it is `[]`, predictions obey any scheme
+        that the training labels do.
     segments : bool
-        For chunk tags: use `Segments`, a semi-Markov model, in place of the chain.
+        For chunk tags, use the semi-Markov model `Segments` in place of the chain.
     many_labels : bool
-        Train even if there are nearly as many labels as words, which usually means that columns were swapped.
-    labels, cost_matrix, fit_intercept, transition_features, min_count, n_buckets, unknown, hidden_states
-        As for `Chain`.
+        Train even if there are over 100 labels and half as many as there are distinct words, which usually
+        means that two columns were swapped.
 
-    The other parameters, and the attributes of the certificate, are those of `StructuredSVM`.
+    Attributes
+    ----------
+    labels_ : list
+        The labels, in the order of the columns of the weights.
+    scheme_ : str or None
+        The scheme of chunk tags that the training labels obey, and that predictions therefore do.
+    vocabulary_ : frozenset or None
+        The training words in their plain spelling, if the model has them all as features.
+    coef_ : array
+        The weights. `structure_.tables(coef_)` splits those of a chain.
+
+    Examples
+    --------
+    >>> from structsvm import Tagger
+    >>> tagger = Tagger().fit([["Ada", "saw", "Oslo"]], [["B-PER", "O", "B-LOC"]])
+    >>> tagger.predict_text("Ada saw Rome")[0].entities[1]
+    Entity(start=8, end=12, label='LOC', text='Rome')
     """
 
     features: str | Function = "default"

@@ -17,6 +17,7 @@ from structsvm.core.calibration import Case
 from structsvm.core.confidence import Confidence
 from structsvm.core.examples import as_examples, checked_each, paired_examples, sample_weights
 from structsvm.core.posterior import Posterior
+from structsvm.docstrings import documented
 from structsvm.errors import ExampleError, warn
 from structsvm.estimators import parameters
 from structsvm.estimators.base import OF_INPUTS, Estimator
@@ -28,11 +29,22 @@ from structsvm.metrics.strings import ErrorRates, error_rates
 from structsvm.pickling import public
 from structsvm.structures.lattice import Lattice
 from structsvm.structures.rewriting import Rewriting
+from structsvm.terms import CERTIFICATE, METHODS, SOLVER
 from structsvm.training.data import Whole
 from structsvm.training.examples import Examples
 
+_OF_METHODS = """
+X : list
+    The inputs. Each is a string, or a list of symbols.
+Y : list
+    Their true outputs, in either form.
+x : str or list
+    One input.
+"""
+
 
 @public()
+@documented(SOLVER, methods=_OF_METHODS + METHODS, attributes=CERTIFICATE)
 @dataclass(eq=False, repr=False)
 class Transducer(Solving, Estimator):
     """Learn to rewrite strings, such as words as their pronunciations, from pairs that have no alignment.
@@ -40,17 +52,23 @@ class Transducer(Solving, Estimator):
     An input or an output is a string, or a list of symbols that are strings or integers. The pairs are first aligned,
     so that each input symbol has some output symbols or none. A chain then learns those from the symbols around it,
     and a trigram model of the aligned pairs is added to its scores.
-
-    The parameters, and the attributes of the certificate, are those of `StructuredSVM`. The certificate is for the
-    chain, on the aligned pairs.
+    The certificate is for the chain, on the aligned pairs.
 
     Attributes
     ----------
-    reads_text_, writes_text_ : bool
-        Whether all the training inputs were strings, and whether all the outputs were. Outputs are otherwise lists.
+    reads_text_ : bool
+        Whether all the training inputs were strings.
+    writes_text_ : bool
+        Whether all the training outputs were. Predictions are otherwise lists.
     copies_ : bool
-        Whether most symbols stayed as they were in training. A new symbol is then copied. Otherwise it is read in
-        its other case or without its accents, or failing that is left out.
+        Whether most symbols stayed as they were in training. A new symbol is then copied. Otherwise it is read
+        in its other case or without its accents, or failing that is left out.
+
+    Examples
+    --------
+    >>> from structsvm import Transducer
+    >>> Transducer(C=10).fit(["ax", "xa", "a"], ["aks", "ksa", "a"]).predict(["xax"])
+    ['ksaks']
     """
 
     C: float = 0.1

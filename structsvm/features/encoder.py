@@ -11,12 +11,14 @@ import numpy as np
 from scipy import sparse
 
 from structsvm.arrays import Array, Ints, Matrix, State
+from structsvm.docstrings import documented
 from structsvm.features.name_templates import Templated
 from structsvm.features.named import from_pandas, index_rows, is_named
 from structsvm.features.numeric import stack_matrices, with_constant
 from structsvm.features.on_demand import OnDemand
 from structsvm.features.vocabulary import Buckets, Vocabulary
 from structsvm.pickling import public
+from structsvm.terms import LABELLING
 from structsvm.weights.axes import Axis, Tally
 from structsvm.weights.blocks import Rows
 
@@ -24,11 +26,14 @@ MAX_BUCKETS = 1 << 26
 
 
 @public()
+@documented(LABELLING)
 class Features(NamedTuple):
     """Features that are learnt from the training set, whether dense, sparse or named.
 
-    `intercept` appends a constant 1. `min_count` drops the named features that occur less often, and `n_buckets`
-    hashes them instead of keeping a vocabulary.
+    Parameters
+    ----------
+    intercept : bool
+        Append a constant feature 1.
     """
 
     intercept: bool = False
@@ -36,6 +41,7 @@ class Features(NamedTuple):
     n_buckets: int | None = None
 
     def check(self) -> None:
+        """Raise `ValueError` unless the options go together."""
         if not isinstance(self.intercept, bool | np.bool_):
             raise ValueError(f"fit_intercept must be True or False, got {self.intercept!r}")
         if not isinstance(self.min_count, Integral) or self.min_count < 1:

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from structsvm.arrays import Array
+from structsvm.docstrings import documented
 from structsvm.inference.builder import MAX_BYTES, Builder, RecurrenceError, Shape, are_consecutive
 from structsvm.inference.steps import EMPTY, IMPOSSIBLE, Hypergraph
 
@@ -158,8 +159,15 @@ class Scores:
         return result
 
 
+@documented()
 class Chart(Scores):
-    """A table of scores to fill, whose entries are impossible until assigned. Its slices are views, as in NumPy."""
+    """A table of scores to fill, whose entries are impossible until assigned. Its slices are views, as in NumPy.
+
+    Parameters
+    ----------
+    shape : int or tuple of int
+        The shape of the table.
+    """
 
     def __init__(self, shape: int | Sequence[int]) -> None:
         _builder().check_room(4 * np.prod(shape, dtype=np.float64), "charts")
@@ -180,11 +188,18 @@ class Chart(Scores):
         return self
 
 
+@documented()
 def choose(alternatives: Any, axis: int | tuple[int, ...] | None = None) -> Scores:
     """Offer alternatives, of which a derivation takes one. For the best derivation this is a maximum.
 
-    `choose(array, axis)` chooses along the given axes, or among all entries. `choose([a, b, ...])` broadcasts the
-    alternatives together and chooses for each entry. A choice without alternatives is impossible.
+    A choice without alternatives is impossible.
+
+    Parameters
+    ----------
+    alternatives : array of scores, or list of them
+        The items of a list are broadcast together, and there is a choice for each entry.
+    axis : int, tuple of int, or None
+        For an array, the axes to choose along. None chooses among all its entries.
     """
     if isinstance(axis, Scores):
         raise RecurrenceError("choose takes its alternatives as one list: write choose([a, b])")

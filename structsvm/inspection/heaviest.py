@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from structsvm.arrays import Floats
+from structsvm.docstrings import documented
 from structsvm.estimators.base import Estimator
 from structsvm.estimators.one_class import EnclosingBall
 from structsvm.features.encoder import FeatureEncoder
@@ -29,6 +30,7 @@ Tables = dict[str, WeightTable]
 _MOST_CLASSES_NAMED = 3  # on one side of a code's task
 
 
+@documented()
 def heaviest_weights(
     model: Estimator, n: int = 15, *, feature_names: Sequence[str] | None = None
 ) -> dict[str, list[Weight]]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from structsvm.arrays import Floats
+from structsvm.docstrings import documented
 from structsvm.features.encoder import FeatureEncoder
 from structsvm.features.on_demand import OnDemand
 
@@ -15,8 +16,17 @@ CONSTANT = "(constant)"
 Names = Sequence[object]
 
 
+@documented()
 class Weight(NamedTuple):
-    """One weight. `names` says what it is for, as in `{"feature": "word=the", "label": "DT"}`."""
+    """One weight. `names` says what it is for, as in `{"feature": "word=the", "label": "DT"}`.
+
+    Parameters
+    ----------
+    names : dict
+        What the weight is for, such as its feature and its label.
+    value : float
+        The weight.
+    """
 
     names: dict[str, object]
     value: float

@@ -7,6 +7,8 @@ from typing import Any
 
 from nltk.tree import Tree
 
+from structsvm.docstrings import documented
+
 # The most brackets that may be open at once. NLTK's methods recurse, and Python allows 1,000 frames.
 MAX_DEPTH = 300
 TOO_DEEP = f"the tree is nested more than {MAX_DEPTH} brackets deep, which is the limit"
@@ -31,6 +33,7 @@ def is_markup(tree: Tree) -> bool:
     return bool(tree) and not tree.label() and all(isinstance(c, Tree) and c.label() in _MARKUP for c in tree)
 
 
+@documented()
 def clean_tree(
     tree: Tree,
     *,
@@ -41,10 +44,20 @@ def clean_tree(
 ) -> Tree | None:
     """Return a cleaned copy as a plain `Tree`, or None if nothing is left.
 
-    `traces` removes empty elements, such as the words tagged `-NONE-` and `(NP-SBJ *T*-1)`, and markup, such as
-    `(ID 1)`; then it removes every constituent that has no words. `drop_labels` and `drop_words` name more to remove.
-    `function_tags` cuts `NP-SBJ-1` and `NP=2` to `NP`, and `ADVP|PRT` to `ADVP`. From a part-of-speech tag it cuts
-    only `##features##`, as many tag sets use those other characters.
+    Parameters
+    ----------
+    tree : Tree
+        Any tree.
+    traces : bool
+        Remove empty elements, such as the words tagged `-NONE-` and `(NP-SBJ *T*-1)`, and markup, such as `(ID
+        1)`. Then remove every constituent that has no words.
+    function_tags : bool
+        Cut `NP-SBJ-1` and `NP=2` to `NP`, and `ADVP|PRT` to `ADVP`. A part-of-speech tag loses only
+        `##features##`, as many tag sets use those other characters.
+    drop_labels : collection of str
+        More labels whose nodes are to be removed.
+    drop_words : collection of str
+        More words to remove.
     """
     if not isinstance(tree, Tree):
         raise TypeError(f"expected an nltk.Tree, found {type(tree).__name__}")

@@ -9,6 +9,7 @@ from itertools import chain
 from sys import intern
 from typing import Any
 
+from structsvm.docstrings import documented
 from structsvm.io.atomic import PathLike
 from structsvm.io.blocks import blocks, check_spacing
 from structsvm.io.columns import BOUNDARY, ColumnSplitter, Known, count_of
@@ -19,8 +20,10 @@ from structsvm.io.reader import Example, Line, Reader, listed
 from structsvm.io.text import read_lines
 from structsvm.kinds import COUNT, NONE, check_kind
 from structsvm.structures.layers import spans_of_tags, stacks_of
+from structsvm.terms import FILES
 
 
+@documented(FILES)
 def read_conll(
     path: PathLike,
     *,
@@ -33,10 +36,15 @@ def read_conll(
 ) -> tuple[list[list[tuple[str, ...]]], list[list[Any]] | None]:
     """Return the sentences, in which each token is a tuple of its input columns, and their labels.
 
-    A column is an index, or a name in the header. By default the inputs are the columns before `label_column`, or
-    those after it if it is the first, less any that number the sentences or tokens. If it is None, there are no labels.
-
-    With `layers`, that many last columns have chunk tags, and a sentence gets their spans in place of labels.
+    Parameters
+    ----------
+    label_column : int, str or None
+        The column of the labels, as an index or a name in the header. With None, the file has no labels.
+    input_columns : list or None
+        The columns of the inputs. None stands for those before the label, or after it if it is the first, less
+        any that number the sentences or the tokens.
+    layers : int or None
+        So many last columns have chunk tags, and a sentence gets their spans in place of labels.
     """
     labelled, columns = label_column is not None, {"label_column": label_column, "input_columns": input_columns}
     options: dict[str, Any] = columns | {"header": header, "delimiter": delimiter, "layers": layers}
@@ -49,7 +57,7 @@ class ConllReader(Reader):
 
     With `layers`, an example's labels are spans, and a label to render has a tab between the layers' tags.
 
-    `numbered` says whether the training file counted its tokens. The first release's models, which lack it, took
+    `numbered` says whether the training file counted its tokens. Models of format version 1, which lack it, took
     such a column as an input. `known` is what a fitted model knows of its words and labels.
     """
 

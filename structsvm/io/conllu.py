@@ -9,12 +9,14 @@ from itertools import islice
 from sys import intern
 from typing import Any, NamedTuple
 
+from structsvm.docstrings import documented
 from structsvm.io.atomic import PathLike
 from structsvm.io.blocks import blocks, split_at_spaces, split_at_tabs
 from structsvm.io.messages import shown
 from structsvm.io.reader import Example, Line, Reader, listed
 from structsvm.io.text import read_lines
 from structsvm.structures.chunks import spread
+from structsvm.terms import FILES
 
 COLUMNS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 ID = re.compile(r"[0-9]+([-.][0-9]+)?")
@@ -24,6 +26,7 @@ DECLARATION = re.compile(r"#\s*global\.columns\s*=(.*)", re.IGNORECASE)
 _NEVER_BLANK = ("upos", "xpos", "head", "deprel")
 
 
+@documented(FILES)
 def read_conllu(
     path: PathLike,
     *,
@@ -33,7 +36,13 @@ def read_conllu(
 ) -> tuple[list[list[tuple[str, ...]]], list[list[str]] | None]:
     """Return the sentences, in which each word is a tuple of its `input_columns`, and their labels (or None).
 
-    "misc:name" is the value of one key in a column. The label "upos,feats" is those two columns, joined by a space.
+    Parameters
+    ----------
+    label_column : str or None
+        The column of the labels. "misc:name" is the value of one key, and "upos,feats" is two columns joined by
+        a space.
+    input_columns : list of str
+        The columns of the inputs.
     """
     lines, labelled = read_lines(path, encoding), label_column is not None
     X, Y = ConlluReader(path, lines, False, labelled, label_column=label_column, input_columns=input_columns).collect()

@@ -8,12 +8,14 @@ import re
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
+from structsvm.docstrings import documented
 from structsvm.io.atomic import PathLike
 from structsvm.io.blocks import blocks, check_spacing, split_at_spaces
 from structsvm.io.messages import shown
 from structsvm.io.numerals import NUMBER
 from structsvm.io.reader import Example, Reader
 from structsvm.io.text import read_lines
+from structsvm.terms import FILES
 
 Attributes: TypeAlias = list[str] | dict[str, float]
 
@@ -23,12 +25,18 @@ _LABEL = re.compile(r"\s*\S+")
 _MAX_SHARED_NAMES = 1 << 20
 
 
+@documented(FILES)
 def read_crfsuite(
     path: PathLike, *, labels: bool = True, encoding: str | None = None
 ) -> tuple[list[list[Attributes]], list[list[str]] | None]:
-    """Return the sequences and their labels; with `labels=False`, the first field is ignored and may be empty.
+    """Return the sequences of a CRFsuite file, and their labels.
 
     A token is a list of names, or a dict from names to values if any of its attributes has a value.
+
+    Parameters
+    ----------
+    labels : bool
+        If False, the first field is ignored and may be empty.
     """
     X, Y = CrfsuiteReader(path, read_lines(path, encoding), False, labels).collect()
     return X, Y if labels else None

@@ -10,6 +10,7 @@ from itertools import pairwise, takewhile
 from sys import intern
 from typing import Any, NamedTuple, Self
 
+from structsvm.docstrings import documented
 from structsvm.io.atomic import PathLike
 from structsvm.io.blocks import as_field, blocks
 from structsvm.io.collector import collector_paused
@@ -19,6 +20,7 @@ from structsvm.io.reader import Line
 from structsvm.io.text import read_lines
 from structsvm.pickling import public
 from structsvm.structures.heads import MAX_WORDS, first_fault
+from structsvm.terms import FILES
 
 #: The columns of CoNLL-U that a parser predicts besides the tag, the head and the relation.
 OTHER_COLUMNS = ("lemma", "xpos", "feats")
@@ -29,8 +31,21 @@ _EMPTY_NODE = re.compile(r"[0-9]+\.[0-9]+\s")
 
 
 @public()
+@documented()
 class Token(NamedTuple):
-    """The characters from `start` up to `end` of a text. A multiword token has several words."""
+    """A token of raw text. A multiword token has several words.
+
+    Parameters
+    ----------
+    form : str
+        The token as it was written.
+    start : int
+        The offset of its first character.
+    end : int
+        The offset after its last.
+    words : tuple of str
+        Its words.
+    """
 
     form: str
     start: int
@@ -39,26 +54,49 @@ class Token(NamedTuple):
 
 
 @public()
+@documented()
 @dataclass
 class Dependencies:
-    """A sentence. Each list has an item for each word, and is None if unknown. A head counts from 1; 0 is the root."""
+    """A sentence with its analysis. Each list has an item for each word, and is None if it is not known.
+
+    Parameters
+    ----------
+    words : list of str
+        The words.
+    tags : list of str, or None
+        Their universal parts of speech.
+    heads : list of int, or None
+        The number of each word's head, from 1. The root has 0, and a head that is not known is None.
+    relations : list of str, or None
+        The relation of each word to its head.
+    columns : dict of lists
+        Any of "lemma", "xpos" and "feats", which a parser learns, or columns of your own for its templates.
+    text : str or None
+        The sentence as it was written.
+    tokens : list of Token, or None
+        Its tokens. Their offsets count in the whole of any text that was split.
+    confidence : list of float, or None
+        The probability of each word's head, if that was asked for.
+    source : tuple or None
+        The file, the line of the first word, the names of the columns, and the sentence's lines.
+    number : int
+        Its number among the sentences that were parsed together, for a `sent_id`.
+    spaces : list of str, or None
+        What came before the first token of raw text, and after each. The last is None if the text ends there.
+    starts_paragraph : bool
+        Whether it is the first sentence of a paragraph.
+    """
 
     words: list[str]
     tags: list[str] | None = None
     heads: list[Any] | None = None
     relations: list[Any] | None = None
-    #: Any of `lemma`, `xpos` and `feats`, which a parser learns, or your own, for its templates.
     columns: dict[str, list[str]] = field(default_factory=dict, repr=False)
-    #: The sentence as it was written, and its tokens. Their offsets count in the whole of any text that was split.
     text: str | None = field(default=None, repr=False)
     tokens: list[Token] | None = field(default=None, repr=False)
-    #: The probability of each word's head, if that was asked for.
     confidence: list[float] | None = field(default=None, repr=False)
-    #: The file, the line of the first word, the names of the columns, and the sentence's lines.
     source: tuple[str, int, tuple[str, ...], list[str]] | None = field(default=None, repr=False, compare=False)
-    #: Its number among the sentences that were parsed together, which goes into its `sent_id` if it has no source.
     number: int = field(default=1, repr=False, compare=False)
-    #: Of raw text: what comes before the first token, and after each. The last is None where the text ends.
     spaces: list[str | None] | None = field(default=None, repr=False, compare=False)
     starts_paragraph: bool = field(default=False, repr=False, compare=False)
 
@@ -93,7 +131,17 @@ class Dependencies:
     def with_tree(
         self, tags: list[str], heads: list[int], relations: list[str], columns: dict[str, list[str]], number: int
     ) -> Self:
-        """Return the sentence with another tree. Its source loses the enhanced graph, which went with the old one."""
+        """Return the sentence with another tree. Its source loses the enhanced graph, which went with the old one.
+
+        Parameters
+        ----------
+        tags, heads, relations : list
+            The new values for each word.
+        columns : dict of lists
+            The new values of the other columns.
+        number : int
+            The new number.
+        """
         source = self.source
         if source is not None and "deps" in source[2]:
             path, line, names, lines = source
@@ -115,7 +163,13 @@ class Dependencies:
         )
 
     def conllu(self, sent_id: Any = None) -> str:
-        """Return the sentence as CoNLL-U. One from a file keeps every other line and column."""
+        """Return the sentence as CoNLL-U. One from a file keeps every other line and column.
+
+        Parameters
+        ----------
+        sent_id : object
+            The ID of a sentence that is from no file. With None, one is made up.
+        """
         names, lines = (COLUMNS, self._new_lines(sent_id)) if self.source is None else self.source[2:]
         given: dict[str, Any] = {name: self.columns.get(name) for name in OTHER_COLUMNS}
         given |= {"upos": self.tags, "head": self.heads, "deprel": self.relations}
@@ -183,6 +237,7 @@ def _without_deps(line: str, column: int) -> str:
     return "\t".join(row)
 
 
+@documented(FILES)
 def read_dependencies(
     paths: PathLike | Iterable[PathLike],
     *,
@@ -191,10 +246,16 @@ def read_dependencies(
     on_error: str = "raise",
     encoding: str | None = None,
 ) -> list[Dependencies]:
-    """Return the sentences of CoNLL-U files.
+    """Return the sentences of CoNLL-U files, as `Dependencies`.
 
-    With `trees=False`, heads and relations are not read. With `partial`, a head or a relation may be `_`, which
-    becomes None. With `on_error="skip"`, bad sentences are left out, and a warning counts them.
+    Parameters
+    ----------
+    paths : str, path or list of them
+        The files, which may be gzipped, or "-" for standard input.
+    trees : bool
+        Read the heads and the relations.
+    partial : bool
+        Let a head or a relation be `_`, which becomes None.
     """
     if on_error not in ("raise", "skip"):
         raise ValueError(f"on_error must be 'raise' or 'skip', got {on_error!r}")

@@ -11,6 +11,7 @@ from functools import cached_property
 from itertools import chain
 from typing import Any
 
+from structsvm.docstrings import documented
 from structsvm.errors import ExampleError, warn
 from structsvm.io.atomic import PathLike
 from structsvm.io.labelled_text import are_nested, checked_entities, labelled_sentences, outputs_of
@@ -18,6 +19,7 @@ from structsvm.io.messages import FormatError
 from structsvm.io.reader import Example, Line, Reader
 from structsvm.io.text import read_lines
 from structsvm.structures.chunks import Span
+from structsvm.terms import FILES
 
 _OF_ENTITIES = ("entities", "spans", "ents", "label", "labels")
 _OF_TOKENS, _OF_TAGS = ("tokens", "words"), ("ner_tags", "tags", "labels", "label", "ner")
@@ -118,23 +120,20 @@ def is_json(sample: Sequence[Line]) -> bool:
     return bool(texts) and bool(_START.match(texts[0])) and '"' in "".join(texts)
 
 
+@documented(FILES)
 def read_jsonl(path: PathLike, *, key: str | None = None, encoding: str | None = None) -> tuple[list[Any], list[Any]]:
     """Read the JSON lines of doccano, spaCy, Prodigy, Label Studio (JSON-MIN) or a Hugging Face data set.
 
     Parameters
     ----------
-    path : str or path
-        The file, gzipped or not, or `-` for standard input.
-    key : str, default=None
-        The key of the entities or of the tags. By default it is one of the usual names.
-    encoding : str, default=None
-        By default it is detected.
+    key : str or None
+        The key of the entities or of the tags. With None, it is one of the usual names.
 
     Returns
     -------
     X, Y : list
-        Texts and their `(start, end, label)`, as `Tagger.fit_text` takes them. If the records have tokens, those and
-        their tags, as `Tagger.fit` takes them.
+        Texts and their `(start, end, label)`, as `Tagger.fit_text` takes them. If the records have tokens,
+        those and their tags, as `Tagger.fit` takes them.
     """
     _, X, Y = JsonlReader(path, read_lines(path, encoding), False, True, label_column=key).labelled_records()
     return X, Y

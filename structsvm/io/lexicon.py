@@ -9,11 +9,13 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from structsvm.docstrings import documented
 from structsvm.io.atomic import PathLike
 from structsvm.io.messages import FormatError
 from structsvm.io.numerals import NUMBER
 from structsvm.io.reader import Line
 from structsvm.io.text import read_lines
+from structsvm.terms import FILES
 
 _VARIANT = re.compile(r"(?<=.)\(\d+\)$")
 _ALL_QUOTED = re.compile(r'"[^\t]+"(\t"[^\t]+")+\t*')
@@ -32,13 +34,17 @@ class Entry(NamedTuple):
     symbols: list[str]
 
 
+@documented(FILES)
 def read_lexicon(
     path: PathLike, *, as_text: bool | None = None, encoding: str | None = None
 ) -> tuple[list[str], list[str] | list[list[str]]]:
     """Return the inputs and the outputs of a lexicon, as `Transducer` takes them. A mark such as `(2)` is dropped.
 
-    With `as_text`, an output is a string, and without it a list of symbols. By default, they are symbols if a space
-    parts most outputs.
+    Parameters
+    ----------
+    as_text : bool or None
+        Whether an output is a string, and not a list of symbols. With None, the outputs are symbols if spaces
+        divide most of them.
     """
     entries = read_entries(path, encoding)
     return [entry.word for entry in entries], outputs_of(entries, as_text)

@@ -7,12 +7,14 @@ from typing import NamedTuple
 
 from nltk.tree import Tree
 
+from structsvm.docstrings import documented
 from structsvm.io.atomic import PathLike
 from structsvm.io.cleaning import clean_tree
 from structsvm.io.messages import FormatError
 from structsvm.io.reader import Line
 from structsvm.io.text import read_lines
 from structsvm.io.trees import numbered_trees, read_trees
+from structsvm.terms import FILES
 
 
 class _Slot(NamedTuple):
@@ -22,13 +24,19 @@ class _Slot(NamedTuple):
     tree: Tree | None
 
 
+@documented(FILES)
 def read_parses(
     path: PathLike, gold: Sequence[Tree], *, encoding: str | None = None, lemmas: bool | None = None
 ) -> list[Tree | None]:
     """Return one parse for each gold tree, from a file, a folder, or `-` for standard input.
 
     If a file of one tree a line has too few trees, its blank lines are failed parses, and become None. A file that
-    cannot be lined up with the gold trees raises a `FormatError`. `lemmas` is as for `read_trees`.
+    cannot be lined up with the gold trees raises a `FormatError`.
+
+    Parameters
+    ----------
+    gold : list of Tree
+        The true trees, with which the parses are lined up.
     """
     if str(path) != "-" and os.path.isdir(path):
         return list(read_trees(path, encoding=encoding, lemmas=lemmas))

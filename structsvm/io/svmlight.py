@@ -15,12 +15,14 @@ import numpy as np
 from scipy import sparse
 
 from structsvm.arrays import Matrix, offsets, owners
+from structsvm.docstrings import documented
 from structsvm.io.atomic import PathLike
 from structsvm.io.collector import collector_paused
 from structsvm.io.messages import FormatError, shown
 from structsvm.io.numerals import NUMBER
 from structsvm.io.reader import Example, Reader
 from structsvm.io.text import read_lines
+from structsvm.terms import FILES
 
 # Weights are dense, so one stray index would otherwise claim gigabytes for each label.
 MAX_INDEX = (1 << 25) - 1
@@ -40,6 +42,7 @@ class SparseRow(NamedTuple):
     values: tuple[float, ...]
 
 
+@documented(FILES)
 def read_svmlight(
     path: PathLike,
     *,
@@ -53,12 +56,19 @@ def read_svmlight(
 ) -> tuple[Any, ...]:
     """Return a CSR matrix and an array of targets; or, if the lines have a `qid`, a list of each, by sequence.
 
-    `n_features` fixes the width and ignores the indices beyond it: give a test file the training file's.
-    `flat` ignores `qid`. With `labels=False` targets are ignored and may be missing, and None stands for them.
-    Multi-label targets become rows of 0 and 1, of which `n_labels` fixes the width.
-
-    Two options must be given for the files that need them. `weights` says whether to return each example's `cost`
-    too. `zero_is_label` says whether 0, beside the targets 1 and -1, is a class; if not, it marks a line to leave out.
+    Parameters
+    ----------
+    flat : bool
+        Ignore `qid`, so that each line is an example.
+    labels : bool
+        If False, the targets are ignored and may be missing, and None stands for them.
+    weights : bool or None
+        Whether to return each example's `cost` too. A file that has costs needs this.
+    n_labels : int or None
+        The width of the rows of 0 and 1 that multi-label targets become.
+    zero_is_label : bool or None
+        Whether 0, beside the targets 1 and -1, is a class. If not, it marks a line to leave out. Such a file
+        needs this.
     """
     options: dict[str, Any] = {"n_features": n_features, "n_labels": n_labels}
     reader = SvmlightReader(path, read_lines(path, encoding), flat or None, labels, **options)
@@ -79,10 +89,11 @@ def read_svmlight(
     return (X, Y, costs) if weights else (X, Y)
 
 
+@documented(FILES)
 def read_ranking(path: PathLike, *, n_features: int | None = None, encoding: str | None = None) -> tuple[Any, ...]:
     """Return the CSR matrix, the grades and the `qid` of each line of an SVM-rank file, as `RankSVM` takes them.
 
-    The lines of a query may lie anywhere. If no line has a `qid`, None stands for them. `n_features` fixes the width.
+    The lines of a query may lie anywhere. If no line has a `qid`, None stands for them.
     """
     reader = SvmlightReader(path, read_lines(path, encoding), True, True, n_features=n_features)
     with collector_paused():

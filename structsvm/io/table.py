@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from structsvm.docstrings import documented
 from structsvm.io.atomic import PathLike
 from structsvm.io.collector import collector_paused
 from structsvm.io.delimited import find_delimiter, join_row, split_rows
@@ -16,12 +17,14 @@ from structsvm.io.messages import shown
 from structsvm.io.numerals import Numerals, is_quantity
 from structsvm.io.reader import SAMPLE_LINES, Example, Reader, listed
 from structsvm.io.text import read_lines
+from structsvm.terms import FILES
 
 _DECLARATION = re.compile(r'"?sep=(.)"?[ ,;\t]*', re.IGNORECASE)  # Excel's way to name the delimiter
 # A spreadsheet may save the class 1 as 1.0 or 1,00. With three zeros, it could be a thousand.
 _INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,17})(?:[.,]00?)?")
 
 
+@documented(FILES)
 def read_table(
     path: PathLike,
     *,
@@ -33,11 +36,21 @@ def read_table(
     decimal: str | None = None,
     encoding: str | None = None,
 ) -> tuple[Any, Any]:
-    """Return the inputs and an array of labels, which is None if `label_column` is.
+    """Return the inputs of a table, and an array of its labels.
 
-    The inputs are an array if they are all numbers, and otherwise a dict for each row. The labels are integers if
-    they all can be, and otherwise strings. A column of mostly numbers must have nothing else, unless it is one of
-    `text_columns`. `header`, `delimiter` and `decimal` are detected unless given.
+    The inputs are an array if they are all numbers, and otherwise a dict for each row. The labels are integers if they
+    all can be, and otherwise strings.
+
+    Parameters
+    ----------
+    label_column : int, str or None
+        The column of the labels, as an index or a name. With None, the labels are None.
+    input_columns : list or None
+        The columns of the inputs. None stands for all the others.
+    text_columns : list or None
+        The columns whose numbers are names. Any other column of mostly numbers must have nothing else.
+    decimal : ".", "," or None
+        The decimal mark. With None, it is detected.
     """
     reader = TableReader(
         path,

@@ -16,6 +16,7 @@ from typing import Any, Literal
 
 from nltk.tree import Tree
 
+from structsvm.docstrings import documented
 from structsvm.errors import warn
 from structsvm.io.atomic import PathLike, atomic_write
 from structsvm.io.cleaning import MAX_DEPTH, TOO_DEEP, TRACE, clean_tree, is_markup
@@ -23,6 +24,7 @@ from structsvm.io.collector import collector_paused
 from structsvm.io.leaves import are_lemmas, has_bracketed_words, without_word_brackets
 from structsvm.io.messages import FormatError, one_corpus, shown
 from structsvm.io.text import read_lines
+from structsvm.terms import FILES
 
 # Only ASCII white space separates: a no-break or thin space belongs to its word.
 _TOKEN = re.compile(r"(\))|\(\s*([^\s()]*)(?:\s+([^\s()]+)\s*\))?|([^\s()]+)", re.ASCII)
@@ -45,6 +47,7 @@ class Treebank(list[Tree]):
         self.skipped: list[FormatError] = []
 
 
+@documented(FILES)
 def read_trees(
     source: PathLike | Iterable[PathLike],
     *,
@@ -53,13 +56,16 @@ def read_trees(
     encoding: str | None = None,
     lemmas: bool | None = None,
 ) -> Treebank:
-    """Read a file (perhaps gzipped), `-` for standard input, a folder and all below it, or a list of those.
+    """Return the Penn-format trees of some files, as `nltk.Tree`.
 
-    An unlabelled outer bracket is kept, with the label "". `clean` applies `clean_tree`, or a function of your
-    own. A damaged tree raises a `FormatError`;
-    with `on_error="skip"` it is left out with a warning, and listed in the result's `skipped`.
-    `lemmas` says whether a bracket of just two words is `(tag word lemma)`, and so loses its lemma. By default the file
-    decides, and one that could be read either way is refused.
+    An unlabelled outer bracket is kept, with the label "". The result's `skipped` lists any trees that were left out.
+
+    Parameters
+    ----------
+    source : str, path or list of them
+        A file, which may be gzipped; a folder and all below it; or "-" for standard input.
+    clean : bool or callable
+        Apply `clean_tree`, or a function of your own, to each tree.
     """
     if on_error not in ("raise", "skip"):
         raise ValueError(f"on_error must be 'raise' or 'skip', found {on_error!r}")
@@ -295,8 +301,17 @@ def check_writable_words(words: Iterable[str]) -> None:
             _escaped(word, "word")
 
 
+@documented()
 def write_trees(trees: Iterable[Tree], path: PathLike) -> None:
-    """Write one tree a line in UTF-8, atomically. A name that ends in `.gz` is gzipped; `-` is standard output."""
+    """Write one tree on each line, in UTF-8. The file is replaced only once it is complete.
+
+    Parameters
+    ----------
+    trees : iterable of Tree
+        The trees.
+    path : str or path
+        The file. A name that ends in `.gz` is gzipped, and "-" is standard output.
+    """
     if isinstance(trees, Tree):
         raise TypeError("expected a list of trees, found one tree; pass [tree]")
     lines = []

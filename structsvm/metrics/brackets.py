@@ -14,10 +14,12 @@ import numpy as np
 from nltk.tree import Tree
 
 from structsvm.arrays import Floats
+from structsvm.docstrings import documented
 from structsvm.io.cleaning import MAX_DEPTH, TOO_DEEP, TRACE, clean_tree, is_preterminal
 from structsvm.io.phrases import ROOT_LABELS
 from structsvm.io.trees import with_escaped_brackets
 from structsvm.metrics.rates import percent
+from structsvm.terms import SCORING
 
 # COLLINS.prm has one list of deleted labels and one of equal labels, and each applies to tags and phrases alike.
 _DELETED = frozenset(["TOP", TRACE, ",", ":", "``", "''", "."])
@@ -122,14 +124,21 @@ class BracketScores:
         return result | {"sentences": [row.as_dict() for row in self.sentences]} if sentences else result
 
 
+@documented(SCORING)
 def evalb(
     gold: Iterable[Tree], parsed: Iterable[Tree | None], *, count_failures: bool = False, gold_punctuation: bool = False
 ) -> BracketScores:
-    """Score each parse against the gold tree in the same position.
+    """Score each parse against the gold tree in the same position, as EVALB does.
 
-    A sentence is *skipped* if its parse is None or has no words, and is an *error* if the two trees' words differ.
-    EVALB leaves both out, so a failure costs nothing. `count_failures` counts their gold brackets as missed.
-    With `gold_punctuation`, the gold tags say which words of both trees are punctuation, so a wrong tag is no error.
+    A sentence is skipped if its parse is None or has no words, and is an error if the two trees' words differ.
+
+    Parameters
+    ----------
+    count_failures : bool
+        Count the gold brackets of those sentences as missed. EVALB leaves them out, so that a failure costs
+        nothing.
+    gold_punctuation : bool
+        Let the gold tags say which words of both trees are punctuation, so that a wrong tag is no error.
     """
     if isinstance(gold, Tree | str) or isinstance(parsed, Tree | str):
         raise TypeError("gold and parsed must be lists of trees; use [tree] for one, or read_trees(path) for a file")

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from structsvm.arrays import Floats, Ints
+from structsvm.docstrings import documented
+from structsvm.terms import SCORING
 
 
 class Reliability(NamedTuple):
@@ -20,6 +22,7 @@ class Reliability(NamedTuple):
         return float(np.average(np.abs(self.confidence - self.accuracy), weights=self.counts))
 
 
+@documented(SCORING)
 def reliability(probabilities: Any, right: Any, n_bins: int = 10) -> Reliability:
     """Compare the probabilities of some answers with whether each was right."""
     probabilities, right = np.asarray(probabilities, np.float64), np.asarray(right)

@@ -10,6 +10,7 @@ from scipy import stats
 
 from structsvm.arrays import Array
 from structsvm.core.examples import as_examples, checked_each
+from structsvm.docstrings import documented
 from structsvm.metrics.dependencies import attachments_by_sentence
 from structsvm.metrics.tagging import tagging_scores
 from structsvm.structures.chunks import chunk_tags, find_chunks
@@ -48,6 +49,7 @@ class Comparison(NamedTuple):
     n_examples: int
 
 
+@documented()
 def compare(
     gold: Any, first: Any, second: Any, *, level: float = 0.95, n_resamples: int = 9999, random_state: int | None = 0
 ) -> Comparison:

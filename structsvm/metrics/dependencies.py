@@ -12,7 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from structsvm.arrays import Ints
+from structsvm.docstrings import documented
 from structsvm.metrics.tagging import Confusion, Matches, confusions_of, matches_by_name
+from structsvm.terms import SCORING
 
 
 @dataclass(frozen=True)
@@ -96,6 +98,7 @@ class _Corpus:
         self.text = "".join(forms)
 
 
+@documented(SCORING)
 def dependency_scores(gold: Iterable[Any], predicted: Iterable[Any]) -> DependencyScores:
     """Compare two lists of `Dependencies` that spell the same text, and may split it differently.
 

@@ -6,9 +6,11 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from scipy import sparse
 
+from structsvm.docstrings import documented
 from structsvm.io.dependencies import Dependencies
 from structsvm.metrics.rates import percent
 from structsvm.structures.labels import is_choice
+from structsvm.terms import SCORING
 
 Gold = TypeVar("Gold")
 Predicted = TypeVar("Predicted")
@@ -47,6 +49,7 @@ class UnknownWords(NamedTuple):
     accuracy: float
 
 
+@documented(SCORING)
 def classification_mistakes(
     gold: Iterable[object], predicted: Iterable[object], *, unknown: Hashable = None
 ) -> list[ClassificationMistake]:
@@ -58,6 +61,7 @@ def classification_mistakes(
     ]
 
 
+@documented(SCORING)
 def tagging_mistakes(
     gold: Iterable[Iterable[object]], predicted: Iterable[Iterable[object]], *, unknown: Hashable = None
 ) -> list[TaggingMistake]:
@@ -74,6 +78,7 @@ def tagging_mistakes(
     return mistakes
 
 
+@documented(SCORING)
 def dependency_mistakes(gold: Iterable[Dependencies], predicted: Iterable[Dependencies]) -> list[DependencyMistake]:
     """Return each sentence that has a wrong head or relation. Both sides must have the same words.
 
@@ -91,6 +96,7 @@ def dependency_mistakes(gold: Iterable[Dependencies], predicted: Iterable[Depend
     return mistakes
 
 
+@documented(SCORING)
 def unknown_word_accuracy(
     words: Iterable[Sequence[str]],
     gold: Iterable[Iterable[object]],
@@ -102,6 +108,13 @@ def unknown_word_accuracy(
     """Score the labels of the words that are not in a vocabulary, such as a tagger's `vocabulary_`.
 
     As in `tagging_scores`, tokens whose gold label is `unknown`, or a set, are left out.
+
+    Parameters
+    ----------
+    words : list
+        The words of each sentence.
+    vocabulary : collection of str
+        The words that are known.
     """
     labelled = paired(gold, predicted, "sequences")
     sentences = list(words)

@@ -9,7 +9,9 @@ from numpy.typing import ArrayLike
 from scipy.stats import kendalltau
 
 from structsvm.arrays import Array, Floats, Ints, offsets, owners
+from structsvm.docstrings import documented
 from structsvm.inference.ranking import by_query, gains_of, levels_of, tie_means
+from structsvm.terms import SCORING
 
 
 class Queries(NamedTuple):
@@ -52,10 +54,21 @@ class RankingScores(NamedTuple):
     n_queries: int
 
 
+@documented(SCORING)
 def ranking_scores(
     y: ArrayLike, scores: ArrayLike, qid: ArrayLike | None = None, *, k: int | None = 10
 ) -> RankingScores:
-    """Score the order of each query's rows against their grades `y`. Rows with equal scores share their places."""
+    """Score the order of each query's rows against their grades `y`. Rows with equal scores share their places.
+
+    Parameters
+    ----------
+    y : array
+        The grade of each row.
+    scores : array
+        The score of each row.
+    k : int or None
+        How many of each query's first rows count for NDCG. None is all.
+    """
     grades, found = checked_numbers(y, "y"), checked_numbers(scores, "scores")
     if len(grades) != len(found) or not len(grades):
         raise ValueError(f"there must be a score for each grade, and at least one; got {len(found)} and {len(grades)}")

@@ -4,7 +4,9 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
+from structsvm.docstrings import documented
 from structsvm.metrics.rates import percent
+from structsvm.terms import SCORING
 
 Symbols = Sequence[Hashable]
 
@@ -18,12 +20,17 @@ class ErrorRates(NamedTuple):
     n_symbols: int
 
 
+@documented(SCORING)
 def error_rates(
     gold: Iterable[Symbols], predicted: Iterable[Symbols], inputs: Iterable[Symbols] | None = None
 ) -> ErrorRates:
     """Score each output against the true one. A string is its characters.
 
-    With `inputs`, the examples of one input are variants: they count once, and its output is scored by the nearest.
+    Parameters
+    ----------
+    inputs : list or None
+        The input of each example. Those of one input are variants, which count once, and its output is scored
+        by the nearest.
     """
     truths, guesses = list(map(tuple, gold)), list(map(tuple, predicted))
     keys: Sequence[Hashable] = range(len(truths)) if inputs is None else list(map(tuple, inputs))

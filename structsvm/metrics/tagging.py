@@ -6,11 +6,13 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
 from structsvm.core.examples import checked_each
+from structsvm.docstrings import documented
 from structsvm.errors import warn
 from structsvm.metrics.rates import percent
 from structsvm.structures.chunks import Rules, Span, Tag, are_bare_types, chunk_tags, find_chunks, parse_tag, scheme_of
 from structsvm.structures.labels import composed, is_choice
 from structsvm.structures.layers import checked_spans
+from structsvm.terms import SCORING
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,7 @@ class TaggingScores:
         }
 
 
+@documented(SCORING)
 def tagging_scores(
     gold: Iterable[Iterable[Any]], predicted: Iterable[Iterable[Any]], *, strict: bool = False, unknown: Any = None
 ) -> TaggingScores:
@@ -124,6 +127,7 @@ class SpanScores:
         return {"n_sequences": self.n_sequences, "rules": "spans", "chunks": self.chunks.as_dict(), "by_type": by_type}
 
 
+@documented(SCORING)
 def span_scores(gold: Sequence[Any], predicted: Sequence[Any]) -> SpanScores:
     """Score each sequence's spans `(start, end, label)`, which may nest. A span matches if all three do."""
     if len(gold) != len(predicted):

@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 from nltk.tree import Tree
 
+from structsvm.docstrings import documented
 from structsvm.io.cleaning import clean_tree
 from structsvm.io.phrases import brackets_of
 from structsvm.metrics.mistakes import paired
+from structsvm.terms import SCORING
 
 Bracket = tuple[str, int, int]
 
@@ -22,6 +24,7 @@ class BracketMistake(NamedTuple):
     extra: list[Bracket]
 
 
+@documented(SCORING)
 def bracket_mistakes(gold: Iterable[Tree], parsed: Iterable[Tree | None]) -> list[BracketMistake]:
     """Return each parse that lacks a bracket of its gold tree, or has one more. A failed parse, None, lacks them all.
 

@@ -84,7 +84,7 @@ class TagPairs(NamedTuple):
 class CandidateFilter:
     """`seen[place, tag, symbol]` is for the words before and at a phrase's start, then its end; or None.
 
-    `pairs` overrule that, except in the first release's models, which have none.
+    `pairs` overrule that, except in models of format version 1, which have none.
     """
 
     pairs: TagPairs | None = None

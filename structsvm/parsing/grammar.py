@@ -14,6 +14,7 @@ from nltk import CFG, Nonterminal, Tree
 
 from structsvm.arrays import Ints, State
 from structsvm.bundled import bundled
+from structsvm.docstrings import documented
 from structsvm.inference import forest
 from structsvm.inference.cky import Rules, ScoredSpans, best_derivation
 from structsvm.io.cleaning import clean_tree
@@ -27,13 +28,31 @@ from structsvm.parsing.induced import InducedCNF
 from structsvm.parsing.normal_form import cnf_productions
 from structsvm.parsing.notation import NotationError, read_grammar, write_grammar
 from structsvm.pickling import public, upgraded, versioned
+from structsvm.terms import BRACKETS, METHODS, PARSING
 
 
 class NoParseError(ValueError):
     """The grammar has no tree for the sentence."""
 
 
+_OF_METHODS = """
+words : list of str
+    The sentence.
+text : str
+    The rules, in NLTK's notation.
+path : str or path
+    The file of the rules.
+trees : list of Tree
+    The treebank.
+cfg : nltk.CFG or nltk.PCFG
+    NLTK's grammar.
+name : {"english", "arithmetic", "brackets", "catalan"}
+    Which of the bundled grammars.
+"""
+
+
 @public("structsvm.grammar")
+@documented(methods=_OF_METHODS + BRACKETS + PARSING + METHODS)
 class Grammar:
     """A context-free grammar with a weight on each rule. A tree's weight is the product of its rules' weights.
 

@@ -14,6 +14,7 @@ from structsvm.core.dynamic_program import Derivations, DynamicProgram
 from structsvm.core.encoding import batch_cells
 from structsvm.core.restrictions import Restrictions
 from structsvm.core.truths import true_cells
+from structsvm.docstrings import documented
 from structsvm.inference.cky import span_row
 from structsvm.inference.recurrence import Chart, choose
 from structsvm.io.phrases import ROOT_LABELS, brackets_of, chains_of
@@ -23,11 +24,13 @@ from structsvm.parsing.cnf import Bracket, checked_bracket
 from structsvm.parsing.sentences import as_sentence, cleaned, each_tree
 from structsvm.parsing.transforms import open_nodes
 from structsvm.pickling import public
+from structsvm.terms import STRUCTURE
 from structsvm.weights.axes import Names, Tally
 from structsvm.weights.blocks import Block
 
 
 @public("structsvm.structures")
+@documented(methods=STRUCTURE)
 class SpanTree(DynamicProgram):
     """Any tree over a sentence, scored by its labelled spans. It has no features: a network supplies the scores.
 

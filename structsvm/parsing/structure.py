@@ -14,6 +14,7 @@ from structsvm.core.parameters import cached_unsaved
 from structsvm.core.parts import PartStructure
 from structsvm.core.restrictions import Restrictions
 from structsvm.core.structure import refuse_override
+from structsvm.docstrings import documented
 from structsvm.errors import ExampleError
 from structsvm.inference.cky import END
 from structsvm.metrics.brackets import weighted_f1
@@ -30,6 +31,7 @@ from structsvm.parsing.scoring import Scoring
 from structsvm.parsing.search import ChartSearch, Parses, warn_of_fallbacks, warn_of_unseen_tags
 from structsvm.parsing.sentences import Sentence, as_sentence, as_sentences, cleaned, each_tree
 from structsvm.pickling import public
+from structsvm.terms import PARSING, STRUCTURE
 from structsvm.weights.axes import Names, Tally
 from structsvm.weights.blocks import Block
 from structsvm.weights.cells import CellVectors
@@ -40,6 +42,7 @@ _DIRECTION = "left"  # of binarising: it scores a little better than "right" in 
 
 
 @public("structsvm.structures")
+@documented(PARSING, methods=STRUCTURE)
 class Parse(PartStructure):
     """A tree over a sentence, scored by its labelled spans and anchored rules, and decoded by CKY.
 
@@ -53,24 +56,8 @@ class Parse(PartStructure):
     Parameters
     ----------
     features : {"lexical", "basic", "tagged"}
-        "basic" has the rules and the lexicon. "lexical" adds the words at a span's edges and split, and
-        its length and shape. "tagged" adds tags, which `x` must then have.
-    grammar : Grammar, optional
-        The rules to use; its weights are not. By default, the grammar of the training trees, with their
-        traces and function tags removed.
-    markov_order, parent_annotation
-        How the training trees are binarised; see `structsvm.grammar.binarise`.
-    prune : bool
-        With "tagged" features, allow a phrase only between tags where it is not too rare. That is
-        several times as fast, and costs a little accuracy.
-    span_features : callable, optional
-        `span_features(words, tags, start, end)` returns named features, which are paired with the label.
-    rule_features : callable, optional
-        `rule_features(words, tags, position)` returns named features of the place before word `position`.
-        They are paired with the rules that start, split or end there.
-    span_loss : callable, optional
-        `span_loss(symbol, start, end, gold)` is the cost of a labelled span that the true tree lacks.
-        `gold` maps the `(start, end)` of the true tree's spans to their symbols.
+        "basic" has the rules and the lexicon. "lexical" adds the words at a span's edges and split, and its
+        length and shape. "tagged" adds tags, which `x` must then have.
     """
 
     prediction_batch_size = 64

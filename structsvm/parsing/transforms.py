@@ -17,6 +17,9 @@ from typing import Any, NamedTuple
 
 from nltk import Tree
 
+from structsvm.docstrings import documented
+from structsvm.terms import PARSING
+
 _MARKS = re.compile(r"[\\+@<^]")
 _TOKENS = re.compile(r"([+@<^]?)((?:\\.|[^\\+@<^])*)", re.DOTALL)
 
@@ -26,11 +29,16 @@ class Symbol(NamedTuple):
     part_of: str | None  # if it stands for none: the node whose children it groups
 
 
+@documented(PARSING)
 def binarise(tree: Tree, markov_order: int = 0, parent_annotation: bool = False, direction: str = "right") -> Tree:
     """Return the tree in Chomsky normal form. `unbinarise` restores it exactly.
 
-    `markov_order` is how many neighbouring children an added node's label remembers. With
-    `direction="right"`, children are grouped from the right: `(A B (@A C D))`.
+    Parameters
+    ----------
+    tree : Tree
+        Any tree.
+    direction : {"right", "left"}
+        The side from which children are grouped. "right" gives `(A B (@A C D))`.
     """
     built: list[Tree] = []
     for symbol, words in reversed(binary_nodes(tree, markov_order, parent_annotation, direction)):
@@ -89,8 +97,15 @@ def _unary_chain(node: Tree) -> tuple[list[str], list[Any]]:
     return chain, children
 
 
+@documented()
 def unbinarise(tree: Tree) -> Tree:
-    """Undo `binarise`."""
+    """Undo `binarise`.
+
+    Parameters
+    ----------
+    tree : Tree
+        A result of `binarise`.
+    """
     _check_tree(tree)
     if not read_symbol(tree.label()).labels:
         raise ValueError(f"the root {tree.label()!r} is only part of a node: pass the whole binarised tree")

@@ -20,6 +20,7 @@ import numpy as np
 
 from structsvm.arrays import State
 from structsvm.core.whole_vectors import JointFeatures
+from structsvm.docstrings import documented
 from structsvm.io.atomic import PathLike, check_writable
 from structsvm.io.collector import release_freed_memory
 from structsvm.persistence.code import Supplied, without_code
@@ -35,12 +36,30 @@ _VERSION = 2
 _ADVICE = "To start afresh, delete it or name another file"
 
 
+_OF_METHODS = """
+run : Run
+    A solver's run.
+key : str
+    The name of its problem.
+state : object
+    The solver's state.
+"""
+
+
+@documented(methods=_OF_METHODS)
 class Checkpoint:
     """A file that keeps fits as they go: `with Checkpoint("fit.state"): model.fit(X, Y)`.
 
-    Every fit in the process is saved after a pass, once `every` seconds have gone by, and when it ends. If the file
-    exists, the fits resume from it, and a file for other data is refused. `identity` is a dict of plain values
-    that the file must match as well.
+    If the file exists, the fits resume from it, and a file for other data is refused.
+
+    Parameters
+    ----------
+    path : str or path
+        The file.
+    every : float
+        Each fit in the process is saved after a pass once so many seconds have gone by, and when it ends.
+    identity : dict or None
+        Plain values that the file must match as well, such as a global variable that your loss reads.
     """
 
     #: Process-wide, because estimators make inner estimators and fit them on other threads.
@@ -99,6 +118,7 @@ class Checkpoint:
             raise ModelFileError(f"{self.path} is damaged ({error}). {_ADVICE}") from None
 
     def after_pass(self, key: str, run: Run) -> None:
+        """Save a run, if that is due."""
         if self._is_due():
             self.keep(key, run, run.snapshot())
             with self._lock:  # it is on disk, and its copy would add to the fit's peak memory

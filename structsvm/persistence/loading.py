@@ -7,12 +7,14 @@ from typing import Any
 import structsvm
 from structsvm.arrays import State
 from structsvm.core.structure import CodeNeededError, Structure
+from structsvm.docstrings import documented
 from structsvm.io.atomic import PathLike
 from structsvm.persistence.code import FUNCTIONS, Supplied, without_code
 from structsvm.persistence.folders import found_from, seen_from, with_folders
 from structsvm.persistence.model_file import ModelFileError, read_model, write_model
 from structsvm.persistence.structures import built_in, plain
 from structsvm.persistence.upgrades.version_2 import upgraded_file
+from structsvm.terms import METHODS
 
 _ESTIMATORS = (
     "DependencyParser",
@@ -37,15 +39,19 @@ def save(path: PathLike, kind: str, state: State) -> None:
     )
 
 
+@documented(METHODS)
 def load(
     path: PathLike, structure: Structure | None = None, *, encoder: Any = None, **functions: Callable[..., Any]
 ) -> Any:
     """Read a model that `save` or `structsvm train` wrote, as the class that was trained.
 
-    Nothing that the file names is imported or run. So for a model of your own structure, pass an instance
-    made with the same arguments as for training; what it learned in the fit comes from the file. Pass a
-    function of your own by its parameter's name: `load(path, kernel=f)`. `encoder` is another name or
-    folder for the encoder that the model was trained with.
+    Nothing that the file names is imported or run.
+
+    Parameters
+    ----------
+    structure : Structure or None
+        For a model of your own structure, an instance made with the same arguments as for training. What it
+        learnt in the fit comes from the file.
     """
     if strays := set(functions) - set(FUNCTIONS):
         raise TypeError(f"load() got an unexpected keyword argument {min(strays)!r}")

@@ -7,17 +7,26 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from structsvm.arrays import Floats
+from structsvm.docstrings import documented
 from structsvm.escaping import visible
 from structsvm.metrics import calibration
 from structsvm.plot import canvas
 from structsvm.structures.chain import Chain
 from structsvm.structures.graph import Graph
+from structsvm.terms import PICTURES, SCORING
 
 _LEAST_GAP = 1e-12  # anything less is rounding, and a log scale has no 0
 
 
+@documented(PICTURES)
 def convergence(models: Any, *, ax: Any = None) -> Any:
-    """Draw the gap against the solver's time, for a fitted model or a dict from names to models."""
+    """Draw the gap against the solver's time.
+
+    Parameters
+    ----------
+    models : estimator or dict
+        A fitted model, or several by their names.
+    """
     named = models if isinstance(models, Mapping) else {None: models}
     for model in named.values():
         check_is_fitted(model)
@@ -37,10 +46,16 @@ def convergence(models: Any, *, ax: Any = None) -> Any:
     return ax
 
 
+@documented(PICTURES, SCORING)
 def reliability(probabilities: Any, right: Any = None, *, n_bins: int = 10, ax: Any = None) -> Any:
     """Draw the share of right answers against their stated probability. A dot's area shows the size of its bin.
 
     To compare several models, give a dict from names to `(probabilities, right)`.
+
+    Parameters
+    ----------
+    probabilities : array or dict
+        The stated probability of each answer, or a dict of models.
     """
     named = probabilities if isinstance(probabilities, Mapping) else {"": (probabilities, right)}
     curves = {name: calibration.reliability(chances, truth, n_bins) for name, (chances, truth) in named.items()}
@@ -56,6 +71,7 @@ def reliability(probabilities: Any, right: Any = None, *, n_bins: int = 10, ax: 
     return ax
 
 
+@documented(PICTURES)
 def code_matrix(model: Any, *, ax: Any = None) -> Any:
     """Draw the code of a fitted `OutputCodeSVM`: +1 is blue, -1 is orange, and 0 is pale."""
     check_is_fitted(model)
@@ -73,6 +89,7 @@ def code_matrix(model: Any, *, ax: Any = None) -> Any:
     return ax
 
 
+@documented(PICTURES)
 def transitions(model: Any, *, ax: Any = None) -> Any:
     """Draw the weight of each pair of neighbouring labels, for a fitted model of a `Chain` or a `Graph`."""
     table, structure = _pair_table(model), model.structure_

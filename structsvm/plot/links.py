@@ -5,14 +5,17 @@ from typing import Any
 
 import numpy as np
 
+from structsvm.docstrings import documented
 from structsvm.escaping import visible
 from structsvm.plot import canvas
+from structsvm.terms import PICTURES
 
 Link = tuple[int, int]
 _LETTER = 0.095  # inches
 _TEXT = {"ha": "center", "va": "center", "parse_math": False, "color": canvas.INK}
 
 
+@documented(PICTURES)
 def alignment(
     first: Sequence[Any],
     second: Sequence[Any],
@@ -21,7 +24,19 @@ def alignment(
     *,
     ax: Any = None,
 ) -> Any:
-    """Draw one list above another, with their links (i, j). With `truth`, wrong ones are red, and missing dotted."""
+    """Draw one list above another, with the links between their items.
+
+    Parameters
+    ----------
+    first : sequence
+        The items above.
+    second : sequence
+        The items below.
+    links : list of pairs
+        Each `(i, j)` links `first[i]` with `second[j]`.
+    truth : list of pairs, or None
+        The true links. Wrong ones are then red, and missing ones dotted.
+    """
     styled = _styled(links, truth, len(first), len(second))
     sizes = [np.array([len(visible(item)) + 2 for item in items]) * _LETTER for items in (first, second)]
     width = max(1.0, *map(np.sum, sizes))
@@ -37,8 +52,19 @@ def alignment(
     return ax
 
 
+@documented(PICTURES)
 def fold(sequence: Sequence[Any], pairs: Iterable[Link], truth: Iterable[Link] | None = None, *, ax: Any = None) -> Any:
-    """Draw an arc over a sequence for each pair (i, j), such as the bases of RNA. `truth` is as for `alignment`."""
+    """Draw an arc over a sequence for each pair of its items, such as the bases of RNA.
+
+    Parameters
+    ----------
+    sequence : sequence
+        The items.
+    pairs : list of pairs
+        The places `(i, j)` of each pair.
+    truth : list of pairs, or None
+        The true links. Wrong ones are then red, and missing ones dotted.
+    """
     n = len(sequence)
     styled = _styled(pairs, truth, n, n)
     height = max((abs(j - i) / 4 for (i, j), _ in styled), default=1) + 1

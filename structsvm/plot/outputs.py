@@ -5,17 +5,30 @@ from typing import Any
 
 import numpy as np
 
+from structsvm.docstrings import documented
 from structsvm.escaping import visible
 from structsvm.plot import canvas
 from structsvm.structures.graph_inputs import as_graph
+from structsvm.terms import PICTURES
 
 _HEIGHT, _WIDTH = 16, 8  # of a letter, in pixels
 _AS_TEXT = {"parse_math": False}
 _PITCH, _LINE, _SPACE = 10, 7, 9  # from letter to letter, from reading to reading, and between words
 
 
+@documented(PICTURES)
 def words(X: Sequence[Any], Y: Sequence[Any], readings: Mapping[str, Any] | None = None, *, ax: Any = None) -> Any:
-    """Draw words from `load_ocr`, over their true letters `Y` and each named list of readings. Mistakes are red."""
+    """Draw words from `load_ocr`, over their true letters `Y` and each named list of readings. Mistakes are red.
+
+    Parameters
+    ----------
+    X : list of arrays
+        The pixels of each word.
+    Y : list
+        Its true letters.
+    readings : dict or None
+        For each name, a list of predicted words.
+    """
     lines = {"truth": Y, **(readings or {})}
     _check_words(X, lines)
     width = max(9, *map(len, X), min(sum(len(x) + 1 for x in X) - 1, 24)) * _PITCH
@@ -54,11 +67,20 @@ def words(X: Sequence[Any], Y: Sequence[Any], readings: Mapping[str, Any] | None
     return ax
 
 
+@documented(PICTURES)
 def graph(x: Any, labels: Any, truth: Any = None, *, positions: Any = None, ax: Any = None) -> Any:
-    """Draw a graph with a colour for each label, and a red ring round each node that differs from `truth`.
+    """Draw a graph with a colour for each label.
 
-    `x` is a networkx graph or `(node_features, edges, ...)`. `labels`, `truth` and the (x, y) `positions` are in
-    node order, or dicts by node. The default layout is by springs, and is the same for the same graph.
+    Parameters
+    ----------
+    x : graph
+        A networkx graph, or `(node_features, edges, ...)`.
+    labels : sequence or dict
+        The label of each node.
+    truth : sequence, dict or None
+        The true labels. A node that differs gets a red ring.
+    positions : sequence, dict or None
+        The (x, y) of each node. With None, the layout is by springs, and is the same for the same graph.
     """
     import networkx as nx
 

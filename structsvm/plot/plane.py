@@ -7,13 +7,16 @@ import numpy as np
 from scipy import sparse
 
 from structsvm.arrays import Floats
+from structsvm.docstrings import documented
 from structsvm.escaping import visible
 from structsvm.estimators.one_class import OneClassSVM
 from structsvm.plot import canvas
+from structsvm.terms import PICTURES
 
 _STEPS, _PADDING = 300, 0.12
 
 
+@documented(PICTURES)
 def one_class(model: Any, X: Any, *, ax: Any = None) -> Any:
     """Draw the boundary of a fitted `OneClassSVM` or `EnclosingBall`, and the (points, 2) `X`. Outliers are red."""
     points = _points(X)
@@ -30,10 +33,20 @@ def one_class(model: Any, X: Any, *, ax: Any = None) -> Any:
     return ax
 
 
+@documented(PICTURES)
 def one_class_grid(X: Any, nus: Sequence[float], gammas: Sequence[float], *, figure: Any = None) -> Any:
     """Fit and draw an RBF `OneClassSVM` for each nu (down) and gamma (across), and return the figure.
 
     The kernel's width is `1 / sqrt(2 gamma)`, so a larger gamma gives a tighter boundary.
+
+    Parameters
+    ----------
+    nus : list of float
+        The values of `nu`.
+    gammas : list of float
+        The values of `gamma`.
+    figure : matplotlib.figure.Figure or None
+        Where to draw. With None, a new figure is made.
     """
     points = _points(X)
     if not len(nus) or not len(gammas):
@@ -53,8 +66,15 @@ def one_class_grid(X: Any, nus: Sequence[float], gammas: Sequence[float], *, fig
     return figure
 
 
+@documented(PICTURES)
 def regions(model: Any, X: Any, y: Any, *, ax: Any = None) -> Any:
-    """Colour the plane by a fitted classifier's prediction, and the (points, 2) `X` by their true classes `y`."""
+    """Colour the plane by a fitted classifier's prediction, and the (points, 2) `X` by their true classes `y`.
+
+    Parameters
+    ----------
+    y : array
+        The true class of each point.
+    """
     points, y = _points(X), np.asarray(y)
     if y.shape != (len(points),):
         raise ValueError(f"X has {len(points)} points, but y has shape {y.shape}")

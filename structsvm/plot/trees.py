@@ -4,16 +4,27 @@ from typing import Any
 
 import numpy as np
 
+from structsvm.docstrings import documented
 from structsvm.escaping import visible
 from structsvm.io.dependencies import Dependencies
 from structsvm.plot import canvas
 from structsvm.structures.heads import first_fault
+from structsvm.terms import PICTURES
 
 _LETTER, _LEVEL = 0.095, 0.3  # inches
 
 
+@documented(PICTURES)
 def dependencies(tree: Dependencies, truth: Dependencies | None = None, *, ax: Any = None) -> Any:
-    """Draw a sentence's arcs, from head to dependent. With `truth`, wrong tags, heads and relations are red."""
+    """Draw a sentence's arcs, from head to dependent.
+
+    Parameters
+    ----------
+    tree : Dependencies
+        The parse.
+    truth : Dependencies or None
+        The true tree. Wrong tags, heads and relations are then red.
+    """
     if not isinstance(tree, Dependencies) or not tree.heads or None in tree.heads or first_fault(tree.heads):
         raise ValueError("expected one Dependencies whose heads form a tree, as DependencyParser.predict returns")
     if truth is not None and truth.words != tree.words:

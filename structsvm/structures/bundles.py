@@ -11,10 +11,12 @@ from structsvm.compiled import compiled
 from structsvm.core.batches import Batch, CellTable, Encoded, TrainingBatch, Traits, Truth
 from structsvm.core.parameters import cached_unsaved
 from structsvm.core.parts import PartStructure
+from structsvm.docstrings import documented
 from structsvm.features.encoder import Features
 from structsvm.features.templates import Items, codes
 from structsvm.pickling import public
 from structsvm.structures.labels import LabelSet
+from structsvm.terms import STRUCTURE
 from structsvm.weights.axes import Names, Tally
 from structsvm.weights.blocks import Block
 from structsvm.weights.cells import CellVectors, pack
@@ -32,6 +34,7 @@ class _Table(NamedTuple):
 
 
 @public("structsvm.structures")
+@documented(methods=STRUCTURE)
 class Bundles(PartStructure):
     """`y` is a `(tag, xpos, feats)` that training had. The inputs are `Items`, whose attribute `own_tag` is the tag.
 

@@ -15,6 +15,7 @@ from structsvm.core.encoding import sized_blocks
 from structsvm.core.parameters import cached_unsaved
 from structsvm.core.polytopes import Simplices
 from structsvm.core.restrictions import Restrictions
+from structsvm.docstrings import documented
 from structsvm.errors import ExampleError
 from structsvm.features.numeric import with_constant
 from structsvm.inference.chain import (
@@ -30,6 +31,7 @@ from structsvm.pickling import public
 from structsvm.structures.labelling import EDGES, NODES, Labellings, NodeLabelling
 from structsvm.structures.labels import least_loss
 from structsvm.structures.transitions import Forbidden, selected_columns
+from structsvm.terms import LABELLING, STRUCTURE
 from structsvm.weights.axes import Axis, Names
 from structsvm.weights.blocks import Block, Rows, split_weights
 from structsvm.weights.cells import CellVectors, cell_key
@@ -39,34 +41,12 @@ _LONG, _MOST_PAIRS = 2000, 1 << 27
 
 
 @public("structsvm.structures")
+@documented(LABELLING, methods=STRUCTURE)
 class Chain(NodeLabelling):
     """A label for each token: token features by label, plus a directed table of transitions.
 
     `x` is a (tokens, features) array or sparse matrix, or for each token a list of strings or a dict.
     `y` is a sequence of labels. The loss is summed over tokens.
-
-    Parameters
-    ----------
-    labels : sequence, optional
-        Every label, in the order of `cost_matrix`. By default, the sorted labels of the training set.
-    cost_matrix : array of shape (labels, labels), optional
-        `cost_matrix[true, predicted]` for one token. By default, every mistake costs 1.
-    fit_intercept : bool
-        Append a constant feature 1 to each token, which is regularised like the others.
-    forbidden : "BIO", "BIOES", "IOE", "IOB1", "IOE1" or list of pairs, optional
-        Transitions `(label, next label)` that no output has. In a pair, None is the start or the end.
-        "BIOES" also covers BILOU, BMES and BMEWO.
-    transition_features : True or list, optional
-        The features of a token that are also paired with the transition into it: all, those in some columns,
-        or the named ones that start with some prefixes.
-    min_count : int
-        Drop the named features that occur less often than this in training.
-    n_buckets : int, optional
-        Hash the named features into this many columns, and keep no vocabulary.
-    unknown : optional
-        A mark, such as "?", for a label of `y` that is not known. A set in `y` is any of its members.
-    hidden_states : int
-        Split each label into this many states, which training works out for itself.
     """
 
     def __init__(

@@ -12,6 +12,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from structsvm.arrays import Label
+from structsvm.docstrings import documented
 
 Rules: TypeAlias = Literal["conlleval", "IOB2", "IOE2", "BIOES"]
 
@@ -38,10 +39,16 @@ class Span(NamedTuple):
 OUTSIDE = Tag("O", "")
 
 
+@documented()
 def spans(labels: Iterable[str], *, strict: bool = False) -> list[Span]:
     """Return the `(start, end, label)` of each chunk that some tags mark, in any common scheme.
 
-    With `strict`, an ill-formed chunk is left out. The scheme is then judged from these labels.
+    Parameters
+    ----------
+    labels : list of str
+        A chunk tag for each token.
+    strict : bool
+        Leave out ill-formed chunks. The scheme is then judged from these labels.
     """
     if isinstance(labels, str):
         raise TypeError(f"expected one label for each token, got the string {labels!r}")

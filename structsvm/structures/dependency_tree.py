@@ -15,6 +15,7 @@ from structsvm.core.distribution import Distribution
 from structsvm.core.encoding import places_of
 from structsvm.core.parts import PartStructure
 from structsvm.core.restrictions import Restrictions, numbers_below
+from structsvm.docstrings import documented
 from structsvm.errors import ExampleError, warn
 from structsvm.features.arcs import TEMPLATES, ArcFeatures, tags_of
 from structsvm.features.tokens import as_tuples
@@ -25,6 +26,7 @@ from structsvm.pickling import public
 from structsvm.structures.heads import MAX_WORDS, check_lengths, checked_heads, first_arcs, nearest_projective, split
 from structsvm.structures.labels import share_right
 from structsvm.structures.partial import ranked
+from structsvm.terms import STRUCTURE
 from structsvm.weights.axes import Tally
 from structsvm.weights.blocks import Block, Rows
 from structsvm.weights.cells import CellVectors, cell_key, unpack
@@ -34,6 +36,7 @@ ARCS, SIBLINGS = range(2)
 
 
 @public("structsvm.structures")
+@documented(methods=STRUCTURE)
 class DependencyTree(PartStructure):
     """A tree with one root over the words of a sentence. The loss counts wrong heads.
 
@@ -46,8 +49,10 @@ class DependencyTree(PartStructure):
         Forbid crossing arcs. Training then uses the nearest projective trees, and warns if any had to change.
     siblings : bool
         Also score each two adjacent dependents of a head. This needs `projective`.
-    templates, extra_templates : list of str, optional
-        Features of an arc, such as `"word[h] tag[d+1] distance"`: in place of the built-in ones, and beside them.
+    templates : list of str, optional
+        Features of an arc, such as `"word[h] tag[d+1] distance"`, in place of the built-in ones.
+    extra_templates : list of str, optional
+        More of those, beside the built-in ones.
     columns : list of str, optional
         The names by which templates read a token's columns. By default `word`, `tag`, `column3` and so on.
     n_candidates : int or None

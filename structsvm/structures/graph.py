@@ -13,6 +13,7 @@ from structsvm.core.batches import Batch, BlockFeatures, Encoded, Outputs, Table
 from structsvm.core.encoding import sized_blocks
 from structsvm.core.parameters import cached_unsaved
 from structsvm.core.restrictions import Restrictions
+from structsvm.docstrings import documented
 from structsvm.errors import ExampleError
 from structsvm.features.encoder import Features
 from structsvm.inference import cuts
@@ -21,11 +22,13 @@ from structsvm.pickling import public
 from structsvm.structures.graph_inputs import GraphInput, as_graph
 from structsvm.structures.labelling import EDGES, NODES
 from structsvm.structures.pairwise import Layout, Pairwise
+from structsvm.terms import LABELLING, STRUCTURE
 from structsvm.weights.axes import Names, Tally
 from structsvm.weights.blocks import Block, Rows, split_weights
 
 
 @public("structsvm.structures")
+@documented(LABELLING, methods=STRUCTURE)
 class Graph(Pairwise):
     """A label for each node: node features by label, plus edge features by pair of labels.
 
@@ -44,8 +47,6 @@ class Graph(Pairwise):
     associative : bool
         An edge can only reward equal labels, so its features must not be negative. "auto" is then a graph cut for
         two labels, which is exact at any size, and alpha-expansion with a bound for more.
-    labels, cost_matrix, unknown, hidden_states, fit_intercept, min_count, n_buckets
-        As for `Chain`. The last three concern the features of nodes.
     """
 
     has_edge_features_: bool

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from structsvm.arrays import Floats, Ints, len_of
+from structsvm.docstrings import documented
 from structsvm.errors import ExampleError
 
 
@@ -20,12 +21,21 @@ class GraphInput(NamedTuple):
     names: Sequence[Any]
 
 
+@documented()
 def grid(features: Any, diagonal: bool = False, by_direction: bool = False) -> tuple[Any, ...]:
     """Return the graph of an image or a volume, with its nodes in the order of `labels.ravel()`.
 
-    An image is (rows, columns) or (rows, columns, features), and a volume (slices, rows, columns, features). Edges go
-    right and down, and on to the next slice. `diagonal` joins all the nodes that touch. With `by_direction`, each edge
-    has its direction as a one-hot feature, so that each direction gets a table of its own.
+    Edges go right and down, and on to the next slice.
+
+    Parameters
+    ----------
+    features : array
+        An image of shape (rows, columns) or (rows, columns, features), or a volume of shape (slices, rows,
+        columns, features).
+    diagonal : bool
+        Join all the nodes that touch.
+    by_direction : bool
+        Give each edge its direction as a feature, so that each direction has a table of its own.
     """
     if (features := np.asarray(features)).ndim not in (2, 3, 4):
         shapes = "(rows, columns), (rows, columns, features) or (slices, rows, columns, features)"

@@ -15,10 +15,12 @@ from structsvm.core.parameters import cached_unsaved
 from structsvm.core.parts import PartStructure
 from structsvm.core.restrictions import Restrictions
 from structsvm.core.structure import derived
+from structsvm.docstrings import documented
 from structsvm.features.encoder import Features
 from structsvm.structures.labels import LabelSet, check_few_states, flatten, share_right, verdicts
 from structsvm.structures.partial import Truths, ranked
 from structsvm.structures.states import States
+from structsvm.terms import STRUCTURE
 from structsvm.weights.axes import Names, Tally
 from structsvm.weights.blocks import Block
 from structsvm.weights.cells import CellVectors
@@ -32,6 +34,7 @@ class Marginals(NamedTuple):
     edges: Floats  # (edges, labels, labels)
 
 
+@documented(methods=STRUCTURE)
 class Labelling(PartStructure):
     """Block 0 holds node features by state, and the loss sums `cost_matrix[true, predicted]` over nodes."""
 
@@ -137,6 +140,7 @@ class Labelling(PartStructure):
         return [[by_rows(mask.repeat(self.hidden_states, axis=1).reshape(-1, batch.blocks[NODES].n_columns))]]
 
 
+@documented(methods=STRUCTURE)
 class NodeLabelling(Labelling):
     """An output is a sequence of labels, one for each node."""
 

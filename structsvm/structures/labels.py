@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from structsvm.arrays import Array, Floats, Ints, Label, Output, State, offsets
+from structsvm.docstrings import documented
 from structsvm.errors import ExampleError
 from structsvm.features.numeric import place
 from structsvm.limits import MOST_CLASSES, MOST_STATES
@@ -19,8 +20,17 @@ from structsvm.weights.axes import Axis, Tally
 _CONTAINERS: dict[str, Any] = {"array": np.ndarray, "str": str, "tuple": tuple, "list": object}
 
 
+@documented()
 class LabelSet(Axis):
-    """Labels in column order. `container` says how the user holds a sequence of them."""
+    """The labels of a structure, in the order of their columns.
+
+    Parameters
+    ----------
+    labels : sequence
+        The distinct labels.
+    container : {"list", "tuple", "str", "array"}
+        How the user holds a sequence of them.
+    """
 
     kind = "labels"
 

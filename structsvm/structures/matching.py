@@ -15,14 +15,17 @@ from structsvm.core.distribution import Distribution
 from structsvm.core.examples import checked_each
 from structsvm.core.parts import PartStructure
 from structsvm.core.restrictions import Restrictions
+from structsvm.docstrings import documented
 from structsvm.features.encoder import Features
 from structsvm.inference import assignment
 from structsvm.inference.assignment import Links
 from structsvm.pickling import public
+from structsvm.terms import LABELLING, STRUCTURE
 from structsvm.weights.blocks import Block
 
 
 @public("structsvm.structures")
+@documented(LABELLING, methods=STRUCTURE)
 class Matching(PartStructure):
     """Links between n items and m others, in which each item has at most one link.
 
@@ -32,10 +35,10 @@ class Matching(PartStructure):
     ----------
     fit_intercept : bool
         Append a constant feature 1 to each link. Its weight sets how readily items are linked at all.
-    missing_cost, wrong_cost : float
-        The loss for each true link that an output lacks, and for each of its links that is not true.
-    min_count, n_buckets
-        As for `Chain`.
+    missing_cost : float
+        The loss for each true link that an output lacks.
+    wrong_cost : float
+        The loss for each of its links that is not true.
     """
 
     has_marginals = False  # their sum is a permanent, which has no fast algorithm

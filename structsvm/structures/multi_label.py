@@ -13,6 +13,7 @@ from structsvm.core.batches import Batch, Encoded
 from structsvm.core.encoding import sized_blocks
 from structsvm.core.parameters import cached_unsaved
 from structsvm.core.structure import derived
+from structsvm.docstrings import documented
 from structsvm.errors import ExampleError
 from structsvm.inference import graph
 from structsvm.inference.drawing import draw_many
@@ -23,6 +24,7 @@ from structsvm.structures.labels import LabelSet, check_few_classes, check_few_s
 from structsvm.structures.multiclass import as_nodes
 from structsvm.structures.pairwise import Layout, NetworkLabellings, Pairwise
 from structsvm.structures.partial import Truths
+from structsvm.terms import LABELLING, STRUCTURE
 from structsvm.weights.axes import Names, Tally
 from structsvm.weights.blocks import Block, Rows, split_weights
 from structsvm.weights.cells import CellVectors
@@ -34,6 +36,7 @@ _MOST_LABELS = 1 << 24
 
 
 @public("structsvm.structures")
+@documented(LABELLING, methods=STRUCTURE)
 class MultiLabel(Pairwise):
     """A set of labels per example: features by label and value, plus a 2 x 2 table for each edge between labels.
 
@@ -43,14 +46,12 @@ class MultiLabel(Pairwise):
     ----------
     edges : "full", "tree", None or list of pairs
         Join every two labels, those of the training set's Chow-Liu tree, none, or the given columns.
-    inference
-        As for `Graph`. With up to 12 labels, "auto" is "exact", by enumeration.
+    inference : {"auto", "exact", "lp", "trws", "loopy"}
+        The method of `Graph` by which to decode. With up to 12 labels, "auto" is "exact", by enumeration.
     cost_matrix : array of shape (2, 2), optional
         `cost_matrix[true, predicted]` for one label.
     label_costs : array of shape (labels,), optional
         Multiplies the cost of each label's mistakes.
-    fit_intercept, min_count, n_buckets, unknown
-        As for `Chain`.
     """
 
     prediction_batch_size = 512

@@ -14,12 +14,14 @@ from structsvm.core.batches import Batch, Encoded, Outputs, Tables, TrainingBatc
 from structsvm.core.polytopes import Simplices
 from structsvm.core.restrictions import Restrictions
 from structsvm.core.structure import derived
+from structsvm.docstrings import documented
 from structsvm.errors import ExampleError
 from structsvm.features.encoder import RowPerExample
 from structsvm.features.templates import Items
 from structsvm.pickling import public
 from structsvm.structures.labelling import NODES, Labelling, Labellings
 from structsvm.structures.labels import least_loss, share_right
+from structsvm.terms import LABELLING, STRUCTURE
 from structsvm.weights.blocks import Block
 from structsvm.weights.cells import CellVectors, pack
 from structsvm.weights.scorers import Scorer
@@ -39,23 +41,11 @@ def as_nodes(X: Any, first_example: int = 0) -> Sequence[Any]:
 
 
 @public("structsvm.structures")
+@documented(LABELLING, methods=STRUCTURE)
 class Multiclass(Labelling):
     """One label per example: phi(x, y) holds x in the column of class y.
 
     `x` is a vector, a sparse row, a list of strings or a dict; `X` may also be one matrix.
-
-    Parameters
-    ----------
-    labels : sequence, optional
-        Every label, in the order of `cost_matrix`. By default, the sorted labels of the training set.
-    cost_matrix : array of shape (labels, labels), optional
-        `cost_matrix[true, predicted]`. By default, every mistake costs 1.
-    fit_intercept : bool
-        Append a constant feature 1, which is regularised like the others.
-    min_count, n_buckets
-        For named features, as for `Chain`.
-    unknown, hidden_states
-        As for `Chain`.
     """
 
     prediction_batch_size = 1024

@@ -13,6 +13,7 @@ from structsvm.core.examples import checked_each
 from structsvm.core.parameters import cached_unsaved
 from structsvm.core.parts import PartStructure
 from structsvm.core.restrictions import Restrictions
+from structsvm.docstrings import documented
 from structsvm.features.encoder import Features
 from structsvm.features.symbols import spelled
 from structsvm.inference import chain as chains
@@ -20,6 +21,7 @@ from structsvm.pickling import public
 from structsvm.structures.chunks import Span
 from structsvm.structures.labels import LabelSet, check_few_states
 from structsvm.structures.layers import Stack, checked_spans, goes_on, may_follow, spans_in, stacks_of
+from structsvm.terms import LABELLING, STRUCTURE
 from structsvm.weights.axes import Names, Tally
 from structsvm.weights.blocks import Block, Rows
 from structsvm.weights.cells import CellVectors, pack
@@ -29,12 +31,12 @@ _MOST_TOKENS = 10_000_000  # in one sequence
 
 
 @public("structsvm.structures")
+@documented(LABELLING, methods=STRUCTURE)
 class NestedSpans(PartStructure):
     """`x` has the features of each token, as for `Chain`. `y` is a list of spans `(start, end, label)`, which may nest.
 
     A token's state is the stack of the spans over it, among the stacks that training had. A state scores by weights of
     its own and by those of each of its tags, so that rare stacks learn from common ones. The loss counts wrong states.
-    The parameters are those of `Chain`.
     """
 
     stacks_: LabelSet

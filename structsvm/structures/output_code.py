@@ -10,9 +10,11 @@ from structsvm.core.batches import Batch, Tables, TrainingBatch, Traits, Truth
 from structsvm.core.parameters import cached_unsaved
 from structsvm.core.restrictions import Restrictions
 from structsvm.core.structure import refuse_override
+from structsvm.docstrings import documented
 from structsvm.pickling import public
 from structsvm.structures import codes
 from structsvm.structures.multiclass import Multiclass
+from structsvm.terms import CODES, LABELLING, STRUCTURE
 from structsvm.weights.axes import Axis, Names, Tally
 from structsvm.weights.blocks import Block
 from structsvm.weights.cells import CellVectors, pack
@@ -20,20 +22,14 @@ from structsvm.weights.scorers import Scorer
 
 
 @public("structsvm.structures")
+@documented(CODES, LABELLING, methods=STRUCTURE)
 class OutputCode(Multiclass):
     """One label per example: phi(x, y) is the outer product of x with row y of a code matrix.
 
     Parameters
     ----------
-    code : str, matrix or list
-        "one_vs_all", "all_pairs", "minimal", "random", "random_sparse", a (labels, tasks) matrix of -1, 0 and
-        +1, or a list of those to set side by side.
-    cost : {"zero_one", "distance"}
-        The loss of a mistake: 1, or the distance between the two rows less the true row's from itself.
-    n_tasks, random_state : int
-        The length and the seed of a random code.
-    labels, fit_intercept, unknown
-        As for `Multiclass`.
+    random_state : int
+        Seeds a random code.
     """
 
     code_: Ints

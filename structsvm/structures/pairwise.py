@@ -13,12 +13,14 @@ from structsvm.core.parameters import cached_unsaved
 from structsvm.core.parts import scores_of
 from structsvm.core.polytopes import Simplices
 from structsvm.core.restrictions import Restrictions
+from structsvm.docstrings import documented
 from structsvm.inference import cuts, graph
 from structsvm.inference.network import Network, Topology
 from structsvm.inference.polytope import relaxed_marginals
 from structsvm.structures.labelling import EDGES, NODES, Labellings, Marginals, NodeLabelling, label_marginals
 from structsvm.structures.labels import least_loss
 from structsvm.structures.partial import Truths
+from structsvm.terms import STRUCTURE
 from structsvm.weights.cells import CellVectors, pack
 
 _NODES_PER_BATCH = 2048
@@ -43,6 +45,7 @@ class Layout(NamedTuple):
         return Layout(topology, self.item_rows[items], self.first_column[items], self.loss_weights[nodes], ())
 
 
+@documented(methods=STRUCTURE)
 class Pairwise(NodeLabelling):
     """A pairwise Markov network. With cycles, training is over the local polytope unless inference is exact."""
 

@@ -7,11 +7,13 @@ import numpy as np
 from structsvm.arrays import Floats, Input, Ints, Matrix, Output, gather, owners
 from structsvm.core.batches import Batch, Encoded, Outputs, TrainingBatch, Traits, Truth
 from structsvm.core.parts import PartStructure
+from structsvm.docstrings import documented
 from structsvm.errors import ExampleError
 from structsvm.features.numeric import stack_matrices
 from structsvm.inference import ranking
 from structsvm.kinds import check_kind, one_of
 from structsvm.pickling import public
+from structsvm.terms import STRUCTURE
 from structsvm.weights.blocks import Block, Rows
 from structsvm.weights.cells import CellVectors, pack
 from structsvm.weights.scorers import Scorer
@@ -20,6 +22,7 @@ MEASURES = {"pairs": ranking.pairs, "ndcg": ranking.ndcg, "average_precision": r
 
 
 @public("structsvm.structures")
+@documented(methods=STRUCTURE)
 class Ranking(PartStructure):
     """`x` has a row of features for each item of a query, and `y` their grades. A prediction is their scores.
 

@@ -11,6 +11,7 @@ from structsvm.arrays import Floats, Input, Ints, offsets
 from structsvm.core.batches import Batch, CellTable, Encoded, Tables
 from structsvm.core.parameters import cached_unsaved
 from structsvm.core.restrictions import Restrictions
+from structsvm.docstrings import documented
 from structsvm.features.name_templates import NameTemplates, Templated
 from structsvm.features.symbols import spelled, symbol_templates, vowels_of
 from structsvm.inference.alignment import Chunk
@@ -18,12 +19,14 @@ from structsvm.inference.trigrams import EDGE, MOST_UNITS, Trigrams, counted
 from structsvm.pickling import public
 from structsvm.structures.chain import Chain
 from structsvm.structures.lattice import Lattice
+from structsvm.terms import STRUCTURE
 from structsvm.weights.scorers import Scorer
 
 _UNSEEN = EDGE + 1  # the unit of any symbol that training never had
 
 
 @public("structsvm.structures")
+@documented(methods=STRUCTURE)
 class Rewriting(Chain):
     """`x` is a list of symbols, and `y` has a tuple of symbols for each, which may be empty.
 

@@ -16,6 +16,7 @@ from structsvm.core.examples import for_each
 from structsvm.core.restrictions import Restrictions
 from structsvm.core.structure import about_example
 from structsvm.core.truths import true_cells
+from structsvm.docstrings import documented
 from structsvm.errors import ExampleError
 from structsvm.features.encoder import Features
 from structsvm.features.on_demand import OnDemand
@@ -25,6 +26,7 @@ from structsvm.structures.chunks import Span, spelling_of
 from structsvm.structures.labelling import node_verdicts
 from structsvm.structures.labels import LabelSet, check_few_states, is_choice, members
 from structsvm.structures.segment_truths import are_tags, is_whole, seen_in, spans_of
+from structsvm.terms import LABELLING, STRUCTURE
 from structsvm.weights.axes import Names, Tally
 from structsvm.weights.blocks import Block, Rows
 
@@ -36,6 +38,7 @@ _ALONE, _FIRST, _MIDDLE, _LAST, _WITHIN, _BEFORE, _AFTER = range(len(ROLES))
 
 
 @public("structsvm.structures")
+@documented(LABELLING, methods=STRUCTURE)
 class Segments(DynamicProgram):
     """A segment scores by its tokens, its ends, its length, its neighbour's label and your features of its span.
 
@@ -52,8 +55,6 @@ class Segments(DynamicProgram):
     unknown : optional
         A mark for a tag that is not known. As a segment's label, it says that nothing is known of those tokens. A
         set of tags or labels is any of its members.
-    labels, fit_intercept, min_count, n_buckets
-        As for `Chain`.
     """
 
     labels_: list[Label]

@@ -13,8 +13,10 @@ from structsvm.core.examples import inputs_of, sample_weights
 from structsvm.core.parts import PartStructure
 from structsvm.core.polytopes import CappedSimplex
 from structsvm.core.restrictions import Restrictions
+from structsvm.docstrings import documented
 from structsvm.features.encoder import Features
 from structsvm.pickling import public
+from structsvm.terms import STRUCTURE
 from structsvm.weights.blocks import Block
 from structsvm.weights.cells import CellVectors, pack, unpack
 from structsvm.weights.kernels import squared_norms
@@ -22,6 +24,7 @@ from structsvm.weights.scorers import Scorer
 
 
 @public("structsvm.structures")
+@documented(methods=STRUCTURE)
 class Subset(PartStructure):
     """An output picks `nu * n` of the points, one perhaps in part, and phi is minus their mean.
 

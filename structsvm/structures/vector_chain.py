@@ -9,12 +9,14 @@ import numpy as np
 from structsvm.arrays import Floats, Input, Ints
 from structsvm.core.batches import Batch, Encoded, Tables, TrainingBatch
 from structsvm.core.restrictions import Restrictions
+from structsvm.docstrings import documented
 from structsvm.errors import ExampleError
 from structsvm.features.encoder import Features
 from structsvm.features.on_demand import OnDemand
 from structsvm.pickling import public
 from structsvm.structures.chain import Chain
 from structsvm.structures.labelling import EDGES, NODES
+from structsvm.terms import LABELLING, STRUCTURE
 from structsvm.weights.axes import Names
 from structsvm.weights.blocks import Block
 from structsvm.weights.cells import CellVectors, pack, unpack
@@ -23,6 +25,7 @@ VECTORS = 2
 
 
 @public("structsvm.structures")
+@documented(LABELLING, methods=STRUCTURE)
 class VectorChain(Chain):
     """A `Chain` whose `x` is a pair: the tokens' features, and a (tokens, dimensions) array.
 

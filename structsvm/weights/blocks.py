@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from structsvm.arrays import Floats, Ints, Matrix, offsets
+from structsvm.docstrings import documented
 from structsvm.pickling import public
 from structsvm.weights.axes import Axis, Numbered
 
@@ -21,12 +22,21 @@ class _Shape(NamedTuple):
 
 
 @public()
+@documented()
 class Block(_Shape):
-    """A table of weights with one row per feature and one column per kind of part (a label, a pair, ...).
+    """A table of weights, with a row for each feature and a column for each kind of part, such as a label.
 
-    In a structure's `blocks()`, `n_features` may be None or `Features(...)`: the features are then learnt from
-    the training set, and may be named. Either size may be an `Axis`, which names its places. `sign=1` keeps all the
-    weights at 0 or above, and `sign=-1` at 0 or below.
+    Parameters
+    ----------
+    name : str
+        What messages and `heaviest_weights` call the block.
+    n_features : int, None, Features or Axis
+        The number of features. With None or `Features(...)`, they are learnt from the training set, and may be
+        named. An `Axis` names its places.
+    n_columns : int or Axis
+        The number of columns.
+    sign : {0, 1, -1}
+        1 keeps all the weights at 0 or above, and -1 at 0 or below.
     """
 
     # These are no items of the tuple, which programs unpack as three.
@@ -62,6 +72,13 @@ class Block(_Shape):
         return self.n_features * self.n_columns
 
     def with_features(self, features: Axis) -> "Block":
+        """Return the block with other features.
+
+        Parameters
+        ----------
+        features : int or Axis
+            What takes the place of `n_features`.
+        """
         return Block(self.name, features, self.columns, self.sign)
 
 

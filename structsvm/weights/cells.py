@@ -15,6 +15,7 @@ import numpy as np
 
 from structsvm.arrays import Floats, Ints, gather, offsets
 from structsvm.compiled import compiled, inlined
+from structsvm.docstrings import documented
 
 ROW_BITS = 27
 COLUMN_BITS = 28
@@ -45,8 +46,19 @@ def cell_of(key: int) -> tuple[int, int, int]:
     return key >> (ROW_BITS + COLUMN_BITS), key & (MAX_ROWS - 1), (key >> ROW_BITS) & (MAX_COLUMNS - 1)
 
 
+@documented()
 class CellVectors(NamedTuple):
-    """Several sparse vectors: vector j has `coefs[starts[j]:starts[j + 1]]` at the matching `keys`."""
+    """Several sparse vectors: vector j has `coefs[starts[j]:starts[j + 1]]` at the matching `keys`.
+
+    Parameters
+    ----------
+    starts : array
+        Vector j has the places from `starts[j]` to `starts[j + 1]`.
+    keys : array
+        The cell at each place, as `pack` gives it.
+    coefs : array
+        Its coefficient.
+    """
 
     starts: Ints
     keys: Ints

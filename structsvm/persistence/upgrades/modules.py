@@ -1,4 +1,4 @@
-"""The first release's pickles name internal classes. This import hook answers for those that have moved or are gone."""
+"""Pickles of version 1 name internal classes. This import hook answers for those that have moved or are gone."""
 
 import importlib
 from importlib.machinery import ModuleSpec, PathFinder

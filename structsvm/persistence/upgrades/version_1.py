@@ -1,4 +1,4 @@
-"""The pickles of the first release held live internal objects. This turns those into the plain state of version 2."""
+"""Pickles of version 1 hold live internal objects. This turns those into the plain state of version 2."""
 
 from collections import namedtuple
 from collections.abc import Sequence
@@ -65,7 +65,7 @@ _STAND_INS = {
 
 
 def stand_in_for(name: str) -> type | None:
-    """Return the class that takes the place of one of the first release's, if its own is gone."""
+    """Return the class that takes the place of one of version 1, if its own is gone."""
     if name.endswith("Backend"):
         return _Backend
     return _Marginals if name.startswith("_Of") else _STAND_INS.get(name)
@@ -106,7 +106,7 @@ def _estimator(state: State) -> State:
         return state
     backend, marginals = state.pop("_backend"), state.pop("_marginals", None)
     point, name, rescaling = state.get("_solver_state", (None, None, None))
-    # A built-in structure's fingerprint began with a class's name. A user's can no longer be compared.
+    # A built-in structure's fingerprint began with a class's name. A user's cannot be compared.
     fingerprint: Any = (name.partition(" ")[2], {}) if isinstance(name, str) else None
     features = vars(backend).get("features")
     return state | {

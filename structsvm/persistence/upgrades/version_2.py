@@ -66,7 +66,7 @@ def _was_one_by_one(stored: str, key: str) -> bool:
 
 
 def _key(key: str) -> str:
-    """The first release's keys began with a class's name, and ended before the bar."""
+    """The keys of version 1 begin with a class's name, and end before the bar."""
     return key if " | " in key else key.partition(" ")[2]
 
 
