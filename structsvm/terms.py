@@ -153,8 +153,9 @@ restrictions
     `known`, `allowed` and `forbidden`, as for `predict`. For one input, give just its item of the first two.
 options
     Those of `predict`.
-text : str
-    Raw text.
+text : str or list of str
+    Raw text. `predict_text` also takes a list of texts, and then returns a list of sentences for each. Offsets count
+    the characters of each text.
 lines : bool
     Take each line as one sentence.
 data : Data

@@ -83,3 +83,12 @@ def test_spacys_multiword_tokens_are_expanded(tmp_path):
     nlp.add_pipe("sentencizer")
     nlp.add_pipe("structsvm", config={"path": str(tmp_path / "model")})
     assert [(token.tag_, token.head.i) for token in nlp("il va au marché.")][2:4] == [("à", 1), ("marché", 2)]
+
+
+def test_spacy_gets_the_entities_of_the_models_own_words_and_the_tags_of_its_own(parser, tmp_path):
+    nlp, text = spacy.blank("en"), "She has AT&T shares."
+    for name, model in ("tags", parser.tagger_), ("entities", Tagger(C=10).fit_text([text], [[(8, 12, "ORG")]])):
+        model.save(tmp_path / name)
+        nlp.add_pipe("structsvm", name=name, config={"path": str(tmp_path / name)})
+    doc = nlp(text)
+    assert [each.text for each in doc.ents] == ["AT&T"] and [each.pos_ for each in doc[:2]] == ["PRON", "VERB"]

@@ -1,12 +1,13 @@
 """A saved tagger or dependency parser as a component of a spaCy pipeline, under the factory name "structsvm"."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
 from spacy.language import Language
 from spacy.parts_of_speech import IDS
-from spacy.tokens import Doc, MorphAnalysis, Span, Token
+from spacy.tokens import Doc, MorphAnalysis, Token
 from spacy.util import filter_spans, minibatch
 
 from structsvm import DependencyParser, Tagger, load
@@ -22,10 +23,10 @@ def make_component(nlp: Language, name: str, path: str | None) -> "Component":
 
 
 class Component:
-    """It works on spaCy's own tokens, and within any sentences that are already marked. Otherwise it finds its own.
+    """A parser sets the tags, the lemmas, the morphology and the tree of spaCy's tokens, and a tagger their tags.
 
-    A tagger sets `doc.ents` and `doc.spans[name]` if its labels mark entities, and else each token's tag. A parser sets
-    the tags, the lemmas, the morphology and the tree.
+    Both keep any sentences that are already marked. A tagger of entities splits the text as it did in training,
+    and sets `doc.ents` and `doc.spans[name]`.
     """
 
     def __init__(self, name: str, path: str | None) -> None:
@@ -48,11 +49,12 @@ class Component:
 
     def pipe(self, docs: Iterable[Doc], *, batch_size: int = 256) -> Iterator[Doc]:
         for batch in minibatch(docs, batch_size):
-            sentences = [self._sentences(doc) for doc in batch]
             if isinstance(self.model, DependencyParser):
-                self._parse(self.model, batch, sentences)
+                self._parse(self.model, batch)
+            elif chunking_of(self.model.structure_):
+                self._find_entities(self.model, batch)
             else:
-                self._tag(self.model, batch, sentences)
+                self._tag(self.model, batch)
             yield from batch
 
     def to_disk(self, path: Path, **_: Any) -> None:
@@ -77,32 +79,25 @@ class Component:
                 sentences[-1].append(token)
         return list(filter(None, sentences))
 
-    def _tag(self, tagger: Tagger, docs: list[Doc], sentences: list[list[list[Token]]]) -> None:
-        X = [tagger.reading_.tokens_of([token.text for token in tokens]) for own in sentences for tokens in own]
-        outputs, chunking = iter(tagger.predict(X)), chunking_of(tagger.structure_)
-        for doc, own in zip(docs, sentences):
-            pairs = list(zip(own, outputs))
-            if not chunking:
-                for token, label in (pair for tokens, y in pairs for pair in zip(tokens, y)):
-                    _set_tags(token, str(label), str(label))
-                continue
-            chunks = [
-                (tokens[a].i, tokens[b - 1].i + 1, str(label))
-                for tokens, y in pairs
-                for a, b, label in chunking.spans(y)
-            ]
-            spans = doc.spans[self._name] = [Span(doc, *chunk) for chunk in chunks]
+    def _find_entities(self, tagger: Tagger, docs: list[Doc]) -> None:
+        """An entity that ends inside one of spaCy's tokens takes the whole of it."""
+        for doc, found in zip(docs, tagger.predict_spans([doc.text for doc in docs])):
+            aligned = (doc.char_span(start, end, str(label), alignment_mode="expand") for start, end, label in found)
+            doc.spans[self._name] = spans = list(filter(None, aligned))
             taken = {token.i for entity in doc.ents for token in entity}
-            doc.ents = [
-                *doc.ents,
-                *filter_spans([span for span in spans if taken.isdisjoint(range(span.start, span.end))]),
-            ]
+            free = [span for span in spans if taken.isdisjoint(range(span.start, span.end))]
+            doc.ents = [*doc.ents, *filter_spans(free)]
 
-    def _parse(self, parser: DependencyParser, docs: list[Doc], sentences: list[list[list[Token]]]) -> None:
-        flat = [tokens for own in sentences for tokens in own]
-        for tokens, tree in zip(
-            flat, parser.predict([[token.text for token in tokens] for tokens in flat], expand=True)
-        ):
+    def _tag(self, tagger: Tagger, docs: list[Doc]) -> None:
+        sentences = [tokens for doc in docs for tokens in self._sentences(doc)]
+        X = [tagger.reading_.tokens_of([token.text for token in tokens]) for tokens in sentences]
+        for token, label in zip(chain.from_iterable(sentences), chain.from_iterable(tagger.predict(X))):
+            _set_tags(token, str(label), str(label))
+
+    def _parse(self, parser: DependencyParser, docs: list[Doc]) -> None:
+        sentences = [tokens for doc in docs for tokens in self._sentences(doc)]
+        X = [[token.text for token in tokens] for tokens in sentences]
+        for tokens, tree in zip(sentences, parser.predict(X, expand=True)):
             _set_tree(tokens, tree)
         for doc in docs:
             words = [token for token in doc if not token.is_space]

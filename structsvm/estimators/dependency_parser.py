@@ -229,17 +229,7 @@ class DependencyParser(Pipeline):
             return list(chain.from_iterable(map_batches(parse, len(runs), 1, self._threads_for_trees())))
 
     def predict_text(self, text: str | Iterable[str], *, lines: bool = False, **options: Any) -> list[Any]:
-        """Split raw text into sentences and words, and return the analysis of each sentence.
-
-        Parameters
-        ----------
-        text : str or list of str
-            For a list of texts, the result has a list of sentences for each. Offsets count each text's characters.
-        lines : bool, default=False
-            Take each line as one sentence.
-        **options
-            Those of `predict`.
-        """
+        """Split raw text into sentences and words, and return the analysis of each sentence."""
         return over_texts(text, partial(self.split_text, lines=lines), lambda found, _: self.predict(found, **options))
 
     def split_text(self, text: str, *, lines: bool = False) -> list[Dependencies]:

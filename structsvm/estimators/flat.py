@@ -98,6 +98,7 @@ class FlatClassifier(ClassifierMixin, FlatEstimator):
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
     @_OnceCalibrated
+    @documented(MATRIX)
     def predict_proba(self, X: Any) -> Floats:
         """Return the (examples, classes) probabilities. Only a calibrated model has this method."""
         return self._probabilities(X)

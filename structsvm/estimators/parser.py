@@ -199,15 +199,7 @@ class MaxMarginParser(Pipeline):
         return list(map(with_escaped_brackets, self._parsed(sentences, restrictions)))
 
     def predict_text(self, text: str | Iterable[str], *, lines: bool = False) -> list[Any]:
-        """Split raw text into sentences and words, and return a `ParsedText` for each sentence.
-
-        Parameters
-        ----------
-        text : str or list of str
-            For a list of texts, the result has a list of sentences for each. Offsets count each text's characters.
-        lines : bool, default=False
-            Take each line as one sentence.
-        """
+        """Split raw text into sentences and words, and return a `ParsedText` for each sentence."""
 
         def parse(sentences: list[Dependencies], _: list[str]) -> list[ParsedText]:
             trees = self.predict(list(map(self.treebank_words, sentences)))

@@ -40,6 +40,7 @@ from structsvm.persistence.code import Supplied
 from structsvm.persistence.loading import read_estimator
 from structsvm.pickling import public
 from structsvm.structures.chain import Chain
+from structsvm.structures.chunks import Span
 from structsvm.structures.layers import is_span, tags_of
 from structsvm.structures.nested_spans import NestedSpans
 from structsvm.structures.schemes import obeyed_scheme
@@ -266,8 +267,6 @@ class Tagger(OnStructure):
             entity starts or ends within it, and a warning counts those.
         sample_weight : array, default=None
             A weight for each text.
-        lines : bool, default=False
-            Take each line as one sentence.
         """
         texts, spans = paired_examples(texts, spans)
         found = labelled_sentences(texts, spans, lines)
@@ -275,23 +274,28 @@ class Tagger(OnStructure):
         return self.fit([each.words for each in found], outputs_of(found), weights)
 
     def predict_text(self, text: str | Iterable[str], *, lines: bool = False, **restrictions: Any) -> list[Any]:
-        """Split raw text into sentences and words, and return a `TaggedText` for each sentence.
-
-        Parameters
-        ----------
-        text : str or list of str
-            For a list of texts, the result has a list of sentences for each. Offsets count each text's characters.
-        lines : bool, default=False
-            Take each line as one sentence.
-        **restrictions
-            Those of `predict`.
-        """
+        """Split raw text into sentences and words, and return a `TaggedText` for each sentence."""
 
         def tag(sentences: list[Dependencies], texts: list[str]) -> list[TaggedText]:
             labels = self.predict([self.reading_.tokens_of(each.words) for each in sentences], **restrictions)
             return list(map(TaggedText.of, texts, sentences, labels, repeat(chunking_of(self.structure_))))
 
         return over_texts(text, partial(self.split_text, lines=lines), tag)
+
+    def predict_spans(self, texts: Iterable[str], *, lines: bool = False, **restrictions: Any) -> list[list[Span]]:
+        """Return the `(start, end, label)` of the entities in each text, in the form that `fit_text` takes.
+
+        Parameters
+        ----------
+        texts : list of str
+            Raw texts.
+        """
+        if not chunking_of(self.structure_):
+            raise ValueError(
+                f"the labels mark no entities, as they are not O and tags such as B-LOC: {self.labels_!r:.80}"
+            )
+        found = self.predict_text(as_examples(texts, "texts"), lines=lines, **restrictions)
+        return [[Span(*entity[:3]) for sentence in own for entity in sentence.entities] for own in found]
 
     def split_text(self, text: str, *, lines: bool = False) -> list[Dependencies]:
         """Return the sentences of raw text, with their words and offsets, as `predict_text` finds them."""

@@ -13,6 +13,7 @@ from structsvm.arrays import Ints
 # A grapheme cluster, with any invisible characters after it. A zero-width space may part two words, so it is none.
 _UNIT = regex.compile(r"\s|\X[\p{Cf}--\u200b]*", regex.V1)
 _BEYOND_ASCII = regex.compile(r"[\x00-\x7f]?[^\x00-\x7f]+")
+_INVISIBLE = regex.compile(r"\p{Cf}+")
 INSIDE = -1
 
 
@@ -28,9 +29,10 @@ def plain_words(words: Sequence[str]) -> Sequence[str]:
 @lru_cache(maxsize=1 << 16)
 def _plain(word: str) -> str:
     found = "".join(map(_plain_character, unicodedata.normalize("NFKC", word.replace("\u00b4", "'"))))
-    return (
-        found if found and len(found.split()) == len(word.split()) and found[0].isspace() == word[0].isspace() else word
+    has_same_spaces = (
+        bool(found) and len(found.split()) == len(word.split()) and found[0].isspace() == word[0].isspace()
     )
+    return found if has_same_spaces else word
 
 
 @lru_cache(maxsize=1 << 14)
@@ -44,7 +46,10 @@ def _plain_character(character: str) -> str:
 
 
 class PlainText(NamedTuple):
-    """`places` has the offset in the original of each offset in `text`, or `INSIDE` if that is within a cluster."""
+    """`places` has the offset in the original of each offset in `text`, or `INSIDE` if that is within a cluster.
+
+    Invisible characters that follow no letter or mark become a space.
+    """
 
     text: str
     places: Ints
@@ -57,7 +62,7 @@ class PlainText(NamedTuple):
             places.append(np.arange(done, match.start()))
             own, done = [], match.start()
             for unit in _UNIT.findall(match[0]):
-                pieces.append(plain(unit) if respells else unit)
+                pieces.append(" " if _INVISIBLE.fullmatch(unit) else plain(unit) if respells else unit)
                 own += [done, *[INSIDE] * (len(pieces[-1]) - 1)]
                 done += len(unit)
             places.append(np.array(own))

@@ -58,7 +58,10 @@ def survey(X: Sequence[Any], of_words: bool) -> Survey:
 def as_tuples(sentence: Any, n_columns: int, example: int) -> list[tuple[str, ...]]:
     """Return a checked sentence. With `n_columns=0`, the first token says how many columns there are."""
     if type(sentence) is not list and (isinstance(sentence, str | Mapping) or not hasattr(sentence, "__len__")):
-        hint = "; split it into words, and pass [words] for one sentence" if isinstance(sentence, str) else ""
+        advice = (
+            "; split it into words, and pass [words] for one sentence; or use fit_text or predict_text for raw text"
+        )
+        hint = advice if isinstance(sentence, str) else ""
         raise ExampleError(example, None, f"expected a list of tokens, got {sentence!r:.60}{hint}")
     sentence = sentence.to_numpy() if hasattr(sentence, "to_numpy") else sentence
     if (kinds := set(map(type, sentence))) == {str} and n_columns <= 1:

@@ -156,7 +156,9 @@ class ConllReader(Reader):
             raise self._error(line, f"columns {inputs[-1] + 1} and {label + 1} both look like the label; {advice}")
         if n_inputs not in (None, len(inputs)):
             needed = "and a label" if self.labelled else "and perhaps a label"
-            raise self._error(line, f"expected {n_inputs} input columns, as in training, {needed}; found {len(rest)}")
+            hint = "" if self.labelled else ". If the file is raw text, give --text"
+            cause = f"expected {n_inputs} input columns, as in training, {needed}; found {len(rest)}{hint}"
+            raise self._error(line, cause)
         return inputs, None if self.labelled is False else label
 
     def _index(self, column: int | str) -> int:

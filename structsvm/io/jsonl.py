@@ -15,7 +15,7 @@ from structsvm.docstrings import documented
 from structsvm.errors import ExampleError, warn
 from structsvm.io.atomic import PathLike
 from structsvm.io.labelled_text import are_nested, checked_entities, labelled_sentences, outputs_of
-from structsvm.io.messages import FormatError
+from structsvm.io.messages import FormatError, warn_at
 from structsvm.io.reader import Example, Line, Reader
 from structsvm.io.text import read_lines
 from structsvm.structures.chunks import Span
@@ -56,7 +56,7 @@ class Record:
     def tokens(self) -> list[str] | None:
         """The record's words, unless its text and the offsets of its entities are what count."""
         tokens = self.fields.get(self.key(_OF_TOKENS) or "")
-        if tokens is None or (self.key(["text"]) and not all(isinstance(token, str) for token in tokens)):
+        if tokens is None or (self.key(["text"]) and not (tokens and all(isinstance(token, str) for token in tokens))):
             return None
         if self.key(["text"]) and any(isinstance(each, list | dict) for each in self._listed(self.key(_OF_ENTITIES))):
             return None
@@ -88,11 +88,18 @@ class Record:
             self.text, list(map(self._span, self._listed(self.key([key] if key else _OF_ENTITIES))))
         )
 
-    def with_value(self, key: str, value: Any) -> str:
-        """Return the record as a line, with another value under one key."""
+    def with_values(self, values: dict[str, Any]) -> str:
+        """Return the record as a line, with other values under some keys."""
         is_pair = isinstance(self.value, list)
-        changed = [self.value[0], self.value[1] | {key: value}] if is_pair else self.value | {key: value}
-        return json.dumps(changed, ensure_ascii=False)
+        return json.dumps(
+            [self.value[0], self.value[1] | values] if is_pair else self.value | values, ensure_ascii=False
+        )
+
+    def token_places(self, start: int, end: int) -> dict[str, int]:
+        """Return the numbers of an entity's first and last tokens, if the record has Prodigy's tokens for them."""
+        tokens = list(enumerate(each for each in self._listed("tokens") if isinstance(each, dict)))
+        firsts, lasts = ({token.get(side): at for at, token in tokens} for side in ("start", "end"))
+        return {"token_start": firsts[start], "token_end": lasts[end]} if start in firsts and end in lasts else {}
 
     def _listed(self, key: str | None) -> list[Any]:
         value = self.fields.get(key or "") or []
@@ -100,7 +107,8 @@ class Record:
 
     def _span(self, entity: Any) -> tuple[Any, ...]:
         if isinstance(entity, list) and len(entity) == 3:
-            return tuple(entity)
+            start, end, label = entity
+            return start, end, _bare(label)
         if not isinstance(entity, dict):
             raise ValueError(f"expected an entity with a start, an end and a label, got {json.dumps(entity):.60}")
         start, end = (entity.get(name, entity.get(f"{name}_offset")) for name in ("start", "end"))
@@ -112,11 +120,16 @@ class Record:
         if str(entity.get("text", own)).strip() != own.strip():
             cause = f"the entity {entity['text']!r:.40} has the offsets of {own!r:.40}"
             raise ValueError(f"{cause}; they must count the characters of the text, from 0")
-        return start, end, label
+        return start, end, _bare(label)
+
+
+def _is_filled(line: str) -> bool:
+    """No line of JSON starts as a comment or a Markdown fence does."""
+    return bool(line.strip()) and not line.lstrip().startswith(("#", "//", "```"))
 
 
 def is_json(sample: Sequence[Line]) -> bool:
-    texts = [text for _, text in sample if text.strip()][:3]
+    texts = [text for _, text in sample if _is_filled(text)][:3]
     return bool(texts) and bool(_START.match(texts[0])) and '"' in "".join(texts)
 
 
@@ -178,7 +191,7 @@ class JsonlReader(Reader):
 
     def _records(self) -> Iterator[Record]:
         """A line is a record, unless the file starts with an array of them or with one that spans lines."""
-        filled = (line for line in self._lines if line[1].strip())
+        filled = (line for line in self._lines if _is_filled(line[1]))
         for number, text in filled:
             try:
                 value = json.loads(text)
@@ -215,18 +228,25 @@ class JsonlReader(Reader):
     def follow(self, record: Record) -> None:
         """Write predictions as this record has its answers, if it has any."""
         usual = _OF_ENTITIES if record.tokens is None else _OF_TAGS
-        self.key = record.key([self._given_key] if self._given_key else usual) or self.key
-        if isinstance(answers := record.fields.get(self.key or ""), list) and answers:
+        key = record.key([self._given_key] if self._given_key else usual) or self.key
+        if isinstance(answers := record.fields.get(key or ""), list) and answers:
             self.style = _style_of(answers[0])
+        elif key != self.key and record.tokens is None:
+            self.style = "dict" if key in ("spans", "ents") else "list"
+        self.key = key
 
-    def with_entities(self, record: Record, entities: Iterable[Any]) -> str:
-        written = [_written(self.style, record.text, *entity[:3]) for entity in entities]
-        return record.with_value(self.key if self.key and self.style not in _OF_TAG_STYLES else "label", written)
+    def with_entities(self, record: Record, entities: Iterable[Span]) -> str:
+        """Any relations were between the old entities, so they go with them."""
+        written = [_written(self.style, record, number, entity) for number, entity in enumerate(entities)]
+        key = self.key if self.key and self.style not in _OF_TAG_STYLES else "label"
+        if record.fields.get("relations"):
+            warn_at("relations", self.path, record.line, "relations are left out, as their entities are replaced")
+        return record.with_values({key: written} | ({"relations": []} if "relations" in record.fields else {}))
 
     def with_tags(self, record: Record, tags: list[str]) -> str:
         are_numbers = self.style == "numbers" and all(map(str.isdecimal, tags))
         key = self.key if self.key and self.style in _OF_TAG_STYLES else "ner_tags"
-        return record.with_value(key, list(map(int, tags)) if are_numbers else tags)
+        return record.with_values({key: list(map(int, tags)) if are_numbers else tags})
 
     def checked(self, record: Record, function: Any) -> Any:
         try:
@@ -274,9 +294,16 @@ def _style_of(answer: Any) -> str:
     return "list" if isinstance(answer, list) else "numbers" if isinstance(answer, int) else "tags"
 
 
-def _written(style: str | None, text: str, start: int, end: int, label: Any) -> Any:
-    return {
-        "dict": {"start": start, "end": end, "label": label},
-        "offsets": {"label": label, "start_offset": start, "end_offset": end},
-        "labels": {"start": start, "end": end, "text": text[start:end], "labels": [label]},
-    }.get(style or "list", [start, end, label])
+def _written(style: str | None, record: Record, number: int, entity: Span) -> Any:
+    start, end, label = entity
+    if style == "dict":
+        return {"start": start, "end": end, "label": label} | record.token_places(start, end)
+    if style == "offsets":
+        return {"id": number, "label": label, "start_offset": start, "end_offset": end}
+    if style == "labels":
+        return {"start": start, "end": end, "text": record.text[start:end], "labels": [label]}
+    return [start, end, label]
+
+
+def _bare(label: Any) -> Any:
+    return label.strip() if isinstance(label, str) else label

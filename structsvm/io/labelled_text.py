@@ -1,13 +1,14 @@
 """From entities that are marked by their characters to sentences of words that a tagger can learn from."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 from structsvm.core.examples import checked_each
 from structsvm.errors import warn
+from structsvm.io.dependencies import Token
 from structsvm.io.raw_text import tokens_of
 from structsvm.io.splitting_rules import rules_for
 from structsvm.structures.chunks import Span
@@ -55,7 +56,8 @@ def checked_entities(text: Any, spans: Any) -> list[Span]:
     entities, around = checked_spans(spans), list[Span]()
     for span in entities:
         if span.end > len(text):
-            raise ValueError(f"the entity {tuple(span)} ends after its text, which has {len(text):,} characters")
+            hint = "; JavaScript's offsets count an emoji as two" if max(text, default="") > "\uffff" else ""
+            raise ValueError(f"the entity {tuple(span)} ends after its text, which has {len(text):,} characters{hint}")
         if text[span.start : span.end].isspace():
             raise ValueError(f"the entity {tuple(span)} has nothing but spaces")
         around = [outer for outer in around if outer.end > span.start]
@@ -71,27 +73,37 @@ def trimmed(text: str, span: Span) -> Span:
     return Span(span.end - len(own.lstrip()), span.start + len(own.rstrip()), span.label)
 
 
+def _words(sentences: list[list[Token]], entities: list[Span]) -> Iterator[tuple[int, int]]:
+    """Yield the ends of the tokens, each cut at the edges of any entities within it."""
+    edges = sorted({edge for span in entities for edge in span[:2]})
+    for _, start, end, _ in chain.from_iterable(sentences):
+        yield from pairwise([start, *edges[bisect_left(edges, start + 1) : bisect_left(edges, end)], end])
+
+
+def _oddities(text: str, sentences: list[list[Token]], given: list[Span]) -> Iterator[tuple[str, str]]:
+    """Yield what is to be said of some entities, each with its text."""
+    whole = {edge for token in chain.from_iterable(sentences) for edge in (token.start, token.end)}
+    firsts = [tokens[0].start for tokens in sentences]
+    for span in given:
+        own, (start, end, _) = text[span.start : span.end], trimmed(text, span)
+        if (start, end) != span[:2]:
+            yield "start or end with a space, which is left out of them", own
+        if not whole >= {start, end}:
+            yield "start or end inside a word, which is cut there so that they are kept", own
+        if bisect_left(firsts, start + 1) < bisect_left(firsts, end):
+            yield "go on past what looks like the end of a sentence, where a prediction would stop", own
+
+
 def _sentences(
     lines: bool, notes: dict[str, list[tuple[str, int]]], example: int, text: Any, spans: Any
 ) -> list[LabelledSentence]:
     given = checked_entities(text, spans)
     entities = checked_spans([trimmed(text, span) for span in given])
     sentences = list(tokens_of(text, rules_for(None), lines))
-    edges = sorted({edge for span in entities for edge in span[:2]})
-    words = [
-        piece
-        for tokens in sentences
-        for _, start, end, _ in tokens
-        for piece in pairwise([start, *edges[bisect_left(edges, start + 1) : bisect_left(edges, end)], end])
-    ]
-    whole = {edge for tokens in sentences for token in tokens for edge in token[1:3]}
-    for span in given:
-        shown, inner = (text[span.start : span.end], example), trimmed(text, span)
-        if inner != span:
-            notes.setdefault("start or end with a space, which is left out of them", []).append(shown)
-        if not whole.issuperset(inner[:2]):
-            notes.setdefault("start or end inside a word, which is cut there so that they are kept", []).append(shown)
+    for what, own_text in _oddities(text, sentences, given):
+        notes.setdefault(what, []).append((own_text, example))
 
+    words = list(_words(sentences, entities))
     starts = [start for start, _ in words]
     in_words = [Span(bisect_left(starts, start), bisect_left(starts, end), label) for start, end, label in entities]
     within = {place for span in in_words for place in range(span.start + 1, span.end)}

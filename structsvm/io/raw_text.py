@@ -23,7 +23,7 @@ Proposer = Callable[[str, list[Run]], Array]
 
 _LINE = re.compile(r"\S(?:.*\S)?")
 _PARAGRAPH = re.compile(r"\S(?:.*\S)?(?:[^\S\n]*\n[^\S\n]*\S(?:.*\S)?)*")
-_GAP = re.compile(r"\s*")
+_FILLED = regex.compile(r"[^\s\x1c-\x1f\p{Cf}]|\Z")
 _IN_URL, _IN_NAME = rf"""[[!-~\w]--[<>"()]--{DENSE}]""", rf"[[\w\-]--{DENSE}]"
 _ADDRESS = regex.compile(
     rf"(?<![a-z])(?:(?:https?|ftp)://|www\.)(?:{_IN_URL}|\({_IN_URL}*\))+(?<![.,;:!?'\]}}*])"
@@ -90,7 +90,7 @@ def _sentences(text: str, start: int, offsets: list[int], kinds: list[int]) -> I
 
 
 def _after_gap(text: str, at: int) -> int:
-    return at if not text[at : at + 1].isspace() else _GAP.match(text, at).end()  # type: ignore[union-attr]
+    return next(_FILLED.finditer(text, at)).start()
 
 
 def sentences_of(text: str, sentences: Sequence[list[Token]]) -> list[Dependencies]:
@@ -99,19 +99,12 @@ def sentences_of(text: str, sentences: Sequence[list[Token]]) -> list[Dependenci
     for tokens, following in zip(sentences, [*(each[0].start for each in sentences[1:]), len(text)]):
         start, end = tokens[0].start, tokens[-1].end
         between = [text[before.end : after.start] for before, after in pairwise(tokens)]
-        found.append(
-            Dependencies(
-                [word for token in tokens for word in token.words],
-                text=text[start:end],
-                tokens=tokens,
-                spaces=[
-                    "" if found else text[:start],
-                    *between,
-                    text[end:following] or (None if end == len(text) else ""),
-                ],
-                starts_paragraph=not found or text.count("\n", done, start) > 1,
-            )
-        )
+        before = "" if found else text[:start]
+        after = None if end == len(text) else text[end:following]
+        sentence = Dependencies([word for token in tokens for word in token.words], text=text[start:end], tokens=tokens)
+        sentence.spaces = [before, *between, after]
+        sentence.starts_paragraph = not found or text.count("\n", done, start) > 1
+        found.append(sentence)
         done = end
     return found
 

@@ -1,5 +1,6 @@
 """Whether one model is better than another on the same test set."""
 
+import operator
 from collections.abc import Sequence
 from itertools import chain
 from numbers import Integral, Real
@@ -114,14 +115,19 @@ def _counts(gold: list[Any], *models: list[Any]) -> tuple[str, list[Any]]:
         return _of_spans([checked_each(checked_spans, range(len(gold)), each) for each in (gold, *models)])
     for outputs in models:
         tagging_scores(gold, outputs)  # refuses sequences of other lengths
-    sides = [[list(map(composed, y)) for y in each] for each in (gold, *models)]
-    if tags := chunk_tags({label for side in sides for y in side for label in y}):
-        return _of_spans(
-            [[list(find_chunks([tags[label] for label in y], "conlleval")) for y in side] for side in sides]
-        )
-    return "accuracy", [
-        [(sum(a == b for a, b in zip(*pair)), len(pair[0])) for pair in zip(sides[0], own)] for own in sides[1:]
-    ]
+    return _of_labels([[list(map(composed, y)) for y in each] for each in (gold, *models)])
+
+
+def _of_labels(sides: list[list[list[Any]]]) -> tuple[str, list[Any]]:
+    tags = chunk_tags({label for y in chain.from_iterable(sides) for label in y})
+
+    def chunks(y: list[Any]) -> list[Any]:
+        return list(find_chunks([tags[label] for label in y], "conlleval"))
+
+    if tags:
+        return _of_spans([list(map(chunks, side)) for side in sides])
+    gold, *models = sides
+    return "accuracy", [[(sum(map(operator.eq, a, b)), len(a)) for a, b in zip(gold, outputs)] for outputs in models]
 
 
 def _of_spans(sides: Sequence[Sequence[list[Any]]]) -> tuple[str, list[Any]]:

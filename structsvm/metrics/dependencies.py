@@ -167,7 +167,7 @@ def _has_arc(word: _Word) -> bool:
 
 
 def _without_spaces(form: str) -> str:
-    return form if form.isalnum() else "".join(c for c in form if unicodedata.category(c) != "Zs")
+    return form if form.isalnum() else "".join(c for c in form if unicodedata.category(c) not in ("Zs", "Cf"))
 
 
 def _aligned(truth: list[_Word], guess: list[_Word]) -> Iterator[tuple[int, int]]:

@@ -13,7 +13,10 @@ TOOLS = {
     "doccano": lambda text, spans: {"id": 1, "text": text, "label": [list(span) for span in spans]},
     "doccano with relations": lambda text, spans: {
         "text": text,
-        "entities": [{"label": label, "start_offset": a, "end_offset": b} for a, b, label in spans],
+        "entities": [
+            {"id": k, "label": label, "start_offset": a, "end_offset": b} for k, (a, b, label) in enumerate(spans)
+        ],
+        "relations": [],
     },
     "spaCy's pairs": lambda text, spans: [text, {"entities": [list(span) for span in spans]}],
     "Prodigy": lambda text, spans: {
@@ -111,6 +114,8 @@ def test_fit_text_keeps_every_entity():
     assert [str(each.message) for each in caught] == [
         "2 of the entities start or end inside a word, which is cut there so that they are kept; "
         "the first is 'Oslo', in example 0",
+        "1 of the entities go on past what looks like the end of a sentence, where a prediction would stop; "
+        "the first is 'St. Olav. Hall', in example 0",
         "1 of the entities start or end with a space, which is left out of them; the first is ' Rome ', in example 1",
     ]
     assert tagger.predict([["Berlin", "ers", "like", "Rome", "."]]) == [["B-LOC", "O", "O", "B-LOC", "O"]]
@@ -121,3 +126,20 @@ def test_fit_text_keeps_every_entity():
     assert tagger.predict_text("An anti-Oslo rally")[0].entities == [(8, 12, "LOC", "Oslo")]
     with pytest.raises(ValueError, match=r"example 1: the entity \(0, 99, 'X'\) ends after its text"):
         Tagger().fit_text(texts, [[], [(0, 99, "X")]])
+
+
+def test_a_record_is_answered_in_the_form_of_its_own_tool(succeeds, run):
+    empty = {"text": "", "tokens": [], "spans": []}
+    succeeds("train tagger train -o model -q", train=lines([{"text": "Ada left", "label": [[0, 3, "PER"]]}, empty]))
+    tokens = [{"text": "Ada", "start": 0, "end": 3}, {"text": "left", "start": 4, "end": 8}]
+    given = [empty, {"text": "Ada left", "tokens": tokens, "spans": [], "relations": [{"head": 0, "child": 1}]}]
+    _, out, err = run("predict model new", new="# my export\n" + lines(given))
+    first, second = map(json.loads, out.splitlines())
+    assert first == empty and second["relations"] == [] and "line 3: relations are left out" in err
+    assert second["spans"] == [{"start": 0, "end": 3, "label": "PER", "token_start": 0, "token_end": 0}]
+
+
+def test_spaces_around_a_label_are_not_part_of_it(tmp_path):
+    entities = [[0, 3, " PER"], {"start": 8, "end": 11, "label": "PER "}]
+    (tmp_path / "texts.jsonl").write_text(json.dumps({"text": "Ada met Bob", "entities": entities}))
+    assert read_jsonl(tmp_path / "texts.jsonl")[1] == [[(0, 3, "PER"), (8, 11, "PER")]]

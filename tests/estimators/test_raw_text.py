@@ -65,7 +65,11 @@ def test_no_word_ends_inside_a_grapheme_cluster(model):
     text += " क्षि।\u0301 so\u00adft.\u200d \ufeffA ½!\u20dd"
     edges, sentences = {match.end() for match in regex.finditer(r"\X", text)}, model.split_text(text)
     assert {end for each in sentences for _, end in each.offsets} <= edges
-    assert "".join(word for each in sentences for word in each.words) == text.replace(" ", "")
+    assert "".join(word for each in sentences for word in each.words) == text.replace(" ", "").replace("\ufeff", "")
+
+
+def test_invisible_characters_are_no_words(model):
+    assert split(model, "\ufeffWe \u200b left.\n\n\u200e\n\nShe\u200bsleeps.") == ["We left .", "She sleeps ."]
 
 
 def test_variants_of_a_text_get_the_same_analysis_and_keep_their_forms(french, model):

@@ -2,6 +2,8 @@
 
 from structsvm.cli.options import Commands, add_command
 
+_SENTENCE = "The farmer said that his dog found a key in the garden ."
+
 
 def add_demos(commands: Commands) -> None:
     demo = add_command(commands, "demo", "train and test on bundled or generated data, offline")
@@ -29,7 +31,7 @@ def add_demos(commands: Commands) -> None:
     ocr.add_argument("--data", metavar="FILE", help="the original letter.data(.gz), in place of the bundled copy")
 
     parse = add_command(demos, "parse", "train a parser on a small treebank, and draw a tree", "demos.parse:run")
-    parse.add_argument("--sentence", default="The farmer said that his dog found a key in the garden .")
+    parse.add_argument("--sentence", default=_SENTENCE, help="the words to parse, with spaces between them")
 
     one_class = add_command(demos, "one-class", "find outliers, as nu and the kernel change", "demos.one_class:run")
     one_class.add_argument(

@@ -1,6 +1,5 @@
 """A tagger on the JSON lines of annotation tools."""
 
-import json
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -10,7 +9,6 @@ from structsvm.cli.flags import Flags
 from structsvm.cli.models import InputSpec
 from structsvm.cli.tasks import records
 from structsvm.cli.tasks.labels import spelled
-from structsvm.estimators.entities import chunking_of
 from structsvm.io.jsonl import JsonlReader, Record
 from structsvm.io.labelled_text import trimmed
 from structsvm.structures.chunks import Span
@@ -29,7 +27,7 @@ def predict_from_text(tagger: Tagger, spec: InputSpec, args: Flags, **restrictio
     """Print a record for each paragraph or line, in the form of the training file."""
     args.refuse("json", "confidence", "k_best", because="does not go with --jsonl")
     reader = JsonlReader(args.file, (), False, False, **spec.layout if spec.format == "jsonl" else {})
-    texts = re.split(r"\n" if args.lines else r"\n\s*\n", records.read_text(args))
+    texts = re.split(r"\n" if args.lines else r"\n\s*\n", records.read_text(args).rstrip("\n"))
     _write(tagger, reader, (Record(0, {"text": text}) for text in texts if text.strip()), args, restrictions)
 
 
@@ -54,7 +52,7 @@ def _write(
     tagger: Tagger, reader: JsonlReader, given: Iterable[Record], args: Flags, restrictions: dict[str, Any]
 ) -> None:
     for batch in records.in_batches(iter(given), _BATCH, args):
-        texts = [reader.checked(each, lambda own: own.text if own.tokens is None else None) for each in batch]
+        texts = [reader.checked(record, _text_of) for record in batch]
         entities = iter(_entities(tagger, [text for text in texts if text is not None], args, restrictions))
         tokens = [tagger.reading_.tokens_of(each.tokens) for each in batch if each.tokens is not None]
         if tokens and isinstance(tagger.structure_, NestedSpans):
@@ -68,8 +66,10 @@ def _write(
                 print(reader.with_entities(record, next(entities)))
 
 
+def _text_of(record: Record) -> str | None:
+    return record.text if record.tokens is None else None
+
+
 def _entities(tagger: Tagger, texts: list[str], args: Flags, restrictions: dict[str, Any]) -> list[list[Span]]:
-    if texts and not chunking_of(tagger.structure_):
-        raise ValueError(f"the model's labels mark no entities to find in a text: {json.dumps(tagger.labels_):.80}")
-    found = tagger.predict_text(texts, lines=args.lines, **restrictions) if texts else []
-    return [[Span(start, end, str(label)) for each in own for start, end, label, _ in each.entities] for own in found]
+    found = tagger.predict_spans(texts, lines=args.lines, **restrictions) if texts else []
+    return [[span._replace(label=str(span.label)) for span in own] for own in found]

@@ -27,7 +27,7 @@ def read_text(args: Flags) -> str:
         raise FormatError(args.file, None, "it is CoNLL-U and not raw text, so leave out --text")
     if is_json(lines):
         raise FormatError(args.file, None, "it is JSON and not raw text; a tagger reads JSON lines without --text")
-    return "\n".join(line for _, line in lines)
+    return "".join(line + "\n" for _, line in lines)
 
 
 def checked_first(read: Callable[[], Iterator[Sentence]], args: Flags) -> Iterator[Sentence]:
