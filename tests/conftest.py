@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 from pathlib import Path
@@ -10,6 +11,16 @@ from distributed import Client, LocalCluster
 from structsvm.datasets import load_ocr
 
 os.environ["MPLBACKEND"] = "agg"
+gc.set_threshold(50_000)  # importing and compiling make many objects and little garbage
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A file's tests share a worker, so that its fixtures are built and its code is compiled once."""
+    for item in items:
+        if not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group(item.path.stem))
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
