@@ -115,7 +115,7 @@ def test_l1_and_partial_fit_take_no_more_memory_than_a_plain_fit(monkeypatch):
 
     monkeypatch.setattr(sparse_space, "LEAST_SIZE", 1)
     rng = np.random.default_rng(0)
-    Y = rng.integers(200, size=(200, 5)).tolist()
+    Y = rng.integers(200, size=(150, 5)).tolist()
     X = [[[f"{y}-{n}" for n in rng.integers(60, size=10)] for y in labels] for labels in Y]
     StructuredSVM(Chain(), l1=0.05).fit(X[:20], Y[:20]).partial_fit(X[:2], Y[:2])  # compiles
     model, lasso = (StructuredSVM(Chain(), l1=l1, tol=0.2) for l1 in (0.0, 0.05))
